@@ -1,0 +1,39 @@
+"""Correct bidirectional scan lines and align serial sections.
+
+Each name loads its module on first use, so that importing the package does not load torch or Qt.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "LineFit": "core.lines.fit",
+    "PamregError": "core.errors",
+    "SectionFit": "core.sections.fit",
+    "Stack": "io.stack",
+    "align_sections": "core.sections.align",
+    "correct_lines": "core.lines.correct",
+    "fit_lines": "core.lines.correct",
+    "fit_sections": "core.sections.align",
+    "load_fit": "core.fits",
+    "read": "io.formats",
+    "score_lines": "core.lines.scores",
+    "score_sections": "core.sections.scores",
+    "train_lines": "core.lines.training",
+    "train_sections": "core.sections.training",
+    "vci": "core.lines.vci",
+    "write": "io.formats",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("napari-pamreg")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The science: arrays in, arrays out. No image files, Qt or napari."""

@@ -1,0 +1,1 @@
+"""Correction of bidirectional scan lines."""

@@ -1,0 +1,2 @@
+name: napari-pamreg
+display_name: PAMReg
