@@ -1,0 +1,71 @@
+"""Train the shipped weights, on generated scenes alone.
+
+python -m napari_pamreg.core.lines.pretraining src/napari_pamreg/core/lines/sasnet.safetensors
+"""
+
+import argparse
+
+import numpy as np
+import torch
+
+from napari_pamreg.core.device import fast_dtype, pick_device
+from napari_pamreg.core.lines.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.simulation import crops, example, random_scanner, random_scene, truth_loss
+from napari_pamreg.core.lines.weights import save_network
+from napari_pamreg.core.progress import Progress, tracked
+
+
+def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None = None) -> ResidualSasNet:
+    rng, device = np.random.default_rng(seed), pick_device()
+    torch.manual_seed(seed)
+    pool = []
+    for _ in tracked(range(scenes), progress, "Generating scenes"):
+        scene = random_scene(rng)
+        pool += [example(np.rot90(scene, turn), random_scanner(rng), rng).half() for turn in range(3)]
+    examples = torch.stack(pool)
+
+    network = ResidualSasNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # Muon needs far fewer steps than Adam here. It takes matrices, so it gets flat views of the hidden kernels.
+    hidden = [
+        p
+        for name, p in network.named_parameters()
+        if p.ndim == 4 and p.shape[-1] == 3 and "filters" not in name
+    ]
+    flat = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in hidden]
+    optimisers = [
+        torch.optim.Muon(flat, lr=4e-3, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam([p for p in network.parameters() if all(p is not q for q in hidden)], lr=3e-3),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1 - step / steps))
+        for optimiser in optimisers
+    ]
+    half = fast_dtype(device) == torch.bfloat16
+    for _ in tracked(range(steps), progress, "Training"):
+        batch = crops(examples, 8, (64, 128), rng).to(device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+            rendered = network(batch[:, 0], batch[:, 1])
+        network.zero_grad()
+        truth_loss(rendered, batch).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
+        for view, kernel in zip(flat, hidden, strict=True):
+            view.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+    return network
+
+
+def _report(done: int, total: int, stage: str) -> None:
+    if done % 200 == 0:
+        print(f"{stage}: {done} of {total}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output")
+    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--scenes", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    save_network(pretrain(arguments.steps, arguments.scenes, arguments.seed, _report), arguments.output)

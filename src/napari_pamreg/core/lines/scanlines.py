@@ -1,0 +1,70 @@
+"""Frames as scan lines.
+
+Inside this package a frame is a tensor of (..., line, sample): even lines are forward, odd lines backward.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+BRIGHTEST = 3.0  # in units of white. Fits and networks see nothing brighter, so that saturation stays local.
+
+
+def neighbours(forward: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the forward lines before and after each of `count` backward lines."""
+    after = torch.cat([forward[..., 1:, :], forward[..., -1:, :]], -2)
+    return forward[..., :count, :], after[..., :count, :]
+
+
+def between(forward: Tensor, count: int) -> Tensor:
+    """Return what the forward lines alone say about each of `count` backward lines."""
+    return torch.lerp(*neighbours(forward, count), 0.5)
+
+
+def interleave(forward: Tensor, backward: Tensor) -> Tensor:
+    frames = forward.new_empty(*forward.shape[:-2], forward.shape[-2] + backward.shape[-2], forward.shape[-1])
+    frames[..., 0::2, :], frames[..., 1::2, :] = forward, backward
+    return frames
+
+
+def binned(lines: Tensor, size: int) -> Tensor:
+    """Average runs of `size` samples. Samples left over at the end are dropped."""
+    if size == 1:
+        return lines
+    count = lines.shape[-1] // size
+    return lines[..., : count * size].unflatten(-1, (count, size)) @ lines.new_full((size,), 1 / size)
+
+
+def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Replace NaN and infinite samples by the mean of those nearby on their line. Also return where they were."""
+    if frames.sum().isfinite():
+        return frames, None
+    known = frames.isfinite()
+    values = frames.where(known, 0)
+    sums, counts = (
+        functional.avg_pool1d(x.flatten(0, -2), 5, 1, 2).view(frames.shape) for x in (values, known.float())
+    )
+    overall = values.sum((-2, -1), keepdim=True) / known.sum((-2, -1), keepdim=True).clamp(min=1)
+    return values.where(known, torch.where(counts > 0, sums / counts, overall)), ~known
+
+
+def levels(frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each frame's black level, and the span from there to white, as (..., 1, 1).
+
+    Both come from short runs of the forward lines, so neither noise nor a few hot pixels move them.
+    """
+    step = 2 * max(1, frames.shape[-2] * frames.shape[-1] // 2**17)
+    runs = frames[..., ::step, : frames.shape[-1] // 16 * 16].unflatten(-1, (-1, 16))
+    means, peaks = runs.mean(-1).flatten(-2), runs.amax(-1).flatten(-2)
+    count = means.shape[-1]
+    black = means.topk(1 + count // 10, largest=False, sorted=False).values.amax(-1)
+    brightest = peaks.topk(1 + count // 50, sorted=False).values
+    span = brightest.amin(-1) - black
+    span = span.where(span > 0, brightest.amax(-1) - black)
+    return black[..., None, None], span.where(span > 0, 1)[..., None, None]
+
+
+def normalised(frames: Tensor) -> Tensor:
+    """Scale frames so that black is 0 and white is 1, and clip the outliers."""
+    black, span = levels(frames)
+    return (frames - black).div_(span).clamp_(-BRIGHTEST, BRIGHTEST)
