@@ -1,0 +1,1 @@
+"""Labs' files: one module a format, behind `formats.read` and `formats.write`."""

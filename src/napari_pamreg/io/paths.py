@@ -1,0 +1,98 @@
+"""Which format a name means, the order of a folder's files, and which outputs are safe to write."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from napari_pamreg.core.errors import PamregError
+
+FORMATS = {
+    **dict.fromkeys([".ome.tif", ".ome.tiff", ".ome.btf", ".tif", ".tiff", ".btf"], "tiff"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "picture"),
+    **dict.fromkeys([".ome.zarr", ".zarr"], "ome_zarr"),
+    **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
+    **dict.fromkeys([".h5", ".hdf5"], "hdf5"),
+    **dict.fromkeys([".dat", ".bin", ".raw"], "raw"),
+    ".npy": "npy",
+    ".mat": "matlab",
+    ".tdms": "tdms",
+}
+"""The module of `io` that handles each ending."""
+
+WRITTEN = ("tiff", "ome_zarr", "npy")
+ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def ending(path: Path) -> str:
+    """Return the known ending of a name in lower case, such as `.ome.tif`, or nothing."""
+    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
+
+
+def stem(path: Path) -> str:
+    return path.name[: len(path.name) - len(ending(path))]
+
+
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / mark).is_file() for mark in ZARR_MARKS)
+
+
+def format_of(path: Path) -> str | None:
+    """Return the format of something that exists. A plain folder has none."""
+    if path.is_dir():
+        return "ome_zarr" if is_zarr(path) else None
+    return FORMATS.get(ending(path))
+
+
+def reader_of(path: Path) -> str | None:
+    """As `format_of`, but by content among images: archives do hold TIFFs named .jpg."""
+    if (kind := format_of(path)) not in ("tiff", "picture"):
+        return kind
+    with path.open("rb") as file:
+        return "tiff" if file.read(2) in (b"II", b"MM") else "picture"
+
+
+def natural_key(path: Path) -> tuple[list[str | int], str]:
+    """Sort s2 before s10, whatever the case, the ending, or the way that an accent is encoded."""
+    parts = re.split(r"([0-9]+)", unicodedata.normalize("NFC", stem(path)).casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+
+
+def visible(folder: Path) -> list[Path]:
+    """List a folder in natural order, without hidden files such as macOS's `._s1.tif`."""
+    return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=natural_key)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """List the files of a folder's stack: its TIFFs and pictures or, failing those, its NPY files."""
+    formats = {path: format_of(path) for path in visible(folder)}
+    pictures = [path for path, kind in formats.items() if kind in ("tiff", "picture")]
+    return pictures or [path for path, kind in formats.items() if kind == "npy"]
+
+
+def fit_path(output: Path) -> Path:
+    """Return where the fit that made an output is kept."""
+    return output.with_name(f"{output.name}.pamreg")
+
+
+def writer_of(path: Path) -> str:
+    if (kind := FORMATS.get(ending(path))) not in WRITTEN:
+        raise PamregError(f"{path} cannot be written. End its name in .tif, .ome.tif, .ome.zarr or .npy.")
+    return str(kind)
+
+
+def check_output(output: Path, inputs: Iterable[Path] = (), *, overwrite: bool = False) -> None:
+    """Refuse an output that would replace or change an input, or replace anything else unasked."""
+    target = output.resolve()
+    for source in filter(Path.exists, inputs):
+        if output.exists() and any(map(output.samefile, [source, *source.resolve().parents])):
+            raise PamregError(f"{output} is an input, and is never overwritten. Choose another output.")
+        holders = target.parents if is_zarr(source) else [target.parent] if ending(output) else []
+        if any(holder.exists() and holder.samefile(source) for holder in holders):
+            raise PamregError(f"{output} would become part of the input {source}. Write it somewhere else.")
+        if output.exists() and source.is_dir() and any(map(output.samefile, images_in(source))):
+            raise PamregError(f"{output} is linked from the input {source}. Choose another output.")
+    if output.is_dir() and not (is_zarr(output) and FORMATS.get(ending(output)) == "ome_zarr"):
+        raise PamregError(f"{output} is a folder. Name a file as the output.")
+    if output.exists() and not overwrite:
+        raise PamregError(f"{output} exists. Choose another name, or replace it with --overwrite.")

@@ -1,0 +1,132 @@
+"""CSV that is safe to open in a spreadsheet, and that still reads after being saved from one."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.storage import PathLike, atomic
+from napari_pamreg.io.limits import MAX_TEXT, size_text
+
+ESCAPED = re.compile(r"\s*[=+\-@']|[\t\r]")  # the starts that a spreadsheet would run, and our own escape
+EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1.234 may be a little over one, or over a thousand
+
+
+def print_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """Write rows under a header. Text stays text, and None or NaN is an empty cell."""
+    rows = list(rows)
+    columns = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+
+
+def write_csv(path: PathLike, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """As `print_csv`, atomically, and with the byte order mark by which Excel knows UTF-8."""
+    with (
+        atomic(path) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        print_csv(file, rows, columns)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str | Path):
+        text = re.sub(r"\r\n?", "\n", str(value))
+        text = re.sub(r"(?<=[;\t])(?=\s*[=+\-@])", "'", text)  # where ; or a tab is what parts the cells
+        return f"'{text}" if ESCAPED.match(text) else text
+    return "" if value is None or value != value else value
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of a table, whose errors name the line."""
+
+    place: str
+    cells: Mapping[str, str]
+    decimal_mark: str | None
+
+    def text(self, column: str) -> str:
+        return re.sub(r"^'(?=\s*[=+\-@'])|(?<=[;\t])'(?=\s*[=+\-@])", "", self.cells.get(column, ""))
+
+    def number(self, column: str) -> float:
+        cell = self.text(column).replace("−", "-")
+        if self.decimal_mark is None and EITHER_WAY.fullmatch(cell):
+            raise self.error(
+                f"{cell} in column {column} could be a decimal or thousands. Add a digit: {cell}0"
+            )
+        mark = self.decimal_mark or ("," if "," in cell else ".")
+        digits = re.sub(rf"(?<=\d)(?!{re.escape(mark)})[.,\s'’](?=\d{{3}}(?!\d))", "", cell)
+        try:
+            value = float(digits.replace(mark, "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"column {column} needs a number, not {cell!r}")
+        return value
+
+    def index(self, column: str) -> int:
+        if (value := self.number(column)) < 0 or value % 1:
+            raise self.error(f"column {column} needs a whole number from 0 up, not {self.text(column)}")
+        return int(value)
+
+    def error(self, problem: str) -> PamregError:
+        return PamregError(f"{self.place}: {problem}.")
+
+
+def read_csv(path: PathLike, columns: Sequence[str], decimals: Sequence[str]) -> list[Record]:
+    """Read the rows below the header that has these columns. `decimals` names those that hold fractions."""
+    text = _text(Path(path))
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        try:
+            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise PamregError(f"{path} is not a CSV table: {error}.") from None
+        for at, (_, cells) in enumerate(lines):
+            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+            if set(columns) <= set(header):
+                body = [(line, row) for line, row in lines[at + 1 :] if any(row) and row != cells]
+                return _records(path, header, body, decimals, delimiter)
+    raise PamregError(f"{path} needs a header with the columns {', '.join(columns)}.")
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT:
+            raise PamregError(f"{path} is larger than the limit for a table, {size_text(MAX_TEXT)}.")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise PamregError(f"{path} cannot be opened: {error.strerror}.") from None
+    except UnicodeError:
+        raise PamregError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+
+
+def _records(
+    path: PathLike,
+    header: list[str],
+    body: list[tuple[int, list[str]]],
+    decimals: Sequence[str],
+    delimiter: str,
+) -> list[Record]:
+    if twice := [name for name in decimals if header.count(name) > 1]:
+        raise PamregError(f"{path} has two columns named {twice[0]}.")
+    if overlong := [line for line, cells in body if any(cells[len(header) :])]:
+        raise PamregError(f"{path}, line {overlong[0]}: there are more cells than the header has columns.")
+    rows = {line: dict(zip(header, cells, strict=False)) for line, cells in body}
+    mark = _decimal_mark([row.get(name, "") for row in rows.values() for name in decimals], delimiter)
+    return [Record(f"{path}, line {line}", row, mark) for line, row in rows.items()]
+
+
+def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
+    """Return the mark on which all the unambiguous numbers agree."""
+    plain = (cell for cell in cells if not EITHER_WAY.fullmatch(cell))
+    marks = {found[1] for cell in plain if (found := re.search(r"([.,])\d+([eE][+-]?\d+)?$", cell))}
+    if not marks and delimiter == "," and not any("," in cell for cell in cells):
+        return "."
+    return marks.pop() if len(marks) == 1 else None

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
+
+from napari_pamreg.io import flat
+from napari_pamreg.io.flat import FlatOutput
+from napari_pamreg.io.lazy import Stacked, Transposed
+
+VALUES = np.arange(4 * 5 * 6 * 3, dtype=">i2").reshape(4, 5, 6, 3)
+
+
+@settings(max_examples=150)
+@given(key=basic_indices((6, 4, 3, 5)), seek_cost=st.sampled_from([1, 20, 10**6]))
+def test_a_file_is_indexed_and_filled_as_numpy_would(tmp_path_factory, key, seek_cost):
+    path = tmp_path_factory.getbasetemp() / "flat.bin"
+    path.write_bytes(b"head" + VALUES.tobytes())
+    lazy = Transposed(FlatOutput(path, VALUES.shape, VALUES.dtype, 4), (2, 0, 3, 1))
+    expected = VALUES.transpose(2, 0, 3, 1).copy()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flat, "SEEK_COST", seek_cost)
+        np.testing.assert_array_equal(lazy[key], expected[key])
+        lazy[key] = expected[key] = -expected[key]
+    np.testing.assert_array_equal(np.asarray(lazy), expected)
+
+
+@given(key=basic_indices(VALUES.shape))
+def test_stacked_parts_are_indexed_as_numpy_would(key):
+    np.testing.assert_array_equal(Stacked(list(VALUES.reshape(20, 6, 3)), (4, 5))[key], VALUES[key])
+
+
+def test_one_depth_of_a_large_volume_is_read_in_bounded_runs():
+    shape = (2000, 1000, 1024)
+    assert flat.Runs((range(2000), range(1000), range(7, 8)), shape).length <= flat.LONGEST_RUN

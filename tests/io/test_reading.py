@@ -1,0 +1,219 @@
+import struct
+
+import h5py
+import imagecodecs
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from nptdms import ChannelObject, TdmsWriter
+from PIL import Image, ImageOps
+from scipy.io import savemat
+
+import napari_pamreg as pr
+from napari_pamreg.io.tiff import pixels
+
+FRAMES = np.random.default_rng(0).integers(0, 4000, (6, 40, 48), dtype=np.uint16)
+same = np.testing.assert_array_equal
+
+
+def save_hdf5(path, data):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("scan/frames", data=data, compression="gzip")
+        file["scan/rate"] = [1.0, 2.0]
+
+
+def save_tdms(path, data):
+    with TdmsWriter(path) as file:
+        for frame in data:
+            file.write_segment([ChannelObject("scan", "samples", frame.ravel())])
+
+
+def save_appended(path, data):
+    for frame in data:
+        tifffile.imwrite(path, frame, append=True)
+
+
+SAVERS = {
+    "plain.tif": lambda path, data: tifffile.imwrite(path, data, metadata=None),
+    "shaped.tif": tifffile.imwrite,
+    "imagej.tif": lambda path, data: tifffile.imwrite(path, data, imagej=True),
+    "big.ome.tif": lambda path, data: tifffile.imwrite(path, data, bigtiff=True, byteorder=">"),
+    "tiled.tif": lambda path, data: tifffile.imwrite(
+        path, data, tile=(16, 16), compression="zlib", metadata=None
+    ),
+    "appended.tif": save_appended,
+    "rows.npy": np.save,
+    "columns.npy": lambda path, data: np.save(path, np.asfortranarray(data)),
+    "scan.h5": save_hdf5,
+    "scan.mat": lambda path, data: savemat(path, {"scan": {"frames": data, "rate": 5}, "note": "hello"}),
+    "scan.nii.gz": lambda path, data: nibabel.save(nibabel.Nifti1Image(data, np.eye(4)), path),
+    "scan.nii": lambda path, data: nibabel.save(nibabel.Nifti1Image(data, np.eye(4)), path),
+    "scan.tdms": save_tdms,
+}
+
+
+def saved(folder, name):
+    SAVERS[name](folder / name, FRAMES)
+    return folder / name, {"shape": "-1,40,48"} if name.endswith("tdms") else {}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_each_format_reads_whole_and_in_pieces(tmp_path, name):
+    path, options = saved(tmp_path, name)
+    same(pr.read(path, **options).data, FRAMES, strict=True)
+    same(pr.read(path, lazy=True, **options).data[1:5:2, 7, 3::4], FRAMES[1:5:2, 7, 3::4])
+
+
+@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.7, 0.9])
+def test_a_truncated_file_is_refused_and_never_read_short(tmp_path, name, kept):
+    path, options = saved(tmp_path, name)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(pr.PamregError, match=name) as error:
+        pr.read(path, **options)
+    assert "\n" not in str(error.value)
+
+
+def test_a_large_compressed_page_is_decoded_by_the_tile(tmp_path, monkeypatch):
+    monkeypatch.setattr(pixels, "LARGEST_WHOLE_PAGE", 100)
+    monkeypatch.delattr(pixels, "_decode")
+    same(pr.read(saved(tmp_path, "tiled.tif")[0], lazy=True).data[2:4, 5:30, 20:], FRAMES[2:4, 5:30, 20:])
+
+
+def test_a_pyramid_gives_its_levels(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "slide.ome.tif") as file:
+        file.write(FRAMES[0], subifds=1, tile=(16, 16))
+        file.write(FRAMES[0, ::2, ::2], subfiletype=1, tile=(16, 16))
+    (level,) = pr.read(tmp_path / "slide.ome.tif").levels
+    same(level[...], FRAMES[0, ::2, ::2])
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"software": "SI.hChannels.channelSave = [1;3]\nSI.hFastZ.enable = false"},
+        {"description": "state.acq.savingChannel1=1\rstate.acq.savingChannel3=1\r"},
+    ],
+)
+def test_scanimage_channels_are_pulled_apart(tmp_path, tags):
+    with tifffile.TiffWriter(tmp_path / "scan.tif") as file:
+        for frame in FRAMES:
+            file.write(frame, metadata=None, **tags)
+    stack = pr.read(tmp_path / "scan.tif")
+    assert (stack.axes, stack.channels) == ("ICYX", ("Channel 1", "Channel 3"))
+    same(stack.data[:, 1], FRAMES[1::2])
+
+
+def test_a_folder_is_in_natural_order_without_clutter(tmp_path):
+    folder = tmp_path / "coupes sériées"
+    folder.mkdir()
+    for name, frame in zip(["s1.TIF", "S2.tiff", "s10.tif", "s10 é.tif"], FRAMES, strict=False):
+        tifffile.imwrite(folder / name, frame)
+    for name in ["Thumbs.db", "._s1.tif", ".DS_Store", "notes.txt"]:
+        (folder / name).write_bytes(b"clutter")
+    same(pr.read(folder).data, FRAMES[:4])
+
+
+def test_images_of_mixed_sizes_give_a_list(tmp_path):
+    images = [FRAMES[0], FRAMES[1, :30], FRAMES[2]]
+    for at, image in enumerate(images):
+        tifffile.imwrite(tmp_path / "pages.tiff", image, append=True, metadata=None)
+        (tmp_path / "folder").mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "folder" / f"{at}.png")
+    for name in ("pages.tiff", "folder"):
+        for found, image in zip(pr.read(tmp_path / name).data, images, strict=True):
+            same(found, image)
+
+
+def test_the_files_axes_decide_between_three_frames_and_colour(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES[:3], imagej=True, metadata={"axes": "TYX"})
+    tifffile.imwrite(
+        tmp_path / "b.tif", FRAMES[:3], photometric="rgb", planarconfig="separate", metadata=None
+    )
+    tifffile.imwrite(tmp_path / "c.tif", FRAMES[:3], photometric="rgb", planarconfig="separate")
+    found = [(stack.axes, stack.guessed) for stack in (pr.read(tmp_path / f"{name}.tif") for name in "abc")]
+    assert found == [("TYX", False), ("SYX", False), ("QYX", True)]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["photo.png", "photo.tif"])
+def test_every_orientation_comes_out_upright(tmp_path, name, orientation):
+    image = Image.fromarray(FRAMES[0].astype(np.uint8))
+    image.getexif()[274] = orientation
+    image.save(tmp_path / name, exif=image.getexif())
+    same(pr.read(tmp_path / name).data, np.asarray(ImageOps.exif_transpose(image)))
+
+
+def test_png_palettes_and_deep_colour(tmp_path):
+    colours = np.moveaxis(FRAMES[:3], 0, -1).copy()
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(colours))
+    same(pr.read(tmp_path / "deep.png").data, colours, strict=True)
+    indexed = Image.fromarray(colours.astype(np.uint8)).quantize(8)
+    indexed.save(tmp_path / "indexed.png")
+    same(pr.read(tmp_path / "indexed.png").data, np.asarray(indexed.convert("RGB")))
+    same(pr.read(tmp_path / "indexed.png", as_stored=True).data, np.asarray(indexed))
+
+
+def test_several_arrays_are_listed(tmp_path):
+    savemat(tmp_path / "two.mat", {"forward": FRAMES[0], "volume": FRAMES, "rate": 5.0})
+    with pytest.raises(pr.PamregError, match=r"--variable: forward \(40 x 48\), volume \(6 x 40 x 48\)\.$"):
+        pr.read(tmp_path / "two.mat")
+    same(pr.read(tmp_path / "two.mat", variable="forward").data, FRAMES[0])
+
+
+def test_hdf5_labels_and_spacing(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = FRAMES
+        file["data"].attrs["element_size_um"] = [5, 0.5, 0.25]
+        for axis, label in zip(file["data"].dims, "zyx", strict=True):
+            axis.label = label
+    stack = pr.read(tmp_path / "a.h5")
+    assert (stack.axes, stack.spacing) == ("ZYX", {"Z": 5, "Y": 0.5, "X": 0.25})
+
+
+def test_ome_zarr_0_5(tmp_path):
+    axes = [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+    level = {"path": "s0", "coordinateTransformations": [{"type": "scale", "scale": [50, 4, 4]}]}
+    ome = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": [level]}]}
+    zarr.create_group(tmp_path / "a.zarr", attributes={"ome": ome}).create_array("s0", data=FRAMES)
+    stack = pr.read(tmp_path / "a.zarr")
+    same(stack.data, FRAMES)
+    assert stack.spacing == pytest.approx({"Z": 0.05, "Y": 0.004, "X": 0.004})
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[{}, {}]]))
+    with pytest.raises(pr.PamregError, match="pickled"):
+        pr.read(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5", "a.zarr", "a.tif", "a.bmp", "a.nii"])
+def test_a_header_that_claims_terabytes_is_refused_with_the_limit(tmp_path, name):
+    path, shape = tmp_path / name, (30000, 30000, 30000)
+    if name == "a.npy":
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "<u2", "fortran_order": False, "shape": shape}
+            )
+    elif name == "a.h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("data", shape, "u2", chunks=(1, 64, 64))
+    elif name == "a.zarr":
+        zarr.create_array(path, shape=shape, dtype="u2")
+    elif name == "a.tif":
+        tifffile.imwrite(path, FRAMES[0], metadata=None)
+        with tifffile.TiffFile(path, mode="r+") as file:
+            for tag in ("ImageWidth", "ImageLength"):
+                file.pages.first.tags[tag].overwrite(3_000_000)
+    elif name == "a.bmp":
+        Image.new("L", (8, 8)).save(path)
+        content = path.read_bytes()
+        path.write_bytes(content[:18] + struct.pack("<ii", 3_000_000, 3_000_000) + content[26:])
+    else:
+        header = nibabel.Nifti1Header()
+        header.set_data_shape(shape)
+        path.write_bytes(header.binaryblock + bytes(100))
+    with pytest.raises(pr.PamregError, match=r"claims [\d.]+ TB .* the limit is"):
+        pr.read(path)
