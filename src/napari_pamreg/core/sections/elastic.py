@@ -1,0 +1,111 @@
+"""Each section's own distortion, told apart from the anatomy that changes from section to section.
+
+At every place in the plane, the flow measured from section i to section j is modelled as
+
+    flow(i, j) = u(j) - u(i) + v(i) + ... + v(j - 1)
+
+where the distortions u are independent and small, and the anatomy's steps v change slowly along the series.
+Only u is undone, so a slanted tube stays slanted. The least-squares system is the same at every place.
+"""
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.sections.links import FLOW_SPACING, Link
+from napari_pamreg.core.sections.transforms import corners, lattice, move
+from napari_pamreg.core.sections.warps import MAX_SLOPE, Field
+
+MAX_KNOTS = 96  # along a side
+ALL_KNOTS = 500_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
+LEAST_KNOTS = 40
+# Standard deviations, with that of a section's distortion as the unit.
+FLOW_ERROR = 0.1
+ANATOMY_BEND = 0.04  # the change of v from one gap to the next
+ANATOMY_STEP = 1.0  # v itself, in a long series
+ANATOMY_LENGTH = 12  # sections; in a much shorter series, anatomy cannot be told from distortion
+
+
+def solve_fields(
+    links: list[Link], poses: np.ndarray, sizes: np.ndarray, reference: int, progress: Progress | None = None
+) -> Field:
+    """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
+    members = np.unique([[link.fixed, link.moving] for link in links])
+    outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
+    origin, extent = outline.min(0), np.ptp(outline, axis=0)
+    most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
+    spacing = max(FLOW_SPACING, extent.max() / most)
+    shape = tuple(np.ceil(extent / spacing).astype(int) + 1)
+    places = (origin + lattice(shape) * spacing).astype(np.float32)
+
+    flows = [_flow_on(places, link, poses) for link in tracked(links, progress, "Collecting deformations")]
+    design, prior = _system(links, len(poses), members, reference)
+    weighted = design.T * np.array([link.weight for link in links]) / FLOW_ERROR**2
+    factors = splu(sparse.csc_array(weighted @ design + prior))
+    knots, cells = np.zeros((len(poses), *shape, 2), np.float32), lattice(shape).astype(np.float32)
+    # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
+    for _ in tracked(range(3), progress, "Solving deformations"):
+        starts = cells + knots / np.float32(spacing)
+        measured = np.array(
+            [sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)]
+        )
+        solution = factors.solve(weighted @ measured.reshape(len(links), -1))
+        knots = solution[: len(poses)].reshape(knots.shape).astype(np.float32)
+    knots[reference] = 0
+    knots = np.array([unfolded(field, spacing) for field in knots])
+    return Field(knots, origin, np.full(2, spacing))
+
+
+def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Interpolate a (rows, columns, 2) field at a grid of (y, x) cell positions, continuing its edges."""
+    y, x = (np.ascontiguousarray(cells[..., axis], np.float32) for axis in range(2))
+    return cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def unfolded(knots: np.ndarray, spacing: float) -> np.ndarray:
+    """Smooth a field where it is steep, until its slope is nowhere above MAX_SLOPE.
+
+    A B-spline's slope is a weighted mean of the differences between its knots, so bounding those suffices.
+    """
+    for _ in range(50):
+        slope = _slope(knots) / spacing
+        if slope.max() <= MAX_SLOPE:
+            return knots
+        steep = cv2.GaussianBlur((slope > 0.9 * MAX_SLOPE).astype(np.float32), (0, 0), 1.5)
+        smooth = cv2.GaussianBlur(knots, (0, 0), 1.5, borderType=cv2.BORDER_REPLICATE)
+        knots = knots + (3 * steep).clip(max=1)[..., None] * (smooth - knots)
+    return knots * min(1, MAX_SLOPE * spacing / _slope(knots).max())
+
+
+def _slope(knots: np.ndarray) -> np.ndarray:
+    """Bound the Jacobian's norm around each knot, from the largest steps nearby along each axis."""
+    steps = (np.diff(knots, axis=axis, append=knots.take([-1], axis)) ** 2 for axis in range(2))
+    return np.sqrt(sum(cv2.dilate(step[..., 0] + step[..., 1], np.ones((3, 3))) for step in steps))
+
+
+def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
+    """Return how far the moving section's tissue lies from the fixed one's, once both are placed."""
+    points = move(np.linalg.inv(poses[link.fixed]), places)
+    if link.flow.size:
+        points = points + sample(link.flow, (points + 0.5) / FLOW_SPACING - 0.5)
+    return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
+
+
+def _system(
+    links: list[Link], count: int, members: np.ndarray, reference: int
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Return the links' equations in the unknowns (u, v), and the precision of the prior on those."""
+    entries = []
+    for row, link in enumerate(links):
+        gaps, sign = range(*sorted((link.fixed, link.moving))), np.sign(link.moving - link.fixed)
+        entries += [(1, row, link.moving), (-1, row, link.fixed), *((sign, row, count + gap) for gap in gaps)]
+    values, rows, columns = np.array(entries).T
+    design = sparse.csr_array((values.astype(float), (rows, columns)), (len(links), 2 * count))
+    distortion = np.ones(count)
+    distortion[reference] = 1e9
+    step = ANATOMY_STEP * min(1, len(members) / ANATOMY_LENGTH) ** 3
+    bend = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
+    anatomy = bend.T @ bend / ANATOMY_BEND**2 + sparse.eye_array(count) / (step**2 * len(members))
+    return design, sparse.csr_array(sparse.block_diag([sparse.diags_array(distortion), anatomy]))

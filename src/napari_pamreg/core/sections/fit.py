@@ -1,0 +1,324 @@
+"""The result of aligning sections: a frozen value that maps points, resamples data and can be saved."""
+
+import csv
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_pamreg.core.arrays import Output
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.sections import records
+from napari_pamreg.core.sections.links import NO_MATCHES, Matches
+from napari_pamreg.core.sections.placement import Placement, Survey
+from napari_pamreg.core.sections.render import Canvas, enclosing, render
+from napari_pamreg.core.sections.series import Sections, as_series
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.transforms import is_mirrored, move, resizing
+from napari_pamreg.core.sections.warps import Warp
+from napari_pamreg.core.storage import PathLike, atomic, store
+
+Extent = Literal["union", "reference"]
+CSV_COLUMNS = ("section", "status", "quality", "yy", "yx", "y0", "xy", "xx", "x0", "wy", "wx", "w0")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SectionFit:
+    """Where each section of a series lies on the reference section.
+
+    Points are (y, x) at pixel centres. A section that could not be placed is named in `failed`. It keeps
+    its slot, where it is drawn unturned in the middle of the nearest placed section.
+    """
+
+    KIND: ClassVar[str] = "section fit"
+
+    settings: SectionSettings
+    survey: Survey  # what was measured
+    placement: Placement  # what was solved from it
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __repr__(self) -> str:
+        return f"<SectionFit: {self.summary()}>"
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """The (N, 2) heights and widths of the sections that were fitted."""
+        return self.survey.shapes
+
+    @property
+    def reference(self) -> int:
+        return self.placement.reference
+
+    @property
+    def matrices(self) -> np.ndarray:
+        """(N, 3, 3) matrices from a section's (y, x, 1) to the reference's, less any elastic deformation."""
+        return self.placement.matrices.copy()
+
+    @property
+    def quality(self) -> np.ndarray:
+        """How well each section matches its best neighbour, from 0 for not at all to 1 for identical."""
+        return self.placement.quality.copy()
+
+    @property
+    def status(self) -> tuple[str, ...]:
+        """For each section: reference, placed, doubtful, manual, excluded or failed."""
+        return self.placement.status
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """For each section, why it has its status or how it lay. Empty if there is nothing to say."""
+        return self.placement.reasons
+
+    @property
+    def failed(self) -> list[int]:
+        """The sections that could not be placed."""
+        return self._with_status("failed")
+
+    @property
+    def excluded(self) -> list[int]:
+        """The sections that `repair` was told to leave out."""
+        return self._with_status("excluded")
+
+    @property
+    def flipped(self) -> list[int]:
+        """The sections that lie on the other face from the reference."""
+        return np.flatnonzero(is_mirrored(self.placement.matrices)).tolist()
+
+    def summary(self) -> str:
+        """Say in a few sentences what was placed, and what needs a look."""
+        placed = len(self) - len(self.failed) - len(self.excluded)
+        sentences = [
+            f"Placed {placed} of {len(self)} section{'s' * (len(self) > 1)} on section {self.reference} "
+            f"with the {self.settings.model} model."
+        ]
+        for index in self.failed[:3]:
+            sentences.append(f"Section {index} failed: {self.reasons[index]}.")
+        lists = {
+            "Also failed": self.failed[3:],
+            "Doubtful": self._with_status("doubtful"),
+            "Face down": self.flipped,
+            "Excluded": self.excluded,
+        }
+        for name, indices in lists.items():
+            if indices:
+                more = f" and {len(indices) - 10} more" if len(indices) > 10 else ""
+                sentences.append(f"{name}: {', '.join(map(str, indices[:10]))}{more}.")
+        return " ".join(sentences)
+
+    def map_points(self, index: int, yx: ArrayLike) -> np.ndarray:
+        """Take (..., 2) points from a section's pixels to the reference section's pixels.
+
+        Subtract `origin()` for their place in what `apply` returns.
+        """
+        points = _as_points(yx)
+        return (
+            self.placement.warp(self.checked(index)).to_reference(points.reshape(-1, 2)).reshape(points.shape)
+        )
+
+    def unmap_points(self, index: int, yx: ArrayLike) -> np.ndarray:
+        """Take (..., 2) points from the reference section's pixels to a section's: `map_points` undone."""
+        points = _as_points(yx)
+        return (
+            self.placement.warp(self.checked(index)).to_section(points.reshape(-1, 2)).reshape(points.shape)
+        )
+
+    def matches(self, fixed: int, moving: int) -> Matches:
+        """Return a sample of the matches between two sections, each point in its own section's pixels.
+
+        `inliers` flags those that the fit kept, and `source` indexes `links.SOURCES`. Sections that
+        are not linked have none.
+        """
+        pair = self.checked(fixed), self.checked(moving)
+        for link in self.survey.links:
+            if {link.fixed, link.moving} == set(pair):
+                found = link.matches
+                points = (found.fixed, found.moving) if link.fixed == pair[0] else (found.moving, found.fixed)
+                first, second = (
+                    move(resizing(1 / self.survey.scales[k]), p) for k, p in zip(pair, points, strict=True)
+                )
+                return found._replace(fixed=first, moving=second)
+        return NO_MATCHES
+
+    def origin(
+        self, sections: Sections | None = None, *, axes: str | None = None, canvas: Extent = "union"
+    ) -> tuple[int, int]:
+        """Return the reference's (y, x) at pixel (0, 0) of the output, at the resolution of `sections`."""
+        shapes = self.shapes if sections is None else as_series(sections, axes).shapes
+        return self._layout(shapes, canvas)[1].origin
+
+    def output_shape(
+        self, sections: Sections, *, axes: str | None = None, canvas: Extent = "union"
+    ) -> tuple[int, ...]:
+        """Return the shape of what `apply` gives: the input's axes, with Y and X those of the canvas."""
+        series = as_series(sections, axes)
+        return series.output_shape(self._layout(series.shapes, canvas)[1].shape)
+
+    def apply(
+        self,
+        sections: Sections,
+        *,
+        axes: str | None = None,
+        labels: bool = False,
+        canvas: Extent = "union",
+        out: Output | None = None,
+        progress: Progress | None = None,
+    ) -> Any:
+        """Resample the fitted sections, or other data of the same geometry, into one aligned array.
+
+        Parameters
+        ----------
+        sections
+            As for `fit_sections`. They may have other channels, and a higher or lower resolution.
+        axes
+            As for `fit_sections`. The result has the same axes; those of a list follow a new first axis.
+        labels
+            Take the nearest pixel and fill with 0, so that no new value appears. Otherwise
+            interpolation is cubic and each section is surrounded by its own background.
+        canvas
+            "union" crops nothing. "reference" is the reference section's own rectangle.
+        out
+            An array of `output_shape`, which may be on disk, to fill tile by tile and return.
+        """
+        series = as_series(sections, axes)
+        return render(series, *self._layout(series.shapes, canvas), labels, out, progress)
+
+    def render(
+        self,
+        sections: Sections,
+        index: int,
+        *,
+        axes: str | None = None,
+        labels: bool = False,
+        canvas: Extent = "union",
+    ) -> np.ndarray:
+        """Return one section of what `apply` gives, reading no other."""
+        series, index = as_series(sections, axes), self.checked(index)
+        warps, area = self._layout(series.shapes, canvas)
+        return np.asarray(render(series.alone(index), [warps[index]], area, labels))
+
+    def repair(
+        self,
+        sections: Sections | None = None,
+        *,
+        axes: str | None = None,
+        exclude: Iterable[int] = (),
+        include: Iterable[int] = (),
+        reference: int | None = None,
+        section: int | None = None,
+        flip: bool = False,
+        pose: ArrayLike | None = None,
+        points: tuple[ArrayLike, ArrayLike] | None = None,
+        neighbour: int | None = None,
+        progress: Progress | None = None,
+    ) -> "SectionFit":
+        """Return a corrected fit, solved again from the stored links. This one is unchanged.
+
+        Parameters
+        ----------
+        sections, axes
+            The fitted images. With them a corrected section is matched again from the pose given, and
+            only it and its neighbours are read. Without them, or if nothing matches, the pose is final.
+        exclude, include
+            Sections to leave out of the solution, and excluded ones to take back.
+        reference
+            The section to pin.
+        section
+            The section that one of `flip`, `pose` and `points` corrects.
+        flip
+            Turn it face over.
+        pose
+            Its rough 3 × 3 matrix into the reference's pixels, as in `matrices`.
+        points
+            (K, 2) points in its pixels, and the same landmarks in the pixels of `neighbour`.
+        neighbour
+            The placed section that `points` refers to. By default the reference.
+        """
+        from napari_pamreg.core.sections import repair  # it builds fits, so it imports this module
+
+        survey = self.survey
+        if section is not None or flip or pose is not None or points is not None:
+            series = None if sections is None else as_series(sections, axes)
+            survey = repair.corrected(self, series, section, flip, pose, points, neighbour, progress)
+        return repair.resolved(self, survey, exclude, include, reference)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit, with all that `repair` needs. `load_fit` opens it."""
+        store(path, self.KIND, *records.pack(self.settings, self.survey, self.placement))
+
+    @classmethod
+    def from_stored(cls, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
+        return cls(*records.unpack(record, arrays))
+
+    def save_matrices(self, path: PathLike) -> None:
+        """Write one CSV row for each section, with the convention in the last column.
+
+        A failed section's matrix is left empty. An elastic deformation is not included.
+        """
+        convention = (
+            "(y' w; x' w; w) = [yy yx y0; xy xx x0; wy wx w0] (y; x; 1) takes a section's pixel centres "
+            f"to those of section {self.reference}; y is the row and x the column; both start at 0"
+        )
+        with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow([*CSV_COLUMNS, "reason", "convention"])
+            for index, (matrix, quality) in enumerate(zip(self.matrices, self.quality, strict=True)):
+                status = self.status[index]
+                entries = [""] * 9 if status == "failed" else matrix.ravel().tolist()
+                writer.writerow([index, status, f"{quality:.3f}", *entries, self.reasons[index], convention])
+
+    def checked(self, index: Any) -> int:
+        """Return the index of a section as an int, or refuse it."""
+        if not hasattr(index, "__index__") or not 0 <= operator.index(index) < len(self):
+            raise PamregError(f"There is no section {index}: they count from 0 to {len(self) - 1}.")
+        return operator.index(index)
+
+    def magnification(self, shapes: np.ndarray) -> np.ndarray:
+        """Return the (N, 2) factors by which images of these shapes are larger than those fitted."""
+        if len(shapes) != len(self):
+            raise PamregError(f"The fit is for {len(self)} sections, but the data has {len(shapes)}.")
+        factors = shapes / self.shapes
+        typical = float(np.median(factors))
+        whole = round(typical) if typical >= 1 else 1 / round(1 / typical)
+        if (np.abs(shapes - whole * self.shapes) < max(whole, 1)).all():
+            return np.full(factors.shape, float(whole))  # a pyramid level, its size rounded either way
+        misfit = np.abs(shapes - typical * self.shapes).max(1) / max(typical, 1)
+        if misfit.max() > 2 + 0.005 * self.shapes.max():
+            index = int(misfit.argmax())
+            raise PamregError(
+                "Section {} is {} × {} pixels, but was {} × {} when fitted. All sections must be at one "
+                "multiple of their fitted size.".format(index, *shapes[index], *self.shapes[index])
+            )
+        return factors
+
+    def warps(self, shapes: np.ndarray) -> list[Warp]:
+        """Return each section's warp for images of these shapes."""
+        factors = self.magnification(shapes)
+        home = factors[self.reference]
+        matrices = resizing(home) @ self.placement.matrices @ resizing(1 / factors)
+        fields = (self.placement.field(index) for index in range(len(self)))
+        return [Warp(m, field and field.resized(home)) for m, field in zip(matrices, fields, strict=True)]
+
+    def _layout(self, shapes: np.ndarray, canvas: Extent) -> tuple[list[Warp], Canvas]:
+        if canvas not in ("union", "reference"):
+            raise PamregError(f"canvas={canvas!r}: choose union or reference.")
+        warps = self.warps(shapes)
+        if canvas == "reference":
+            return warps, Canvas((0, 0), tuple(shapes[self.reference].tolist()))
+        return warps, enclosing(warps, shapes)
+
+    def _with_status(self, wanted: str) -> list[int]:
+        return [index for index, status in enumerate(self.status) if status == wanted]
+
+
+def _as_points(yx: ArrayLike) -> np.ndarray:
+    points = np.asarray(yx, float)
+    if points.shape[-1:] != (2,):
+        raise PamregError(f"Points must be (y, x) pairs, but their shape is {points.shape}.")
+    return points

@@ -1,0 +1,101 @@
+"""One walk along the series, which links each section to several before it and across any bad ones."""
+
+import numpy as np
+
+from napari_pamreg.core.sections.links import Link
+from napari_pamreg.core.sections.pairs import ACCEPTED, CONVINCING, Candidate, Proposal, Search, verified
+from napari_pamreg.core.sections.preprocess import border_level
+from napari_pamreg.core.sections.refine import identity_link, link_from
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.transforms import is_mirrored
+from napari_pamreg.core.sections.views import View
+
+LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
+USUAL = 0.7  # a match with less than this share of the recent evidence is searched further
+
+
+class Walk:
+    """Takes the sections in order. Only the last few keep their features in memory."""
+
+    def __init__(self, settings: SectionSettings) -> None:
+        self.settings = settings
+        self.links: list[Link] = []
+        self._views: dict[int, View] = {}
+        self._groups: dict[int, list[int]] = {}  # the sections joined to each, itself included
+        self._poses: dict[int, np.ndarray] = {}  # rough, into a frame that its group shares
+        self._evidence: list[float] = []
+
+    def add(self, index: int, view: View) -> None:
+        earlier = sorted(self._views, reverse=True)
+        self._views[index], self._groups[index], self._poses[index] = view, [index], np.eye(3)
+        tried = 0
+        for distance, other in enumerate(earlier):
+            if self._groups[other] is self._groups[index]:
+                if tried < self.settings.neighbours:
+                    self._confirm(other, index)
+                    tried += 1
+            elif (
+                len(self._groups[index]) == 1
+                or distance < self.settings.neighbours
+                or len(self._groups[other]) > 1
+            ):
+                tried += self._join(other, index)
+        for old in earlier[LONGEST_GAP + self.settings.neighbours - 2 :]:
+            del self._views[old]
+
+    def _join(self, other: int, index: int) -> bool:
+        """Search for the pose on a section of another group, and merge the two groups if there is one."""
+        fixed, moving = self._views[other], self._views[index]
+        if np.array_equal(fixed.image, moving.image):
+            self.links.append(identity_link((other, index), fixed.image.shape))
+            self._merge(other, index, np.eye(3))
+            return True
+        wanted = (
+            max(CONVINCING, USUAL * float(np.median(self._evidence[-7:]))) if self._evidence else CONVINCING
+        )
+        mirrored = self._is_face_down(other) != self._is_face_down(index)
+        found = Search(fixed, moving, self.settings, mirrored).run(wanted)
+        if not found and len(self._groups[index]) == 1 and has_other_polarity(fixed, moving):
+            found = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted)
+            if found:
+                self._views[index] = moving.inverted
+        if not found or not self._link(other, index, found):
+            return False
+        self._evidence.append(found.evidence)
+        self._merge(other, index, found.matrix)
+        return True
+
+    def _confirm(self, other: int, index: int) -> None:
+        """Link to a section of the same group, starting from the pose that the group implies."""
+        fixed, moving = self._views[other], self._views[index]
+        if np.array_equal(fixed.image, moving.image):
+            self.links.append(identity_link((other, index), fixed.image.shape))
+            return
+        found = verified(fixed, moving, Proposal(np.linalg.solve(self._poses[other], self._poses[index])))
+        if found and found.evidence >= ACCEPTED:
+            self._link(other, index, found)
+
+    def _link(self, other: int, index: int, found: Candidate) -> bool:
+        link = link_from((other, index), self._views[other], self._views[index], found, self.settings)
+        self.links += [link] if link else []
+        return link is not None
+
+    def _merge(self, other: int, index: int, matrix: np.ndarray) -> None:
+        change = self._poses[other] @ matrix @ np.linalg.inv(self._poses[index])
+        kept, moved = self._groups[other], self._groups[index]
+        if len(kept) < len(moved):
+            kept, moved, change = moved, kept, np.linalg.inv(change)
+        for member in moved:
+            self._poses[member], self._groups[member] = change @ self._poses[member], kept
+        kept += moved
+
+    def _is_face_down(self, index: int) -> bool:
+        """Whether a section lies on the other face from most of those lately joined to it."""
+        faces = is_mirrored(np.array([self._poses[member] for member in self._groups[index][-25:]]))
+        return bool(np.mean(faces != is_mirrored(self._poses[index])) > 0.5)
+
+
+def has_other_polarity(fixed: View, moving: View) -> bool:
+    """Whether one section is dark on a bright background and the other bright on a dark one."""
+    first, second = (view.image.mean() - border_level(view.image) for view in (fixed, moving))
+    return bool(first * second < 0)

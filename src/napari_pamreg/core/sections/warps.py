@@ -1,0 +1,88 @@
+"""Where one section lies on the reference: a matrix, and for the elastic model a smooth field."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from napari_pamreg.core.sections.transforms import corners, move
+
+MAX_SLOPE = 0.7  # of a field; below 1, p + field(p) cannot fold and its inverse is a contraction
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A displacement over the reference's pixels: a cubic B-spline, constant beyond its knots."""
+
+    knots: np.ndarray  # (rows, columns, 2) displacements
+    origin: np.ndarray  # (y, x) of the first knot
+    spacing: np.ndarray  # (y, x) between knots
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        where = ((points - self.origin) / self.spacing).T
+        planes = np.moveaxis(self.knots, -1, 0)
+        return np.stack([map_coordinates(p, where, float, 3, "nearest", prefilter=False) for p in planes], -1)
+
+    def on_grid(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return the (2, Y, X) displacements at every pairing of y and x, far faster than `at` would."""
+        down, across = (
+            _basis((points - self.origin[axis]) / self.spacing[axis], self.knots.shape[axis])
+            for axis, points in enumerate((y, x))
+        )
+        return down @ np.moveaxis(self.knots, -1, 0) @ across.T
+
+    def resized(self, factor: np.ndarray) -> "Field":
+        return Field(self.knots * factor, (self.origin + 0.5) * factor - 0.5, self.spacing * factor)
+
+
+def _basis(positions: np.ndarray, count: int) -> np.ndarray:
+    """Return the weight of each knot at each position."""
+    knots = np.floor(positions).astype(int)[:, None] + np.arange(-1, 3)
+    gap = np.abs(positions[:, None] - knots)
+    weights = np.zeros((len(positions), count))
+    values = ((2 - gap) ** 3 - 4 * (1 - gap).clip(0) ** 3) / 6
+    np.add.at(weights, (np.arange(len(positions))[:, None], knots.clip(0, count - 1)), values)
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """The reference point p shows the section point that `matrix` takes to p + field(p)."""
+
+    matrix: np.ndarray
+    field: Field | None = None
+
+    def to_section(self, points: np.ndarray) -> np.ndarray:
+        return move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
+
+    def to_reference(self, points: np.ndarray) -> np.ndarray:
+        target = found = move(self.matrix, points)
+        for _ in range(200 if self.field else 0):
+            assert self.field
+            previous, found = found, target - self.field.at(found)
+            if not (np.abs(found - previous) > 1e-6).any():
+                break
+        return found
+
+    def grid_to_section(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return the (2, Y, X) section coordinates of every pairing of y and x."""
+        rows, columns = y[:, None], x[None]
+        if self.field:
+            down, across = self.field.on_grid(y, x)
+            rows, columns = rows + down, columns + across
+        inverse = np.linalg.inv(self.matrix)
+        grid = np.empty((2, len(y), len(x)))
+        for plane, (a, b, c) in zip(grid, inverse[:2] / inverse[2, 2], strict=True):
+            np.add(a * rows + c, b * columns, out=plane)
+        if inverse[2, :2].any():
+            a, b, c = inverse[2] / inverse[2, 2]
+            grid /= np.maximum(a * rows + c + b * columns, 1e-9)  # beyond the horizon nothing is seen
+        return grid
+
+    def bounds(self, shape: np.ndarray) -> np.ndarray:
+        """Return the least and the greatest (y, x) that the pixel centres of a section of this shape reach."""
+        outline = corners(shape)
+        if self.field:
+            outline = np.linspace(outline, np.roll(outline, 1, 0), 64).reshape(-1, 2)
+        placed = self.to_reference(outline)
+        return np.array([placed.min(0), placed.max(0)])
