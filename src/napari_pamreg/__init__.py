@@ -22,6 +22,8 @@ _HOMES = {
     "train_lines": "core.lines.training",
     "train_sections": "core.sections.training",
     "vci": "core.lines.vci",
+    "vci_as_printed": "core.lines.vci",
+    "vci_map": "core.lines.vci",
     "write": "io.formats",
 }
 __all__ = list(_HOMES)

@@ -28,12 +28,16 @@ def psnr(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def ssim(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Structural similarity of images scaled to 0..1, in a Gaussian window of 1.5 pixels."""
+    """Structural similarity of images scaled to 0..1."""
+    return masked_mean(ssim_map(a, b), mask)
+
+
+def ssim_map(a: Tensor, b: Tensor) -> Tensor:
+    """Structural similarity round each pixel, in a Gaussian window of 1.5 pixels."""
     mean_a, mean_b, aa, bb, ab = blur(torch.stack([a, b, a * a, b * b, a * b]), 1.5)
     c1, c2 = 0.01**2, 0.03**2
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    similarity = (2 * product + c1) * (2 * (ab - product) + c2) / ((squares + c1) * (aa + bb - squares + c2))
-    return masked_mean(similarity, mask)
+    return (2 * product + c1) * (2 * (ab - product) + c2) / ((squares + c1) * (aa + bb - squares + c2))
 
 
 def blur(images: Tensor, sigma: float | tuple[float, float]) -> Tensor:

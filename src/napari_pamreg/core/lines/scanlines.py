@@ -68,3 +68,12 @@ def normalised(frames: Tensor) -> Tensor:
     """Scale frames so that black is 0 and white is 1, and clip the outliers."""
     black, span = levels(frames)
     return (frames - black).div_(span).clamp_(-BRIGHTEST, BRIGHTEST)
+
+
+def batch_pixels(device: torch.device) -> int:
+    """Return how many pixels to work on at once: what fits a CPU's cache, or keeps a GPU busy."""
+    return 2**18 if device.type == "cpu" else 2**24
+
+
+def batch_size(frames: Tensor) -> int:
+    return max(1, batch_pixels(frames.device) // frames[0].numel())

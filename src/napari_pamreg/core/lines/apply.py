@@ -1,0 +1,89 @@
+"""Streaming a recording through its corrections, a few frames at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.arrays import Output, cast
+from napari_pamreg.core.device import in_batches
+from napari_pamreg.core.lines.frames import Frames, checksums
+from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.render import Correction, response_of, unmirrored
+from napari_pamreg.core.lines.scanlines import batch_pixels
+from napari_pamreg.core.lines.weights import Network
+from napari_pamreg.core.progress import Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    recording: Recording
+    frames: Frames
+    mirrored: bool
+    network: Network | None
+    labels: bool
+    device: torch.device
+
+    @torch.inference_mode()
+    def run(self, out: Output, progress: Progress | None) -> None:
+        recording, strips = self.recording, self.recording.strips()
+
+        def work(batch: slice) -> None:
+            for strip in strips:
+                recording.write(out, batch, strip, self._corrected(batch, strip))
+                if progress and len(strips) > 1:
+                    progress(
+                        batch.start * recording.lines + strip.stop,
+                        recording.count * recording.lines,
+                        "Correcting",
+                    )
+
+        size = recording.batch_size(batch_pixels(self.device))
+        for _ in in_batches(
+            work, recording.count, size, progress if len(strips) == 1 else None, "Correcting"
+        ):
+            pass
+
+    def _corrected(self, batch: slice, strip: slice) -> np.ndarray:
+        frames, recording = self.frames.take(batch), self.recording
+        positions, reach = None, 2
+        if frames.rigid.any():
+            positions = frames.motion(self.device).positions((recording.lines, recording.length))[:, :, strip]
+            travel = positions[:, 0] - torch.arange(strip.start, strip.stop, device=self.device)[:, None]
+            reach += 2 * int(travel.abs().max() / 2 + 2)
+        start, stop = max(0, strip.start - reach), min(recording.lines, strip.stop + reach)
+        raw = recording.read(batch, slice(start, stop))
+        kept = np.s_[:, :, strip.start - start : strip.stop - start]
+
+        # Labels travel as their ranks, which float32 holds exactly.
+        names, ranks = np.unique(raw, return_inverse=True) if self.labels else (None, raw)
+        pixels = to_tensor(ranks.reshape(raw.shape), self.device)
+        pixels = unmirrored(pixels) if self.mirrored else pixels
+        sources = frames.lag(self.device).sources(recording.length)[:, None, start // 2 : stop // 2]
+        correction = Correction(sources, order=0 if self.labels else 3)
+        changed = frames.displaced | self.mirrored
+        if not (self.labels or recording.is_volume):
+            response = self._response(frames, raw, pixels, sources)
+            changed |= response.flatten(1).any(1).cpu().numpy()
+            correction = replace(
+                correction, response=response, network=self.network if changed.any() else None
+            )
+
+        def stored(values: Tensor) -> np.ndarray:
+            numbers = values.cpu().numpy()
+            return cast(numbers, raw.dtype) if names is None else names[numbers.astype(np.intp)]
+
+        if positions is not None:
+            positions[:, 0] -= start
+            return stored(replace(correction, positions=positions)(pixels))
+        result = raw.copy(order="K")
+        if changed.any():
+            np.copyto(result[:, :, 1::2], stored(correction(pixels)), where=changed[:, None, None, None])
+        return result[kept]
+
+    def _response(self, frames: Frames, raw: np.ndarray, pixels: Tensor, sources: Tensor) -> Tensor:
+        """Brightness belongs to the channel and the day, so other data has its own response measured."""
+        if frames.response.shape[1] == raw.shape[1] and (checksums(raw) == frames.checksum).all():
+            return torch.tensor(frames.response, device=self.device)
+        return response_of(pixels, sources)

@@ -1,0 +1,60 @@
+"""The geometry of the backward lines: a smooth curve along the line, plus an offset for each line."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.lines.resample import along
+
+KNOTS = 15  # coefficients of the cubic B-spline along the line
+
+
+class Lag(NamedTuple):
+    """Sample s of backward line j belongs at s + curve(s) + offsets[j], in pixels."""
+
+    curve: Tensor  # (frame, KNOTS)
+    offsets: Tensor  # (frame, backward line)
+
+    def take(self, frames: slice | Tensor) -> Self:
+        return type(self)(self.curve[frames], self.offsets[frames])
+
+    def at(self, samples: Tensor, length: int) -> Tensor:
+        """Return the (frame, line, sample) lag of stored samples, on lines of the given length."""
+        return (self.curve @ spline(samples, length))[:, None] + self.offsets[..., None]
+
+    def sources(self, length: int) -> Tensor:
+        """Return the (frame, line, sample) stored position of each corrected sample: the inverse of the lag."""
+        samples = torch.arange(length, device=self.curve.device, dtype=self.curve.dtype)
+        curve = self.curve @ spline(samples, length)
+        # The curve is inverted once a frame, on a grid with room for any offset, and each line reads its part.
+        places = torch.arange(-length, 2 * length, device=samples.device, dtype=samples.dtype)
+        back = along(curve, places.expand(len(curve), -1), 1)
+        for _ in range(8):
+            back = along(curve, places - back, 1)
+        start = (length - self.offsets).clamp(0, 2 * length - 2)
+        windows = back.unfold(-1, length + 1, 1)[
+            torch.arange(len(back), device=back.device)[:, None], start.long()
+        ]
+        shift = torch.lerp(windows[..., :-1], windows[..., 1:], start.frac()[..., None])
+        return shift.add_(self.offsets[..., None]).neg_().add_(samples)
+
+
+def spline(samples: Tensor, length: int) -> Tensor:
+    """Return the (KNOTS, sample) cubic B-spline basis."""
+    knots = torch.arange(-1, KNOTS - 1, device=samples.device)[:, None]
+    distance = (samples * (KNOTS - 3) / (length - 1) - knots).abs()
+    return ((2 - distance).relu() ** 3 - 4 * (1 - distance).relu() ** 3) / 6
+
+
+def fit_curve(samples: Tensor, lags: Tensor, precision: Tensor, length: int) -> Tensor:
+    """Return the (frame, KNOTS) splines through lags that are known to a precision, in 1 / px².
+
+    Where the evidence is thin the curve keeps its bend, so a bow carries on to the ends of the line.
+    """
+    basis, identity = spline(samples, length), torch.eye(KNOTS, device=lags.device)
+    bend, twist = (identity.diff(n, 0) / (share * length) for n, share in [(2, 0.01), (3, 0.0008)])
+    weighted = basis * (precision[:, None] + 1e-4)
+    normal = weighted @ basis.T + bend.T @ bend + twist.T @ twist
+    level = lags.mean(-1, keepdim=True)  # solved about its mean, which float32 needs
+    return level + torch.linalg.solve(normal, weighted @ (lags - level)[..., None])[..., 0]

@@ -1,0 +1,170 @@
+"""Motion between frames: a turn and a shift, and optionally a smooth field, against a median template."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pamreg.core.lines.texture import correlation
+from napari_pamreg.core.metrics import blur
+
+TILE = 16  # pixels between the nodes of the elastic field
+
+
+class Motion(NamedTuple):
+    """Where each point of the template lies in each frame, in pixels along (line, sample)."""
+
+    rigid: Tensor  # (frame, 3): the shift, then the turn about the centre in radians
+    field: Tensor  # (frame, 2, node, node), added to that. It has one node unless the motion is elastic.
+
+    def take(self, frames: slice | Tensor) -> Self:
+        return type(self)(self.rigid[frames], self.field[frames])
+
+    def positions(self, shape: tuple[int, int], size: int = 1) -> Tensor:
+        """Return (frame, 2, line, sample) positions. With `size`, both they and their grid are in bins."""
+        line, sample = _grid(shape, size, self.rigid.device)
+        shift_line, shift_sample, angle = self.rigid.T[..., None, None]
+        cos, sin = angle.cos(), angle.sin()
+        moved = torch.stack(
+            [cos * line + shift_line - sin * sample, sin * line + shift_sample + cos * sample], 1
+        )
+        if self.field[0].numel() > 2:
+            moved += functional.interpolate(self.field, moved.shape[-2:], mode="bicubic")
+        centre = moved.new_tensor(shape)[:, None, None] / 2
+        return (moved + centre) / size - 0.5
+
+
+def nodes(shape: tuple[int, int], elastic: bool) -> tuple[int, int]:
+    return (max(2, shape[0] // TILE), max(2, shape[1] // TILE)) if elastic else (1, 1)
+
+
+def template_of(frames: Tensor, elastic: bool, pulse: Callable[[], object]) -> Tensor:
+    """Return the median of (frame, line, sample) frames, aligned at their median position. `pulse` may cancel."""
+    # The frame whose texture is most like its neighbours' is a safe start: it is neither blank nor foreign.
+    coarse = _texture(frames, _sizes(frames.shape[-2:])[0])
+    spectra = torch.fft.rfft2(coarse)
+    likeness = torch.stack([torch.fft.irfft2(spectra * one.conj()).amax((1, 2)).median() for one in spectra])
+    template = frames[likeness.argmax()]
+    for _ in range(2):
+        parts = []
+        for frame in frames:
+            pulse()
+            parts.append(register(frame[None], template, elastic)[0])
+        rigid, field = map(torch.cat, zip(*parts, strict=True))
+        centred = Motion(rigid - rigid.median(0).values, field - field.mean(0))
+        warped, inside = _warp(frames, centred.positions(frames.shape[-2:]))  # type: ignore[arg-type]
+        median = warped.where(inside, torch.nan).nanmedian(0).values
+        template = median.where(median.isfinite(), warped.mean(0))
+    return template
+
+
+def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, Tensor]:
+    """Return each frame's motion, and its agreement with the template in standard deviations of chance."""
+    shape = template.shape[0], template.shape[1]
+    motion = Motion(
+        frames.new_zeros(len(frames), 3), frames.new_zeros(len(frames), 2, *nodes(shape, elastic))
+    )
+    for level, size in enumerate(_sizes(shape)):
+        fixed, moving = _texture(template[None], size), _texture(frames, size)
+        if level == 0:
+            motion.rigid[:, :2] = _shift(fixed, moving) * size
+        for _ in range(6 if level == 0 else 4 if elastic else 2):
+            warped, inside = _warp(moving, motion.positions(shape, size))
+            terms = _normal_terms(fixed, warped, inside, size)
+            if level == 0 or not elastic:
+                motion = motion._replace(
+                    rigid=motion.rigid + _rigid_step(terms, motion.rigid[:, 2], shape, size)
+                )
+            else:
+                motion = motion._replace(
+                    field=motion.field + _elastic_step(terms, motion.field.shape[-2:], size)
+                )
+        if level == 0:
+            score = correlation(fixed, warped * inside) * (fixed.numel() / 8) ** 0.5
+    return motion, score
+
+
+def _sizes(shape: tuple[int, ...]) -> list[int]:
+    """Bin sizes, halving from one that leaves about 128 bins across. The last is repeated for small frames."""
+    halvings = max(0, min(round(math.log2(max(shape) / 128)), int(math.log2(min(shape) / 16))))
+    return [2**k for k in range(halvings, -1, -1)] if halvings else [1, 1]
+
+
+def _grid(shape: tuple[int, int], size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return the bins' middles, in pixels from the frame's centre."""
+    line, sample = ((torch.arange(n // size, device=device) + 0.5) * size - n / 2 for n in shape)
+    return line[:, None], sample
+
+
+def _texture(frames: Tensor, size: int) -> Tensor:
+    smooth = blur(functional.avg_pool2d(frames[:, None], size)[:, 0], 0.8)
+    detail = smooth - blur(smooth, 3)
+    return detail / (detail.square().mean((1, 2), keepdim=True).sqrt() + 1e-6)
+
+
+def _shift(fixed: Tensor, moving: Tensor) -> Tensor:
+    height, width = fixed.shape[-2:]
+    surface = torch.fft.irfft2(torch.fft.rfft2(moving) * torch.fft.rfft2(fixed).conj(), (height, width))
+    peak = torch.fft.fftshift(surface, (1, 2)).flatten(1).argmax(1)
+    return torch.stack([peak // width - height // 2, peak % width - width // 2], 1)
+
+
+def _warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    grid = (positions.movedim(1, -1) * (2 / (positions.new_tensor(frames.shape[-2:]) - 1)) - 1).flip(-1)
+    warped = functional.grid_sample(frames[:, None], grid, padding_mode="border", align_corners=True)
+    return warped[:, 0], grid.abs().amax(-1) <= 1
+
+
+def _normal_terms(fixed: Tensor, warped: Tensor, inside: Tensor, size: int) -> Tensor:
+    """Return (frame, 5, line, sample): the three entries of each bin's normal matrix, then its right-hand side."""
+    error = fixed - warped
+    weight = inside / (1 + error.square() / (4 * error.square().mean((1, 2), keepdim=True) + 1e-6))
+    weight[:, :3] = weight[:, -3:] = weight[..., :3] = weight[..., -3:] = 0  # filters saw the edge there
+    down, right = (slope / size for slope in torch.gradient(torch.lerp(fixed, warped, 0.5), dim=(1, 2)))
+    return (
+        torch.stack([down * down, down * right, right * right, down * error, right * error], 1)
+        * weight[:, None]
+    )
+
+
+def _rigid_step(terms: Tensor, angle: Tensor, shape: tuple[int, int], size: int) -> Tensor:
+    line, sample = _grid(shape, size, terms.device)
+    aa, ab, bb, a, b = terms.unbind(1)
+    turn_a, turn_b = (
+        ab * line - aa * sample,
+        bb * line - ab * sample,
+    )  # a turn moves a point by (-sample, line)
+    rows = [
+        aa,
+        ab,
+        turn_a,
+        a,
+        ab,
+        bb,
+        turn_b,
+        b,
+        turn_a,
+        turn_b,
+        turn_b * line - turn_a * sample,
+        b * line - a * sample,
+    ]
+    system = torch.stack([entry.mean((1, 2)) for entry in rows], 1).view(-1, 3, 4)
+    damping = torch.diag(terms.new_tensor([1e-6, 1e-6, 1e-6 * max(shape) ** 2]))
+    down, right, turn = torch.linalg.solve(system[..., :3] + damping, system[..., 3]).T
+    return torch.stack(
+        [angle.cos() * down - angle.sin() * right, angle.sin() * down + angle.cos() * right, turn], 1
+    )
+
+
+def _elastic_step(terms: Tensor, grid: torch.Size, size: int) -> Tensor:
+    tiles = functional.interpolate(
+        functional.avg_pool2d(terms, max(1, TILE // size // 2)), grid, mode="bilinear"
+    )
+    aa, ab, bb, a, b = blur(tiles, 1.2 * size**0.5).unbind(1)
+    damping = 0.05 * (aa + bb).mean((1, 2), keepdim=True) + 1e-9  # empty regions stay put
+    aa, bb = aa + damping, bb + damping
+    step = torch.stack([bb * a - ab * b, aa * b - ab * a], 1) / (aa * bb - ab * ab)[:, None]
+    return blur(step, 1)

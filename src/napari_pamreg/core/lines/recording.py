@@ -1,0 +1,184 @@
+"""An array of any axes, read and written as (frame, channel, line, sample)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.arrays import Array, Output, as_image
+from napari_pamreg.core.errors import PamregError
+
+SHARED = "CSA"  # channels, RGB samples and A-line samples were scanned together, and share one geometry
+SMALLEST = 16
+LARGEST = 2**28  # pixels in a plane, 16,384 squared
+STRIP = 2**24  # samples of a volume that are held at once
+EVERY = slice(None)
+
+
+@dataclass(frozen=True)
+class Recording:
+    data: Array
+    axes: str
+    rows: bool = False  # whether the scan lines are rows
+
+    @classmethod
+    def of(cls, image: Any, axes: str | None) -> Self:
+        """Check an image and its axes. By default the axes are frames before YX."""
+        data = as_image(image)
+        named = (axes or "TZ"[: len(data.shape) - 2].ljust(len(data.shape) - 2, "Q") + "YX").upper()
+        once = all(named.count(letter) <= 1 for letter in "TZ" + SHARED)
+        if len(named) != len(data.shape) or named.count("Y") != 1 or named.count("X") != 1 or not once:
+            raise PamregError(
+                f"axes={axes!r} does not suit an image of shape {tuple(data.shape)}: "
+                "give one letter an axis, with Y and X among them, such as TCYX."
+            )
+        recording = cls(data, _with_a_lines(data, named, guessed=not axes))
+        height, width = recording.plane
+        if min(height, width) < SMALLEST:
+            hint = (
+                " If one axis holds colours or channels, name it with axes, such as YXS."
+                if len(named) > 2
+                else ""
+            )
+            raise PamregError(
+                f"Frames of {height} x {width} are too small: the least is {SMALLEST} x {SMALLEST}.{hint}"
+            )
+        if height * width > LARGEST:
+            raise PamregError(f"Frames of {height} x {width} are too large: the limit is {LARGEST:,} pixels.")
+        return recording
+
+    def size(self, letter: str) -> int:
+        return self.data.shape[self.axes.index(letter)] if letter in self.axes else 1
+
+    @property
+    def plane(self) -> tuple[int, int]:
+        return self.size("Y"), self.size("X")
+
+    @property
+    def lines(self) -> int:
+        return self.size("Y" if self.rows else "X")
+
+    @property
+    def length(self) -> int:
+        return self.size("X" if self.rows else "Y")
+
+    @property
+    def frame_axes(self) -> list[int]:
+        return [k for k, letter in enumerate(self.axes) if letter not in "YX" + SHARED]
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape[k] for k in self.frame_axes)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.frame_shape)
+
+    @property
+    def channels(self) -> int:
+        return self.size("C") * self.size("S")
+
+    @property
+    def is_volume(self) -> bool:
+        return "A" in self.axes
+
+    def frame(self, index: int) -> Self:
+        """Return one frame, counted in storage order, without the frame axes."""
+        place = dict(zip(self.frame_axes, map(int, np.unravel_index(index, self.frame_shape)), strict=True))
+        key = tuple(place.get(axis, EVERY) for axis in range(len(self.axes)))
+        axes = "".join(letter for axis, letter in enumerate(self.axes) if axis not in place)
+        return type(self)(self.data[key] if place else self.data, axes, self.rows)
+
+    def batch_size(self, pixels: int) -> int:
+        return max(1, pixels // (self.lines * self.length * self.channels * self.size("A")))
+
+    def strips(self) -> list[slice]:
+        """Split the lines, at forward lines, so that a volume is never held whole."""
+        width = (
+            max(2, STRIP // (self.length * self.channels * self.size("A")) // 2 * 2)
+            if self.is_volume
+            else self.lines
+        )
+        return [slice(start, min(start + width, self.lines)) for start in range(0, self.lines, width)]
+
+    def read(self, frames: slice, lines: slice = EVERY) -> np.ndarray:
+        """Return (frame, channel, line, sample) in the stored dtype. Depths count as channels."""
+        parts = []
+        for key in self._keys(frames, lines):
+            part = np.asarray(self.data[key]).transpose(self._order)
+            parts.append(part.reshape(math.prod(part.shape[: len(self.frame_axes)]), -1, *part.shape[-2:]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def write(self, out: Output, frames: slice, lines: slice, values: np.ndarray) -> None:
+        """The inverse of `read`, into an array of this recording's shape."""
+        for key in self._keys(frames, lines):
+            shape = [len(range(self.data.shape[axis])[key[axis]]) for axis in self._order]
+            count = math.prod(shape[: len(self.frame_axes)])
+            out[key] = values[:count].reshape(shape).transpose(np.argsort(self._order))
+            values = values[count:]
+
+    def pictures(self, frames: slice) -> np.ndarray:
+        """Return the frames or, of volumes, their maximum amplitude projections."""
+        if not self.is_volume:
+            return self.read(frames)
+        parts = []
+        for strip in self.strips():
+            samples = self.read(frames, strip)
+            samples = samples.reshape(len(samples), self.channels, -1, *samples.shape[-2:])
+            baseline = samples.mean(2, np.float32)  # digitisers add an offset to the bipolar signal
+            parts.append(np.maximum(samples.max(2) - baseline, baseline - samples.min(2)))
+        return np.concatenate(parts, -2)
+
+    @property
+    def _order(self) -> list[int]:
+        letters = SHARED + ("YX" if self.rows else "XY")
+        return self.frame_axes + [self.axes.index(letter) for letter in letters if letter in self.axes]
+
+    def _keys(self, frames: slice, lines: slice) -> Iterator[tuple[slice, ...]]:
+        """Index the frames in as few runs as their axes allow."""
+        start, stop, _ = frames.indices(self.count)
+        key = [lines if letter == ("Y" if self.rows else "X") else EVERY for letter in self.axes]
+        while start < stop:
+            run = 1
+            for axis, index in zip(self.frame_axes, np.unravel_index(start, self.frame_shape), strict=True):
+                if axis == self.frame_axes[-1]:
+                    run = min(stop - start, self.data.shape[axis] - int(index))
+                key[axis] = slice(int(index), int(index) + run)
+            yield tuple(key)
+            start += run
+
+
+def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
+    """Copy pixels to the device as contiguous float32."""
+    return torch.from_numpy(values.astype(np.float32)).to(device).contiguous()
+
+
+def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:
+    """Rename an axis to A if it holds raw RF samples, which a network must never take for frames."""
+    if "A" in axes or len(axes) < 3 or not (guessed or set(axes) & set("ZQI")):
+        return axes
+    candidates = [axis for axis, letter in enumerate(axes) if letter in "ZQI"]
+    for axis in [len(axes) - 1, len(axes) - 3] if guessed else candidates:
+        if data.shape[axis] >= SMALLEST and _oscillates(data, axis):
+            if guessed and axis == len(axes) - 1:
+                return axes[:-3] + "YXA"
+            return axes[:axis] + "A" + axes[axis + 1 :]
+    return axes
+
+
+def _oscillates(data: Array, axis: int) -> bool:
+    """An RF pulse sums to nothing along its axis. Pictures sum to much more than noise would, and noise to as much."""
+    if data.dtype.kind == "b" or (not isinstance(data, np.ndarray) and data.dtype.kind == "u"):
+        return False  # a lazy unsigned array is not worth a pass over its file
+    key = tuple(
+        EVERY if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape)
+    )
+    sample = np.moveaxis(np.asarray(data[key], float), axis, -1).reshape(-1, data.shape[axis])
+    sample = np.nan_to_num(sample, posinf=0, neginf=0)
+    sample = sample - np.median(sample, 0)  # what all A-lines share: the baseline, and a flat echo
+    smooth = (sample[:, 1:] + sample[:, :-1]) ** 2
+    return bool(np.square(sample.sum(1) - sample.sum(1).mean()).sum() < 0.15 * smooth.sum())

@@ -1,0 +1,133 @@
+"""How well forward and backward lines agree, and consecutive frames, in any region.
+
+Agreement is not accuracy: copying the forward lines would score perfectly. Read before beside after.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_pamreg.core import metrics
+from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.vci import NO_VESSEL, Continuity, Direction, runs_in_rows, unit_lines
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.roi import Region, region
+
+WHOLE = "whole frame"
+
+
+class FrameScorer:
+    """One (Y, X) frame, prepared once so that each region is scored quickly. Only `valid` pixels count."""
+
+    def __init__(self, frame: np.ndarray, rows: bool, valid: np.ndarray | None = None) -> None:
+        self.rows, self.continuity = rows, Continuity.of(frame, rows)
+        lines = torch.from_numpy(unit_lines(frame, rows))
+        self.lines, self.known = lines.nan_to_num(), lines.isfinite()
+        if valid is not None:
+            self.known &= torch.from_numpy(valid if rows else valid.T)
+            beside = self.known & self.known.roll(1, 0) & self.known.roll(-1, 0)
+            self.continuity = Continuity(
+                *(a * (beside if rows else beside.T).numpy() for a in self.continuity)
+            )
+        paired = len(lines) // 2 * 2
+        self.pairs = np.s_[0:paired:2], np.s_[1:paired:2]
+        self.similarity = metrics.ssim_map(*(self.lines[each] for each in self.pairs))
+
+    def over(self, where: Region, previous: "FrameScorer | None" = None) -> dict[str, float]:
+        """Return the VCI, and the NCC, SSIM and PSNR of each backward line with the forward line before it."""
+        inside = np.zeros(self.continuity.vessel.shape, bool)
+        inside[where.box] = where.mask
+        mask = torch.from_numpy(inside if self.rows else inside.T) & self.known
+        forward, backward = (self.lines[each] for each in self.pairs)
+        both = mask[self.pairs[0]] & mask[self.pairs[1]]
+        return {
+            "vci": self.continuity.over(where),
+            "ncc": float(metrics.ncc(forward, backward, both)),
+            "ssim": float(metrics.masked_mean(self.similarity, both)),
+            "psnr": float(metrics.psnr(forward, backward, both)),
+            "frame_ncc": float(metrics.ncc(self.lines, previous.lines, mask & previous.known))
+            if previous
+            else np.nan,
+        }
+
+
+def score_lines(
+    image: Any,
+    fit: LineFit | None = None,
+    *,
+    axes: str | None = None,
+    lines: Direction = "auto",
+    rois: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    """Return a row of scores for each frame, channel and ROI. Volumes are scored on their projections.
+
+    The columns are `frame`, `channel`, `roi`, `vci`, `ncc`, `ssim`, `psnr` in dB, `frame_ncc` with the frame
+    before, and `note`. A score that does not exist is NaN.
+
+    Parameters
+    ----------
+    fit
+        With a fit, each score has a `_before` and an `_after` column, both over the fit's valid pixels, and the
+        confidence and any motion are added.
+    rois
+        Names with their masks or polygons. By default the whole frame.
+    """
+    if fit:
+        recording = fit.recording_of(image, axes)
+        fit = fit.suited_to(recording)
+    else:
+        recording = Recording.of(image, axes)
+        recording = replace(recording, rows=runs_in_rows(recording, lines))
+    regions = {name: region(roi, recording.plane) for name, roi in (rois or {WHOLE: None}).items()}
+    letters = [recording.axes[axis] for axis in recording.frame_axes]
+    lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
+    rows, earlier = [], {}
+    for index in tracked(range(recording.count), progress, "Scoring"):
+        part = fit and fit.frame(index)
+        for channel, stages in enumerate(_scorers(recording, index, part)):
+            before = earlier.pop((index - lapse, channel), {})
+            earlier[index, channel] = stages
+            for name, where in regions.items():
+                scores = {suffix: scorer.over(where, before.get(suffix)) for suffix, scorer in stages.items()}
+                row: dict[str, Any] = {"frame": index, "channel": channel, "roi": name}
+                row |= {
+                    key + suffix: scores[suffix][key]
+                    for key in next(iter(scores.values()))
+                    for suffix in scores
+                }
+                notes = [NO_VESSEL] if any(np.isnan(each["vci"]) for each in scores.values()) else []
+                if part:
+                    row["confidence"] = float(part.confidence)
+                    notes += [f"failed: {reason}" for reason in part.reasons.values()]
+                if part and part.settings.motion != "none":
+                    row |= dict(
+                        zip(
+                            ("motion_y", "motion_x", "motion_degrees"),
+                            part.motion_trace.tolist(),
+                            strict=True,
+                        )
+                    )
+                rows.append(row | {"note": "; ".join(notes)})
+    return rows
+
+
+def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict[str, FrameScorer]]:
+    """Return, for each channel, the scorers of one frame by their columns' suffix."""
+
+    def planes(source: Recording) -> np.ndarray:
+        pictures = source.pictures(slice(0, 1))[0]
+        return pictures if source.rows else pictures.swapaxes(1, 2)
+
+    frame = recording.frame(index)
+    if not fit:
+        return [{"": FrameScorer(plane, frame.rows)} for plane in planes(frame)]
+    after, valid = replace(frame, data=fit.apply(frame.data, same_scan=True)), fit.valid
+    return [
+        {"_before": FrameScorer(raw, frame.rows, valid), "_after": FrameScorer(mended, frame.rows, valid)}
+        for raw, mended in zip(planes(frame), planes(after), strict=True)
+    ]

@@ -1,0 +1,165 @@
+"""The lag to the nearest bin, by best paths through correlation volumes, in turn along the lines and across them."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pamreg.core.lines.lag import Lag, fit_curve
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.texture import Texture, correlation
+
+# What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
+BEND_COSTS = (0, 0.5, 1.2, 2.4, 1000)  # from segment to segment, in standard deviations of chance
+SLIP_COSTS = (0, 4, 7, 10, 18)  # from line to line, in log likelihood
+
+
+def search(texture: Texture, length: int) -> Lag:
+    """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest."""
+    still = texture.backward.new_zeros(texture.backward.shape[:2])
+    flat = Lag(_curves(texture, None, length), still)
+    # A bow hides the offsets and a drift hides the bow, so each is tried first and the better result kept.
+    first = _with_offsets(texture, flat, length)
+    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), length)
+    if not offsets.any():
+        return first
+    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), length)
+    better = (agreement(texture, second, length) > 1.02 * agreement(texture, first, length) + 0.02)[:, None]
+    return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
+
+
+def strength(texture: Texture) -> Tensor:
+    """Return the evidence that the backward lines follow the forward lines at some lag, alone or pooled."""
+    volumes = _segment_volumes(texture, None)
+    parities = [_pooled(volumes[k::2]) for k in range(min(2, len(volumes)))]
+    volumes = torch.stack([*volumes, _pooled(volumes), *parities])
+    totals = _total(volumes, best_paths(volumes, BEND_COSTS)) / volumes.shape[1]
+    return torch.maximum(totals[: len(texture.backward)].mean(), totals[len(texture.backward) :].max())
+
+
+def aligned_reference(texture: Texture, lag: Lag, length: int) -> tuple[Tensor, Tensor]:
+    """Return the reference as the backward lines should have seen it, and where it reaches."""
+    bins = texture.backward.shape[-1]
+    position = (
+        lag.at(texture.centres(), length).div_(texture.size).add_(torch.arange(bins, device=lag.curve.device))
+    )
+    inside = (position >= 0) & (position <= bins - 1)
+    return along(texture.reference, position, 1).mul_(inside), inside
+
+
+def agreement(texture: Texture, lag: Lag, length: int) -> Tensor:
+    return correlation(texture.backward, aligned_reference(texture, lag, length)[0])
+
+
+def best_paths(scores: Tensor, costs: tuple[float, ...]) -> Tensor:
+    """Viterbi: the (batch, step) states that gather most of the (batch, step, state) scores, less the costs."""
+    reach, states = len(costs) - 2, torch.arange(scores.shape[-1], device=scores.device)
+    table = scores.new_tensor(costs)[(states - states[:, None]).abs().clamp(max=reach + 1)]
+    near = scores.new_tensor([*costs[reach:0:-1], *costs[:-1]])[:, None, None]
+    totals = functional.pad(scores.transpose(0, 1), (reach, reach), value=-1e9).contiguous()
+    inner, windows = (
+        totals[..., reach:-reach].unbind(),
+        totals.unfold(-1, len(states), 1).transpose(1, 2).unbind(),
+    )
+    for before, window, now in zip(inner, windows, inner[1:], strict=False):
+        now += (window - near).amax(0).clamp_(min=before.amax(-1, keepdim=True) - costs[-1])
+    path = [inner[-1].argmax(-1)]
+    for before in inner[-2::-1]:
+        path.append((before - table[path[-1]]).argmax(-1))
+    return torch.stack(path[::-1], 1)
+
+
+def _reach(texture: Texture) -> int:
+    """Lags are sought up to a quarter of the line and a little more, in bins."""
+    return int(0.27 * texture.backward.shape[-1]) + 1
+
+
+def _total(volumes: Tensor, paths: Tensor) -> Tensor:
+    return volumes.gather(-1, paths[..., None]).sum((-2, -1))
+
+
+def _pooled(volumes: Tensor) -> Tensor:
+    return _standardised(volumes.sum(0))
+
+
+def _standardised(volumes: Tensor) -> Tensor:
+    return volumes / (1.25 * volumes.abs().mean((-2, -1), keepdim=True) + 1e-9)
+
+
+def _segment_volumes(texture: Texture, offsets: Tensor | None) -> Tensor:
+    """Return the (frame, segment, lag) correlations over all lines, in standard deviations of chance."""
+    bins, reach, run = texture.backward.shape[-1], _reach(texture), texture.run
+    volumes = []
+    for k, (backward, reference) in enumerate(zip(texture.backward, texture.reference, strict=True)):
+        if offsets is not None:
+            reference = along(
+                reference, torch.arange(bins, device=offsets.device) + offsets[k, :, None] / texture.size, 0
+            )
+        products = functional.pad(backward.T @ reference, (reach, reach))
+        band = products.as_strided(
+            (bins // run, run, 2 * reach + 1), (run * (bins + 2 * reach + 1), bins + 2 * reach + 1, 1)
+        )
+        volumes.append(band.sum(1))
+    return _standardised(torch.stack(volumes))
+
+
+def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
+    volumes, reach = _segment_volumes(texture, offsets), _reach(texture)
+    count, segments, states = volumes.shape
+    # Some scanners start every second frame in the other direction, so odd and even frames are also pooled apart.
+    pools = torch.stack([_pooled(volumes), _pooled(volumes[0::2]), _pooled(volumes[1::2])])
+    towards_zero = 1e-3 * (torch.arange(states, device=volumes.device) - reach).abs()
+    own, pooled = best_paths(torch.cat([volumes, pools]) - towards_zero, BEND_COSTS).split([count, 3])
+    parity = 1 + torch.arange(count, device=volumes.device) % 2
+    apart = _total(pools[1:], pooled[1:]).sum() > _total(pools[1:], pooled[:1].expand(2, -1)).sum() + segments
+    source = parity * apart
+    shared, support = pooled[source], pools[source].gather(-1, pooled[source][..., None])[..., 0]
+
+    # A frame may shift or negate the pooled path, or take its own, if that gains more than chance would.
+    shifts = torch.arange(-reach, reach + 1, device=volumes.device)
+    options = torch.cat([shared[..., None] + shifts, 2 * reach - shared[..., None] + shifts], -1).clamp(
+        0, states - 1
+    )
+    options = torch.cat([options, own[..., None]], -1)
+    tolls = volumes.new_full((options.shape[-1],), 4 * segments**0.5)
+    tolls[reach], tolls[-1] = 0, 4 * segments**0.5 + 0.6 * segments
+    choice = (volumes.gather(-1, options).sum(1) - tolls).argmax(-1)
+    paths = options.gather(-1, choice[:, None, None].expand(-1, segments, 1))
+    evidence = volumes.gather(-1, paths)[..., 0]
+    evidence = evidence.where((choice == options.shape[-1] - 1)[:, None], support)
+    precision = 4 * (evidence / 4).clamp(0, 1) ** 2 / texture.size**2
+    return fit_curve(
+        texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length
+    )
+
+
+def _offsets(texture: Texture, lag: Lag, length: int) -> Tensor:
+    """Return each line's offset from the curve, about the median line. They are 0 without good evidence."""
+    bins, reach = texture.backward.shape[-1], _reach(texture)
+    size = 64 * -(-(bins + reach) // 64)
+    volumes = []
+    for k in range(len(lag.curve)):
+        frame = texture.take(slice(k, k + 1))
+        backward, reference = (
+            frame.backward[0],
+            aligned_reference(frame, lag.take(slice(k, k + 1)), length)[0][0],
+        )
+        energy = backward.square()
+        norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
+        spectrum = (
+            torch.fft.rfft(functional.pad(reference, (reach, 0)), size)
+            * torch.fft.rfft(backward, size).conj()
+        )
+        match = (torch.fft.irfft(spectrum, size)[:, : 2 * reach + 1] / norms[:, None]).relu_()
+        # A line that crosses one structure matches anything, so count only its independent samples.
+        freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
+        volumes.append(match.square_().mul_(-0.9).log1p_().mul_(-0.5 * freedom[:, None]))
+    scores = torch.stack(volumes)
+    paths = best_paths(scores, SLIP_COSTS)
+    gain = _total(scores, paths) - scores.sum(1).amax(-1)
+    offsets = (paths - paths.median(-1, keepdim=True).values).float() * texture.size
+    return offsets * (gain > 20 + 0.6 * scores.shape[1])[:, None]
+
+
+def _with_offsets(texture: Texture, lag: Lag, length: int) -> Lag:
+    offsets = _offsets(texture, lag, length)
+    return Lag(_curves(texture, offsets, length), offsets) if offsets.any() else lag

@@ -1,0 +1,139 @@
+"""The vessel continuity index (VCI): 1 where vessels run smoothly from line to line, and less where they are combs."""
+
+import warnings
+from typing import Any, Literal, NamedTuple, Self
+
+import cv2
+import numpy as np
+import torch
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.orientation import comb_direction
+from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.scanlines import levels, patched
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.texture import merged
+from napari_pamreg.core.roi import Region, region
+
+THRESHOLD = 0.05  # τ of Eq. 21: the share of white above which a pixel is vessel
+EDGE = 0.3  # τ max of Eq. 21
+FEWEST = 5  # vessel pixels that make a score
+NO_VESSEL = "no vessel"
+Direction = Literal["auto", "columns", "rows"]
+
+
+class Continuity(NamedTuple):
+    """One (Y, X) frame, ready to be scored in any region."""
+
+    vessel: np.ndarray  # the forward-line pixels that are vessel
+    step: np.ndarray  # their mean difference from the backward lines on either side, as a share of white
+
+    @classmethod
+    def of(cls, frame: np.ndarray, rows: bool) -> Self:
+        """Vessels and white are taken from the forward lines, so they are the same before and after correction."""
+        lines = unit_lines(frame, rows)
+        forward = np.ascontiguousarray(lines[0::2])
+        roughness = np.abs(np.diff(forward[:: 1 + len(forward) // 64], 2))
+        roughness = roughness[np.isfinite(roughness)]
+        noise = (
+            np.quantile(roughness, 0.25) / (0.319 * 6**0.5) if roughness.size else 0
+        )  # vessels are the rough part
+        vessel = np.zeros(lines.shape, bool)
+        vessel[0::2] = cv2.blur(np.nan_to_num(forward), (3, 1)) > max(THRESHOLD, 3 * noise)
+        steps = np.pad(np.abs(np.diff(lines, axis=0)), ((1, 1), (0, 0)), "edge")
+        step = (steps[1:] + steps[:-1]) / 2
+        vessel &= np.isfinite(step)
+        return cls(*(a if rows else a.T for a in (vessel, np.where(vessel, step.clip(max=1), 0))))
+
+    def over(self, where: Region) -> float:
+        count = where.pick(self.vessel).sum()
+        return _index(float(where.pick(self.step).sum(dtype=float)) / count) if count >= FEWEST else np.nan
+
+    def local(self, window: int) -> np.ndarray:
+        """Return the VCI of the square round each pixel, with NaN where it holds no vessel."""
+        count, total = (
+            cv2.boxFilter(a.astype(np.float32), -1, (window, window), normalize=False) for a in self
+        )
+        return _index(total / np.where(count > FEWEST - 0.5, count, np.nan))
+
+
+def unit_lines(frame: np.ndarray, rows: bool) -> np.ndarray:
+    """Return a (Y, X) frame as (line, sample), with black at 0, white at 1, and NaN for what is not finite."""
+    lines, missing = patched(to_tensor(frame if rows else frame.T, torch.device("cpu")))
+    black, span = levels(lines)
+    lines = (lines - black) / span
+    return (lines if missing is None else lines.masked_fill(missing, torch.nan)).numpy()
+
+
+def runs_in_rows(recording: Recording, lines: str) -> bool:
+    """Lines are columns unless the user, or a comb in the middle frame, says rows."""
+    if LineSettings.of(lines=lines).lines != "auto":
+        return lines == "rows"
+    middle = recording.pictures(slice(recording.count // 2, recording.count // 2 + 1))
+    return comb_direction(merged(to_tensor(middle, torch.device("cpu")))) == "across"
+
+
+def vci(image: Any, roi: Any = None, *, lines: Direction = "auto") -> Any:
+    """Return the vessel continuity of a (Y, X) image, or an array of it for frames before YX.
+
+    It does not depend on the intensity scale. Blur raises it too, so compare it before and after correction.
+
+    Parameters
+    ----------
+    roi
+        A boolean mask, or a polygon of (N, 2) corners in (y, x). With no vessel in it, the result is NaN.
+    lines
+        Whether the scan lines are columns or rows. `auto` takes columns unless the rows show combs.
+    """
+    recording = Recording.of(image, None)
+    rows, where = runs_in_rows(recording, lines), region(roi, recording.plane)
+    frames = (recording.pictures(slice(k, k + 1))[0, 0].T for k in range(recording.count))
+    return _reported(
+        np.reshape([Continuity.of(frame, rows).over(where) for frame in frames], recording.frame_shape)
+    )
+
+
+def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto") -> np.ndarray:
+    """Return the VCI of the `window`-pixel square round each pixel of a (Y, X) image, or NaN if it has no vessel."""
+    frame, rows = _single(image, lines)
+    return Continuity.of(frame, rows).local(window)
+
+
+def vci_as_printed(
+    image: Any, roi: Any = None, *, lines: Direction = "auto", white: float | None = None
+) -> float:
+    """Return Eq. 21 of the SAS-Net paper for a (Y, X) image, for comparison with published figures.
+
+    Its Sobel kernel compares lines j - 1 and j + 1, which were scanned the same way, so it does not see combs.
+    The image is divided by `white`: by default 1 if it is already within 0..1, and otherwise its maximum.
+    """
+    frame, rows = _single(image, lines)
+    values = frame.astype(float) / (white or max(1, np.nanmax(frame)))
+    edges = np.abs(cv2.Sobel(values, cv2.CV_64F, int(not rows), int(rows)))
+    vessel, where = (values > THRESHOLD) & np.isfinite(edges), region(roi, (frame.shape[0], frame.shape[1]))
+    boundary = np.indices(frame.shape, sparse=True)[int(not rows)] % 2 == 1
+    count, total = where.pick(vessel).sum(), where.pick(np.where(vessel & boundary, edges, 0)).sum()
+    return _reported(np.array(1 - total / count / EDGE if count else np.nan))
+
+
+def _index(step: Any) -> Any:
+    return 1 - step / (
+        2 * EDGE
+    )  # Eq. 21 adds the steps at every second line and divides by the pixels of all
+
+
+def _single(image: Any, lines: str) -> tuple[np.ndarray, bool]:
+    recording = Recording.of(image, None)
+    if len(recording.axes) > 2:
+        raise PamregError(
+            f"One (Y, X) frame is needed, but the image has shape {tuple(recording.data.shape)}."
+        )
+    return np.asarray(recording.data[:]), runs_in_rows(recording, lines)
+
+
+def _reported(scores: np.ndarray) -> Any:
+    if np.isnan(scores).any():
+        warnings.warn(
+            f"There is {NO_VESSEL} in the region, so it has no VCI and the result is NaN.", stacklevel=3
+        )
+    return scores if scores.ndim else float(scores)
