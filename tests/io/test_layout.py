@@ -41,9 +41,7 @@ values = st.recursive(
 
 
 @settings(max_examples=200)
-@given(
-    changes=st.dictionaries(st.sampled_from([*Layout.model_fields, "other"]), values, min_size=1, max_size=2)
-)
+@given(changes=st.dictionaries(st.sampled_from([*Layout.model_fields, "other"]), values, min_size=1, max_size=2))
 def test_any_edited_layout_reads_the_whole_file_or_says_why_not(raw, changes):
     raw.with_suffix(".json").write_text(json.dumps(RIG.model_dump() | changes))
     try:

@@ -40,9 +40,7 @@ SAVERS = {
     "shaped.tif": tifffile.imwrite,
     "imagej.tif": lambda path, data: tifffile.imwrite(path, data, imagej=True),
     "big.ome.tif": lambda path, data: tifffile.imwrite(path, data, bigtiff=True, byteorder=">"),
-    "tiled.tif": lambda path, data: tifffile.imwrite(
-        path, data, tile=(16, 16), compression="zlib", metadata=None
-    ),
+    "tiled.tif": lambda path, data: tifffile.imwrite(path, data, tile=(16, 16), compression="zlib", metadata=None),
     "appended.tif": save_appended,
     "rows.npy": np.save,
     "columns.npy": lambda path, data: np.save(path, np.asfortranarray(data)),
@@ -129,9 +127,7 @@ def test_images_of_mixed_sizes_give_a_list(tmp_path):
 
 def test_the_files_axes_decide_between_three_frames_and_colour(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", FRAMES[:3], imagej=True, metadata={"axes": "TYX"})
-    tifffile.imwrite(
-        tmp_path / "b.tif", FRAMES[:3], photometric="rgb", planarconfig="separate", metadata=None
-    )
+    tifffile.imwrite(tmp_path / "b.tif", FRAMES[:3], photometric="rgb", planarconfig="separate", metadata=None)
     tifffile.imwrite(tmp_path / "c.tif", FRAMES[:3], photometric="rgb", planarconfig="separate")
     found = [(stack.axes, stack.guessed) for stack in (pr.read(tmp_path / f"{name}.tif") for name in "abc")]
     assert found == [("TYX", False), ("SYX", False), ("QYX", True)]
@@ -194,9 +190,7 @@ def test_a_header_that_claims_terabytes_is_refused_with_the_limit(tmp_path, name
     path, shape = tmp_path / name, (30000, 30000, 30000)
     if name == "a.npy":
         with path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<u2", "fortran_order": False, "shape": shape}
-            )
+            np.lib.format.write_array_header_1_0(file, {"descr": "<u2", "fortran_order": False, "shape": shape})
     elif name == "a.h5":
         with h5py.File(path, "w") as file:
             file.create_dataset("data", shape, "u2", chunks=(1, 64, 64))

@@ -15,12 +15,8 @@ same = np.testing.assert_array_equal
 
 
 def stack_of(axes, dtype="uint16", **sizes):
-    data = (
-        np.random.default_rng(0).integers(0, 120, [(SIZES | sizes)[letter] for letter in axes]).astype(dtype)
-    )
-    spacing = {
-        letter: step for letter, step in zip("ZAYX", (2.5, 7.5, 0.5, 0.25), strict=True) if letter in axes
-    }
+    data = np.random.default_rng(0).integers(0, 120, [(SIZES | sizes)[letter] for letter in axes]).astype(dtype)
+    spacing = {letter: step for letter, step in zip("ZAYX", (2.5, 7.5, 0.5, 0.25), strict=True) if letter in axes}
     channels = ("532 nm", "<b>µ & =1+1", "558 nm") if "C" in axes else ()
     return pr.Stack(data, axes, spacing, channels, 0.125 if "T" in axes else None)
 
@@ -60,9 +56,7 @@ def test_other_programs_read_the_outputs(tmp_path):
     with tifffile.TiffFile(tmp_path / "out.ome.tif") as file:
         same(file.asarray(), stack.data)
         assert 'PhysicalSizeZ="2.5"' in file.ome_metadata
-    (image,) = (
-        pytest.importorskip("ngff_zarr").from_ngff_zarr(str(tmp_path / "out.ome.zarr"), validate=True).images
-    )
+    (image,) = pytest.importorskip("ngff_zarr").from_ngff_zarr(str(tmp_path / "out.ome.zarr"), validate=True).images
     same(image.data.compute(), stack.data.swapaxes(0, 1))
     assert image.scale["x"] == 0.25
 

@@ -19,9 +19,7 @@ def opened(path):
 @pytest.mark.parametrize("largest_loaded", [0, 2**20])
 def test_a_layer_keeps_axes_scale_units_and_channel_names(tmp_path, monkeypatch, largest_loaded):
     monkeypatch.setattr(formats, "LARGEST_LOADED", largest_loaded)
-    pr.write(
-        tmp_path / "a.ome.tif", DATA, axes="ZCYX", spacing={"Z": 4, "Y": 2, "X": 3}, channels=["HbO", "Hb"]
-    )
+    pr.write(tmp_path / "a.ome.tif", DATA, axes="ZCYX", spacing={"Z": 4, "Y": 2, "X": 3}, channels=["HbO", "Hb"])
     (layer,) = opened(tmp_path / "a.ome.tif")
     assert (layer.name, layer.axis_labels, list(layer.scale)) == ("a [HbO, Hb]", tuple("ZCYX"), [4, 1, 2, 3])
     assert [str(unit) for unit in layer.units] == ["micrometer", "pixel", "micrometer", "micrometer"]

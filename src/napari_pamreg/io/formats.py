@@ -77,9 +77,7 @@ def _read_file(path: Path, layout: Layout, as_stored: bool) -> Stack:
     as_image(stack.data, str(path))
     sizes = dict(zip(stack.axes, stack.data.shape, strict=False))
     if len(stack.axes) != len(stack.data.shape):
-        raise PamregError(
-            f"{path} is damaged: its axes {stack.axes} do not fit its shape {stack.data.shape}."
-        )
+        raise PamregError(f"{path} is damaged: its axes {stack.axes} do not fit its shape {stack.data.shape}.")
     return stack if len(stack.channels) == sizes.get("C") else replace(stack, channels=())
 
 
@@ -97,9 +95,7 @@ def _read_folder(folder: Path, layout: Layout, as_stored: bool) -> Stack:
         if part.variables or isinstance(part.data, list):
             raise PamregError(f"{folder / name} holds several images. Open it by itself, or give --variable.")
         if (axes := parts[name].axes).rstrip("S") != first.axes.rstrip("S"):
-            raise PamregError(
-                f"{folder} is not one stack: {paths[0].name} has axes {first.axes}, {name} {axes}."
-            )
+            raise PamregError(f"{folder} is not one stack: {paths[0].name} has axes {first.axes}, {name} {axes}.")
     return combined(parts)
 
 
@@ -107,9 +103,7 @@ def _overridden(path: Path, stack: Stack, layout: Layout) -> Stack:
     if layout.axes:
         if len(layout.axes) != len(stack.axes):
             shape = f"axes {stack.axes}" if isinstance(stack.data, list) else f"shape {stack.data.shape}"
-            raise PamregError(
-                f"{path} has {shape}, so --axes needs {len(stack.axes)} letters, not {layout.axes}."
-            )
+            raise PamregError(f"{path} has {shape}, so --axes needs {len(stack.axes)} letters, not {layout.axes}.")
         stack = stack.renamed(layout.axes)
     depth = next((letter for letter in "AZIQ" if letter in stack.axes), "Z")
     steps = {"Y": layout.y_step, "X": layout.x_step, depth: layout.z_step}
@@ -133,14 +127,10 @@ def writing(
     if len(like.axes) != blank.ndim:
         raise PamregError(f"The axes {like.axes} do not fit an image of shape {blank.shape}.")
     if like.channels and len(like.channels) != dict(zip(like.axes, shape, strict=True)).get("C"):
-        raise PamregError(
-            f"{len(like.channels)} channel names do not fit axes {like.axes} of shape {blank.shape}."
-        )
+        raise PamregError(f"{len(like.channels)} channel names do not fit axes {like.axes} of shape {blank.shape}.")
     with atomic(path) as scratch:
         if (free := shutil.disk_usage(scratch.parent).free) < blank.nbytes:
-            raise PamregError(
-                f"{path} needs {size_text(blank.nbytes)}, but its disk has {size_text(free)} free."
-            )
+            raise PamregError(f"{path} needs {size_text(blank.nbytes)}, but its disk has {size_text(free)} free.")
         with module.create(scratch, replace(like, data=blank, levels=())) as output:
             yield output
 

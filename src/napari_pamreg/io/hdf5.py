@@ -33,9 +33,7 @@ def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
     labels = [LETTERS.get(axis.label.lower(), axis.label.upper()) for axis in dataset.dims]
     if {"Y", "X"} <= set(labels):
         stack = stack.renamed("".join(label if len(label) == 1 else "Q" for label in labels))
-    steps = dict(
-        zip("XYZ", ((step, "um") for step in dataset.attrs.get("element_size_um", [])[::-1]), strict=False)
-    )
+    steps = dict(zip("XYZ", ((step, "um") for step in dataset.attrs.get("element_size_um", [])[::-1]), strict=False))
     if stack.axes == "QYX" and "Z" in steps:
         stack = stack.renamed("ZYX")
     return replace(stack, spacing=micrometres(steps, stack.axes))

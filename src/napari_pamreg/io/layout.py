@@ -14,9 +14,7 @@ from napari_pamreg.core.settings import Settings
 
 LONGEST_FILE = 10**5  # bytes
 
-SampleType = Literal[
-    "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64"
-]
+SampleType = Literal["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64"]
 
 
 class Layout(Settings):

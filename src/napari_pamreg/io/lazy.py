@@ -101,9 +101,7 @@ class Decoded(LazyArray):
 
     _latest: ClassVar[WeakKeyDictionary["Decoded", np.ndarray]] = WeakKeyDictionary()
 
-    def __init__(
-        self, path: Path, shape: Sequence[int], dtype: DTypeLike, decode: Callable[[], np.ndarray]
-    ) -> None:
+    def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, decode: Callable[[], np.ndarray]) -> None:
         super().__init__(shape, dtype)
         check_size(path, shape, dtype, whole=True)
         self.path, self.decode = path, decode

@@ -21,14 +21,10 @@ MARK = b"\nnapari-pamreg "
 
 def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
     with path.open("rb") as file:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, by_column, dtype = read_header(file)
         if dtype.hasobject:
-            raise PamregError(
-                f"{path} holds pickled objects, which are not safe to load. Save a plain array."
-            )
+            raise PamregError(f"{path} holds pickled objects, which are not safe to load. Save a plain array.")
         flat = FlatFile(path, shape[::-1] if by_column else shape, dtype, file.tell())
         file.seek(flat.offset + flat.nbytes)
         notes = json.loads(file.read(MAX_TEXT)) if file.read(len(MARK)) == MARK else None
@@ -40,9 +36,7 @@ def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
 def create(path: Path, stack: Stack) -> Iterator[Output]:
     shape, dtype = stack.data.shape, stack.data.dtype
     with path.open("wb") as file:
-        npy.write_array_header_1_0(
-            file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-        )
+        npy.write_array_header_1_0(file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
         offset = file.tell()
         file.seek(offset + byte_count(shape, dtype))
         file.write(MARK + json.dumps(stack.notes()).encode())

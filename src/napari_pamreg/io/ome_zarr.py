@@ -65,9 +65,7 @@ def _described(data: Guarded, ome: Mapping[str, Any]) -> Stack:
     for holder in (pyramid["datasets"][0], pyramid):
         for transform in holder.get("coordinateTransformations") or []:
             scale *= transform.get("scale", 1)
-    steps = {
-        letter: (step, axis.get("unit")) for letter, step, axis in zip(letters, scale, axes, strict=True)
-    }
+    steps = {letter: (step, axis.get("unit")) for letter, step, axis in zip(letters, scale, axes, strict=True)}
     names = tuple(channel.get("label") or "" for channel in (ome.get("omero") or {}).get("channels", []))
     interval = converted(*steps["T"], SECONDS) if "T" in steps else None
     return Stack(data, letters, micrometres(steps, letters), names if all(names) else (), interval)
@@ -96,9 +94,7 @@ def create(path: Path, stack: Stack) -> Iterator[Output]:
 
 def _add_level(group: zarr.Group, level: int, shape: Any, chunks: Any, dtype: Any) -> Any:
     keys: Any = {"name": "v2", "separator": "/"}
-    return group.create_array(
-        str(level), shape=shape, chunks=tuple(chunks), dtype=dtype, chunk_key_encoding=keys
-    )
+    return group.create_array(str(level), shape=shape, chunks=tuple(chunks), dtype=dtype, chunk_key_encoding=keys)
 
 
 def _halved(group: zarr.Group, level: int, larger: Any) -> Any:
@@ -129,9 +125,7 @@ def _metadata(stack: Stack, levels: list[Any]) -> dict[str, Any]:
     ]
     metadata: dict[str, Any] = {"multiscales": [{"version": "0.4", "axes": axes, "datasets": datasets}]}
     if stack.channels:
-        metadata["omero"] = {
-            "channels": [_channel(stack, levels[-1], at) for at in range(len(stack.channels))]
-        }
+        metadata["omero"] = {"channels": [_channel(stack, levels[-1], at) for at in range(len(stack.channels))]}
     return metadata
 
 

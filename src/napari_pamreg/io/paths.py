@@ -96,3 +96,10 @@ def check_output(output: Path, inputs: Iterable[Path] = (), *, overwrite: bool =
         raise PamregError(f"{output} is a folder. Name a file as the output.")
     if output.exists() and not overwrite:
         raise PamregError(f"{output} exists. Choose another name, or replace it with --overwrite.")
+
+
+def check_side_output(output: Path, suffix: str, inputs: Iterable[Path] = (), *, overwrite: bool = False) -> None:
+    """As `check_output`, for a table, a layout or weights, which must not take the name of an image."""
+    check_output(output, inputs, overwrite=overwrite)
+    if ending(output):
+        raise PamregError(f"{output} has the name of an image, but would not be one. End it in {suffix}.")

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,11 +56,9 @@ class Record:
         return re.sub(r"^'(?=\s*[=+\-@'])|(?<=[;\t])'(?=\s*[=+\-@])", "", self.cells.get(column, ""))
 
     def number(self, column: str) -> float:
-        cell = self.text(column).replace("−", "-")
+        cell = unicodedata.normalize("NFKC", self.text(column)).replace("−", "-")
         if self.decimal_mark is None and EITHER_WAY.fullmatch(cell):
-            raise self.error(
-                f"{cell} in column {column} could be a decimal or thousands. Add a digit: {cell}0"
-            )
+            raise self.error(f"{cell} in column {column} could be a decimal or thousands. Add a digit: {cell}0")
         mark = self.decimal_mark or ("," if "," in cell else ".")
         digits = re.sub(rf"(?<=\d)(?!{re.escape(mark)})[.,\s'’](?=\d{{3}}(?!\d))", "", cell)
         try:

@@ -53,13 +53,9 @@ class Stack:
     def renamed(self, axes: str) -> Self:
         """Return the same data under other letters. Each spacing stays with its axis."""
         if len(axes) != len(self.axes):
-            raise PamregError(
-                f"The axes {axes} do not fit an image with {len(self.axes)} axes ({self.axes})."
-            )
+            raise PamregError(f"The axes {axes} do not fit an image with {len(self.axes)} axes ({self.axes}).")
         letters = dict(zip(self.axes, axes, strict=True))
-        spacing = {
-            letters[old]: step for old, step in self.spacing.items() if letters.get(old, "T") not in "TCS"
-        }
+        spacing = {letters[old]: step for old, step in self.spacing.items() if letters.get(old, "T") not in "TCS"}
         channels = self.channels if letters.get("C") == "C" else ()
         return replace(self, axes=axes, spacing=spacing, channels=channels, guessed=False)
 
@@ -99,9 +95,7 @@ def combined(parts: Mapping[str, Stack]) -> Stack:
     return Stack(data, "I" + richest.axes, spacing, richest.channels, guessed=richest.guessed, parts=parts)
 
 
-def choose(
-    path: object, listing: Mapping[str, Sequence[int]], variable: str | None, vectors: bool = False
-) -> str:
+def choose(path: object, listing: Mapping[str, Sequence[int]], variable: str | None, vectors: bool = False) -> str:
     """Pick one of a file's arrays, given their shapes by name. Where that takes a guess, list them and ask.
 
     Scalars and vectors beside an image are taken for its parameters, unless `vectors` may be images too.

@@ -35,9 +35,7 @@ class Samples(LazyArray):
     def _run(self, start: int, stop: int) -> np.ndarray:
         length = len(self.channels[0])
         touched = range(start // length, math.ceil(stop / length))
-        return np.concatenate(
-            [self.channels[at][max(0, start - at * length) : stop - at * length] for at in touched]
-        )
+        return np.concatenate([self.channels[at][max(0, start - at * length) : stop - at * length] for at in touched])
 
 
 def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
@@ -52,9 +50,7 @@ def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
         return Stack(Samples(path, arrays[name], shapes[name]), "CT", channels=names)
     shape = layout.sizes(count)
     if math.prod(shape) != count:
-        raise PamregError(
-            f"{path} has {count:,} samples in {name}, but shape {shape} needs {math.prod(shape):,}."
-        )
+        raise PamregError(f"{path} has {count:,} samples in {name}, but shape {shape} needs {math.prod(shape):,}.")
     stack = folded(Samples(path, arrays[name], shape))
     if len(shape) > 2 and shape[0] == len(names) and (layout.axes or "").startswith("C"):
         return Stack(stack.data, "C" + stack.axes[1:], channels=names)

@@ -91,7 +91,6 @@ def _padded(stack: Stack) -> Stack:
         return canvas
 
     planes = [
-        Decoded(Path(name), shape, dtype, partial(pad, image))
-        for name, image in zip(stack.parts, images, strict=True)
+        Decoded(Path(name), shape, dtype, partial(pad, image)) for name, image in zip(stack.parts, images, strict=True)
     ]
     return replace(stack, data=Stacked(planes, [len(planes)]))

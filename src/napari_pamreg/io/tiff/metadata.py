@@ -23,9 +23,7 @@ def with_resolution(stack: Stack, page: Any) -> Stack:
     unit = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
     name = unit.get(page.resolutionunit)
     spacing = micrometres(_pixel(page, name, name), stack.axes)
-    return replace(
-        stack, spacing={key: step for key, step in spacing.items() if step < COARSEST_TAGGED_PIXEL}
-    )
+    return replace(stack, spacing={key: step for key, step in spacing.items() if step < COARSEST_TAGGED_PIXEL})
 
 
 def noted_axes(file: TiffFile, index: int) -> str | None:
@@ -59,8 +57,7 @@ def _ome_image(file: TiffFile, index: int) -> ElementTree.Element:
 def with_ome(stack: Stack, file: TiffFile, index: int) -> Stack:
     pixels = _ome_image(file, index).findall("{*}Pixels")[0]
     steps = {
-        letter: (pixels.get(f"PhysicalSize{letter}"), pixels.get(f"PhysicalSize{letter}Unit", "um"))
-        for letter in "ZYX"
+        letter: (pixels.get(f"PhysicalSize{letter}"), pixels.get(f"PhysicalSize{letter}Unit", "um")) for letter in "ZYX"
     }
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     return replace(

@@ -43,13 +43,9 @@ def series_array(path: Path, series: TiffPageSeries, shape: Sequence[int]) -> Ar
     pages = list(series)
     if missing := sum(page is None for page in pages):
         raise PamregError(f"{path} lacks {missing} of its {len(pages)} planes. Is a file of the set missing?")
-    depth = next(
-        (at for at in range(len(shape), -1, -1) if math.prod(shape[at:]) == series.keyframe.size), None
-    )
+    depth = next((at for at in range(len(shape), -1, -1) if math.prod(shape[at:]) == series.keyframe.size), None)
     if depth is None or math.prod(shape[:depth]) != len(pages):
-        raise PamregError(
-            f"{path} is truncated or damaged: {len(pages)} pages do not fill shape {tuple(shape)}."
-        )
+        raise PamregError(f"{path} is truncated or damaged: {len(pages)} pages do not fill shape {tuple(shape)}.")
     arrays = [page_array(page, shape[depth:]) for page in pages]
     return Stacked(arrays, shape[:depth]) if depth else arrays[0]
 

@@ -30,17 +30,11 @@ def spans_files(path: Path) -> bool:
 def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
     with TiffFile(path, is_scanimage=False) as file:  # tifffile's shortcut for ScanImage drops the last page
         check_complete(path, file)
-        found = {
-            str(at): series
-            for at, series in enumerate(file.series)
-            if at == 0 or not series.keyframe.is_reduced
-        }
+        found = {str(at): series for at, series in enumerate(file.series) if at == 0 or not series.keyframe.is_reduced}
         if len(found) > 1 and layout.variable is None and all(map(_is_loose, found.values())):
             pages = (page.aspage() for page in file.pages)
             pages = (page for page in pages if not page.is_reduced)
-            return combined(
-                {f"page {at + 1}": _read_page(path, page, as_stored) for at, page in enumerate(pages)}
-            )
+            return combined({f"page {at + 1}": _read_page(path, page, as_stored) for at, page in enumerate(pages)})
         shapes = {name: series.shape for name, series in found.items()}
         name = choose(path, shapes, layout.variable or "0") if len(found) > 1 else "0"
         stack = _read_series(path, file, int(name))
@@ -74,9 +68,7 @@ def _read_series(path: Path, file: TiffFile, index: int) -> Stack:
         return metadata.with_resolution(stack, page)
     if noted := metadata.noted_axes(file, index):
         stack = _unsqueezed(path, series, stack, standard_letters(noted, ORDER))
-    stack = (
-        metadata.with_ome(stack, file, index) if series.kind == "ome" else metadata.with_imagej(stack, file)
-    )
+    stack = metadata.with_ome(stack, file, index) if series.kind == "ome" else metadata.with_imagej(stack, file)
     return restored(stack, noted, ORDER)
 
 

@@ -1,0 +1,59 @@
+"""A batch's results as a CSV table and as one self-contained HTML page, worst first."""
+
+import base64
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment
+
+from napari_pamreg.batch.jobs import JobSettings, kind_of
+from napari_pamreg.batch.ledger import kept
+from napari_pamreg.batch.rows import Row
+from napari_pamreg.core.storage import atomic
+from napari_pamreg.io.tables import write_csv
+
+REPORT, TABLE = "report.html", "report.csv"
+MOST_PICTURED = 200  # files; more would make the page too slow to open
+
+
+def write_report(folder: Path, rows: Sequence[Row], settings: JobSettings) -> None:
+    rows = sorted(rows, key=Row.rank)
+    write_csv(folder / TABLE, map(_cells, rows))
+    template = files(__package__).joinpath("report.html").read_text("utf-8")
+    pictured = [row for row in rows if row.pictured][:MOST_PICTURED]
+    page = (
+        Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        .from_string(template)
+        .render(
+            kind=kind_of(settings),
+            rows=rows,
+            pictures={row.output: _pictures(row) for row in pictured},
+            settings=settings.model_dump(exclude_none=True),
+            version=version("napari-pamreg"),
+        )
+    )
+    with atomic(folder / REPORT) as scratch:
+        scratch.write_text(page, "utf-8", errors="replace")
+
+
+def _cells(row: Row) -> dict[str, Any]:
+    cells = {"input": row.source, "status": row.verdict}
+    if row.state != "done":
+        return cells | {"message": row.message if row.state == "failed" else ""}
+    figures = {"lowest_quality": row.quality, **row.scores, "seconds": row.seconds}
+    return {
+        **cells,
+        "message": row.message,
+        "output": row.output,
+        "count": row.count,
+        "flagged": row.flagged,
+        **{name: None if value is None else round(value, 4) for name, value in figures.items()},
+    }
+
+
+def _pictures(row: Row) -> dict[str, str]:
+    paths = {side: kept(row.output, f"{side}.jpg") for side in ("before", "after")}
+    return {side: base64.b64encode(path.read_bytes()).decode() for side, path in paths.items() if path.exists()}

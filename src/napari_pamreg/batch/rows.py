@@ -1,0 +1,117 @@
+"""What a batch knows about each file, and about the whole run."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from napari_pamreg.core.errors import PamregError
+
+State = Literal["waiting", "running", "done", "failed"]
+INTERVAL = 0.1  # seconds between reports on a running file
+
+
+@dataclass(frozen=True)
+class Row:
+    """One input of a batch.
+
+    Attributes
+    ----------
+    message
+        The stage of a running file, the summary of a finished one, or why it failed.
+    fraction
+        How much of the file's work is done, from 0 to 1.
+    reused
+        Whether an earlier run made the output.
+    count, flagged
+        How many frames or sections it has, and how many of those could not be fitted.
+    quality
+        The lowest confidence of a frame, or quality of a section, from 0 to 1.
+    scores
+        Means by name, such as `ncc_before` and `ncc_after`.
+    pictured
+        What the report's pictures show.
+    """
+
+    source: Path
+    output: Path
+    state: State = "waiting"
+    message: str = ""
+    fraction: float = 0.0
+    reused: bool = False
+    count: int = 0
+    flagged: int = 0
+    quality: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    pictured: str = ""
+    seconds: float = 0.0
+
+    @property
+    def verdict(self) -> str:
+        """One of done, flagged (some frames or sections could not be fitted), failed and unfinished."""
+        if self.state == "done":
+            return "flagged" if self.flagged else "done"
+        return "failed" if self.state == "failed" else "unfinished"
+
+    def rank(self) -> tuple[int, float, float]:
+        """Return the key that sorts the worst first."""
+        order = ["failed", "running", "waiting", "done"].index(self.state)
+        return order, -self.flagged / max(1, self.count), self.quality or 0.0
+
+
+@dataclass(frozen=True)
+class Status:
+    """A batch at one moment. `changed` indexes the row that is new since the last status, if one is."""
+
+    rows: tuple[Row, ...]
+    changed: int | None
+    fraction: float
+    seconds_left: float | None
+
+
+def describe(error: Exception) -> str:
+    """Say in one line what went wrong."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "This computer ran out of memory."
+    text = " ".join(str(error).splitlines())
+    return text if isinstance(error, PamregError) else f"{type(error).__name__}: {text}"
+
+
+class Cancelled(BaseException):
+    """Carries whatever a callback raised past the handlers that turn a file's errors into its row."""
+
+
+class Board:
+    """Keeps the rows, estimates the time left from the bytes done, and tells the caller."""
+
+    def __init__(self, rows: Sequence[Row], sizes: Sequence[int], report: Callable[[Status], object] | None) -> None:
+        self.rows, self._report = list(rows), report
+        self._sizes = [max(1, size) * (row.state == "waiting") for row, size in zip(rows, sizes, strict=True)]
+        self._total, self._done = sum(self._sizes), 0.0
+        self._began, self._told = time.monotonic(), 0.0
+
+    def advance(self, index: int, fraction: float, stage: str) -> None:
+        row = self.rows[index]
+        if row.state == "waiting" or (row.state == "running" and time.monotonic() > self._told + INTERVAL):
+            self.set(index, replace(row, state="running", message=stage, fraction=max(fraction, row.fraction)))
+
+    def set(self, index: int, row: Row) -> None:
+        self._done += self._sizes[index] * (row.fraction - self.rows[index].fraction)
+        if row.state == "failed":  # its bytes took no time, and would make the rest look quick
+            self._done -= self._sizes[index] * row.fraction
+            self._total -= self._sizes[index]
+        self.rows[index] = row
+        self.tell(index)
+
+    def tell(self, changed: int | None = None) -> None:
+        self._told = time.monotonic()
+        fraction = min(1.0, self._done / self._total) if self._total else 1.0
+        left = (self._told - self._began) * (1 / fraction - 1) if fraction > 0 else None
+        try:
+            if self._report:
+                self._report(Status(tuple(self.rows), changed, fraction, left))
+        except Exception as error:
+            raise Cancelled(error) from error
