@@ -36,9 +36,7 @@ def as_image(data: Any, name: str = "The image") -> Array:
     if data.dtype.kind not in "buif":
         raise PamregError(f"{name} holds {data.dtype} values, but real numbers are needed.")
     if len(data.shape) < 2 or 0 in data.shape:
-        raise PamregError(
-            f"{name} has shape {tuple(data.shape)}, but two or more axes, none empty, are needed."
-        )
+        raise PamregError(f"{name} has shape {tuple(data.shape)}, but two or more axes, none empty, are needed.")
     return data
 
 

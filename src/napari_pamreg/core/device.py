@@ -44,9 +44,7 @@ def in_batches(
             result = work(batch)
         except torch.OutOfMemoryError:
             if batch.stop - start == 1:
-                raise PamregError(
-                    "The GPU has too little free memory for one image. Choose device cpu."
-                ) from None
+                raise PamregError("The GPU has too little free memory for one image. Choose device cpu.") from None
             size = (batch.stop - start) // 2
             continue
         start = batch.stop

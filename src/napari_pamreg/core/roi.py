@@ -31,9 +31,7 @@ def region(roi: Any, shape: tuple[int, int]) -> Region:
 
 def _polygon(corners: np.ndarray, shape: tuple[int, int]) -> Region:
     """A pixel is inside if its centre is. Top and left edges count, so ROIs that touch share no pixel."""
-    (top, left), (bottom, right) = (
-        np.ceil(v).clip(0, shape).astype(int) for v in (corners.min(0), corners.max(0))
-    )
+    (top, left), (bottom, right) = (np.ceil(v).clip(0, shape).astype(int) for v in (corners.min(0), corners.max(0)))
     start, end = corners, np.roll(corners, -1, 0)
     y = np.arange(top, bottom)[:, None]
     row, edge = np.nonzero((start[:, 0] <= y) != (end[:, 0] <= y))

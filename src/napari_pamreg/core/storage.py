@@ -44,9 +44,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 def store(path: PathLike, kind: str, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write the arrays and a JSON-able record, atomically."""
     header = {"format": FORMAT, "version": version("napari-pamreg"), "kind": kind, "record": record}
-    content = save(
-        {name: np.array(a, order="C") for name, a in arrays.items()}, {"pamreg": json.dumps(header)}
-    )
+    content = save({name: np.array(a, order="C") for name, a in arrays.items()}, {"pamreg": json.dumps(header)})
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 

@@ -40,9 +40,7 @@ class Job:
                     )
 
         size = recording.batch_size(batch_pixels(self.device))
-        for _ in in_batches(
-            work, recording.count, size, progress if len(strips) == 1 else None, "Correcting"
-        ):
+        for _ in in_batches(work, recording.count, size, progress if len(strips) == 1 else None, "Correcting"):
             pass
 
     def _corrected(self, batch: slice, strip: slice) -> np.ndarray:
@@ -66,9 +64,7 @@ class Job:
         if not (self.labels or recording.is_volume):
             response = self._response(frames, raw, pixels, sources)
             changed |= response.flatten(1).any(1).cpu().numpy()
-            correction = replace(
-                correction, response=response, network=self.network if changed.any() else None
-            )
+            correction = replace(correction, response=response, network=self.network if changed.any() else None)
 
         def stored(values: Tensor) -> np.ndarray:
             numbers = values.cpu().numpy()

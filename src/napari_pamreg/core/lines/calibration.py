@@ -57,23 +57,15 @@ class CalibrationCourse:
 
 
 def _rescanned(examples: list[Example], count: int, rng: Generator, progress: Progress | None) -> Tensor:
-    studied = [
-        found
-        for each in tracked(examples, progress, "Studying the scanner")
-        if (found := _study(each.read()))
-    ]
+    studied = [found for each in tracked(examples, progress, "Studying the scanner") if (found := _study(each.read()))]
     if not studied:
-        raise PamregError(
-            "No lag was found in the frames to learn from, or in the last ones, which are held out."
-        )
+        raise PamregError("No lag was found in the frames to learn from, or in the last ones, which are held out.")
     side = min(SIDE, *(min(scene.shape) for scene, _ in studied)) // 2 * 2
     rescans = []
     for k in tracked(range(count), progress, "Simulating the scanner"):
         scene, scanner = studied[k % len(studied)]
         top, left = rng.integers(np.array(scene.shape) - side + 1)
-        rescans.append(
-            example(np.rot90(scene[top : top + side, left : left + side], rng.integers(4)), scanner, rng)
-        )
+        rescans.append(example(np.rot90(scene[top : top + side, left : left + side], rng.integers(4)), scanner, rng))
     return torch.stack(rescans)
 
 
@@ -96,8 +88,7 @@ def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
     """Fit the noise, blur and tone that tell raw backward lines from forward ones."""
     window = torch.hann_window(forward.shape[1])
     spectra = [
-        torch.fft.rfft(lines * window).abs().square().mean(0) / window.square().sum()
-        for lines in (forward, raw)
+        torch.fft.rfft(lines * window).abs().square().mean(0) / window.square().sum() for lines in (forward, raw)
     ]
     ours, theirs = (spectrum.numpy() for spectrum in spectra)
     frequency = np.linspace(0, np.pi, len(ours))
@@ -114,6 +105,4 @@ def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
         lambda p: p[0] * wanted.clip(0) ** p[1] + p[2] - found, [1, 1, 0], bounds=([0.1, 0.3, -1], [10, 3, 1])
     )
     gain, gamma, offset = tone.x
-    return Scanner(
-        0.5, jitter=0.3, gain=gain, gamma=gamma, offset=offset, blur=max(0, -slope) ** 0.5, noise=noise**0.5
-    )
+    return Scanner(0.5, jitter=0.3, gain=gain, gamma=gamma, offset=offset, blur=max(0, -slope) ** 0.5, noise=noise**0.5)

@@ -48,9 +48,7 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
     with torch.inference_mode():
         recording, mirrored = orient(recording, settings.lines, settings.mirrored, device)
         if abs(settings.lag or 0) >= recording.length:
-            raise PamregError(
-                f"lag={settings.lag} is longer than the lines, which have {recording.length} samples."
-            )
+            raise PamregError(f"lag={settings.lag} is longer than the lines, which have {recording.length} samples.")
         frames = Frames.empty(recording, settings.motion == "elastic")
         _measure_all(recording, mirrored, settings.lag, frames, device, progress)
         _lend(frames)

@@ -33,31 +33,22 @@ class Example(NamedTuple):
         return unmirrored(lines) if self.mirrored else lines
 
 
-def split(
-    images: Any, settings: LineTrainingSettings, device: torch.device
-) -> tuple[list[Example], list[Example]]:
+def split(images: Any, settings: LineTrainingSettings, device: torch.device) -> tuple[list[Example], list[Example]]:
     """Hold out the last tenth of the frames or, of a single frame, the last quarter of its lines."""
     frames = []
     for image in images if isinstance(images, Sequence) and not isinstance(images, str) else [images]:
-        recording, mirrored = orient(
-            Recording.of(image, settings.axes), settings.lines, settings.mirrored, device
-        )
+        recording, mirrored = orient(Recording.of(image, settings.axes), settings.lines, settings.mirrored, device)
         if min(recording.plane) < SMALLEST:
             raise PamregError(
                 "Frames of {} x {} are too small to train on: the least is 32 x 32.".format(*recording.plane)
             )
         frames += [
-            [Example(recording, mirrored, k, c) for c in range(recording.channels)]
-            for k in range(recording.count)
+            [Example(recording, mirrored, k, c) for c in range(recording.channels)] for k in range(recording.count)
         ]
     if len(frames) == 1 and (lines := frames[0][0].recording.lines) >= 4 * SMALLEST:
         cut = lines * 3 // 8 * 2
-        frames = [
-            [example._replace(lines=part) for example in frames[0]] for part in (slice(cut), slice(cut, None))
-        ]
+        frames = [[example._replace(lines=part) for example in frames[0]] for part in (slice(cut), slice(cut, None))]
     if len(frames) < 2:
-        raise PamregError(
-            f"Training needs two frames, or one of {4 * SMALLEST} lines, so that some can be held out."
-        )
+        raise PamregError(f"Training needs two frames, or one of {4 * SMALLEST} lines, so that some can be held out.")
     held = min(MOST_HELD_OUT, max(1, len(frames) // 10))
     return [e for frame in frames[:-held] for e in frame], [e for frame in frames[-held:] for e in frame]

@@ -70,9 +70,7 @@ class LineFit:
     def aligned(self) -> np.ndarray:
         """Whether each frame's lines needed nothing. Without motion, such frames come back bit for bit."""
         differs = self.frames.response.any((1, 2)) & (not self._layout.is_volume)
-        return (self.frames.measured & ~(self.frames.displaced | differs | self.mirrored)).reshape(
-            self.frame_shape
-        )
+        return (self.frames.measured & ~(self.frames.displaced | differs | self.mirrored)).reshape(self.frame_shape)
 
     @property
     def lag(self) -> np.ndarray:
@@ -105,9 +103,7 @@ class LineFit:
     def motion_trace(self) -> np.ndarray:
         """How each frame had moved from the template, as (..., 3): y and x in pixels, then degrees anticlockwise."""
         line, sample, turn = self.frames.rigid.T
-        trace = (
-            (line, sample, np.degrees(turn)) if self.lines == "rows" else (sample, line, -np.degrees(turn))
-        )
+        trace = (line, sample, np.degrees(turn)) if self.lines == "rows" else (sample, line, -np.degrees(turn))
         return np.stack(trace, -1).reshape(*self.frame_shape, 3)
 
     def apply(
@@ -144,9 +140,7 @@ class LineFit:
         if out is None:
             out = np.empty(recording.data.shape, recording.data.dtype)
         elif tuple(out.shape) != tuple(recording.data.shape):
-            raise PamregError(
-                f"out has shape {tuple(out.shape)}, but the image has {tuple(recording.data.shape)}."
-            )
+            raise PamregError(f"out has shape {tuple(out.shape)}, but the image has {tuple(recording.data.shape)}.")
         fit = self.suited_to(recording, True if labels and same_scan is None else same_scan)
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
         network = None if self.settings.method == "geometry" else for_inference(self.network, processor)
@@ -194,9 +188,7 @@ class LineFit:
         frames, count = self.frames, self._layout.count
         if not frames.measured.any():
             return f"No lag was found, and nothing is changed. The {'first frame' if count > 1 else 'frame'} failed: {self.reasons[0]}."
-        sentences = [
-            f"Lines are {self.lines}{', and the backward ones are stored mirrored' if self.mirrored else ''}."
-        ]
+        sentences = [f"Lines are {self.lines}{', and the backward ones are stored mirrored' if self.mirrored else ''}."]
         if self._layout.is_volume:
             sentences.append(f"The data are A-lines ({self.axes}), so samples are only moved.")
         if frames.displaced.any():
@@ -205,9 +197,7 @@ class LineFit:
             sentences.append("The lag runs from {:.1f} to {:.1f} px.".format(*np.quantile(lag, [0.01, 0.99])))
         if idle := int(self.aligned.sum()):
             sentences.append(
-                "The lines need no correction."
-                if idle == count
-                else f"{idle} of {count} frames need no correction."
+                "The lines need no correction." if idle == count else f"{idle} of {count} frames need no correction."
             )
         if frames.rigid.any():
             sentences.append(f"Frames moved by up to {np.hypot(*frames.rigid[:, :2].T).max():.1f} px.")
@@ -224,9 +214,7 @@ class LineFit:
         settings["weights"] = self.settings.weights and self.settings.weights.name  # folders are private
         record = {name: getattr(self, name) for name in ("axes", "shape", "lines", "mirrored")}
         record |= {"settings": settings, "network": self.network and self.network.config}
-        weights = (
-            {f"network.{name}": a for name, a in arrays_of(self.network).items()} if self.network else {}
-        )
+        weights = {f"network.{name}": a for name, a in arrays_of(self.network).items()} if self.network else {}
         store(path, self.KIND, record, self.frames._asdict() | weights)
 
     @classmethod
@@ -234,9 +222,7 @@ class LineFit:
         """Rebuild a saved fit. Whatever does not add up raises, before anything large is made of it."""
         settings, network = LineSettings(**record["settings"]), None
         if record["network"] or settings.weights:
-            weights = {
-                name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")
-            }
+            weights = {name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")}
             network = rebuild(settings.method, record["network"], weights)
         frames = Frames(**{name: arrays[name] for name in Frames._fields})
         fit = cls(
@@ -248,9 +234,7 @@ class LineFit:
             frames,
             network,
         )
-        if fit.lines not in ("columns", "rows") or not frames.is_sound(
-            fit._layout, settings.motion == "elastic"
-        ):
+        if fit.lines not in ("columns", "rows") or not frames.is_sound(fit._layout, settings.motion == "elastic"):
             raise ValueError("the arrays do not suit the record")
         return fit
 

@@ -47,10 +47,7 @@ class Frames(NamedTuple):
     def empty(cls, recording: Recording, elastic: bool) -> Self:
         dtypes = {"fault": np.uint8, "checksum": np.uint32}
         return cls(
-            *(
-                np.zeros(shape, dtypes.get(name, np.float32))
-                for name, shape in cls.shapes(recording, elastic).items()
-            )
+            *(np.zeros(shape, dtypes.get(name, np.float32)) for name, shape in cls.shapes(recording, elastic).items())
         )
 
     def is_sound(self, recording: Recording, elastic: bool) -> bool:

@@ -33,9 +33,7 @@ class Lag(NamedTuple):
         for _ in range(8):
             back = along(curve, places - back, 1)
         start = (length - self.offsets).clamp(0, 2 * length - 2)
-        windows = back.unfold(-1, length + 1, 1)[
-            torch.arange(len(back), device=back.device)[:, None], start.long()
-        ]
+        windows = back.unfold(-1, length + 1, 1)[torch.arange(len(back), device=back.device)[:, None], start.long()]
         shift = torch.lerp(windows[..., :-1], windows[..., 1:], start.frac()[..., None])
         return shift.add_(self.offsets[..., None]).neg_().add_(samples)
 

@@ -12,6 +12,7 @@ from napari_pamreg.core.lines.texture import correlation
 from napari_pamreg.core.metrics import blur
 
 TILE = 16  # pixels between the nodes of the elastic field
+TURNS = (0, -3, 3, -6, 6, -9, 9, -12, 12)  # degrees from which a frame's turn is refined
 
 
 class Motion(NamedTuple):
@@ -28,9 +29,7 @@ class Motion(NamedTuple):
         line, sample = _grid(shape, size, self.rigid.device)
         shift_line, shift_sample, angle = self.rigid.T[..., None, None]
         cos, sin = angle.cos(), angle.sin()
-        moved = torch.stack(
-            [cos * line + shift_line - sin * sample, sin * line + shift_sample + cos * sample], 1
-        )
+        moved = torch.stack([cos * line + shift_line - sin * sample, sin * line + shift_sample + cos * sample], 1)
         if self.field[0].numel() > 2:
             moved += functional.interpolate(self.field, moved.shape[-2:], mode="bicubic")
         centre = moved.new_tensor(shape)[:, None, None] / 2
@@ -64,33 +63,27 @@ def template_of(frames: Tensor, elastic: bool, pulse: Callable[[], object]) -> T
 def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, Tensor]:
     """Return each frame's motion, and its agreement with the template in standard deviations of chance."""
     shape = template.shape[0], template.shape[1]
-    motion = Motion(
-        frames.new_zeros(len(frames), 3), frames.new_zeros(len(frames), 2, *nodes(shape, elastic))
-    )
+    motion = Motion(frames.new_zeros(len(frames), 3), frames.new_zeros(len(frames), 2, *nodes(shape, elastic)))
     for level, size in enumerate(_sizes(shape)):
         fixed, moving = _texture(template[None], size), _texture(frames, size)
         if level == 0:
-            motion.rigid[:, :2] = _shift(fixed, moving) * size
-        for _ in range(6 if level == 0 else 4 if elastic else 2):
+            motion = motion._replace(rigid=_best_pose(fixed, moving, shape, size))
+        for step in range(5 if elastic or level == 0 else 2):
             warped, inside = _warp(moving, motion.positions(shape, size))
             terms = _normal_terms(fixed, warped, inside, size)
-            if level == 0 or not elastic:
-                motion = motion._replace(
-                    rigid=motion.rigid + _rigid_step(terms, motion.rigid[:, 2], shape, size)
-                )
+            if level == 0 or step == 0 or not elastic:
+                motion = motion._replace(rigid=motion.rigid + _rigid_step(terms, motion.rigid[:, 2], shape, size))
             else:
-                motion = motion._replace(
-                    field=motion.field + _elastic_step(terms, motion.field.shape[-2:], size)
-                )
+                motion = motion._replace(field=motion.field + _elastic_step(terms, motion.field.shape[-2:], size))
         if level == 0:
             score = correlation(fixed, warped * inside) * (fixed.numel() / 8) ** 0.5
     return motion, score
 
 
 def _sizes(shape: tuple[int, ...]) -> list[int]:
-    """Bin sizes, halving from one that leaves about 128 bins across. The last is repeated for small frames."""
+    """Bin sizes, halving from one that leaves about 128 bins across. That one comes twice: rigid, then as asked."""
     halvings = max(0, min(round(math.log2(max(shape) / 128)), int(math.log2(min(shape) / 16))))
-    return [2**k for k in range(halvings, -1, -1)] if halvings else [1, 1]
+    return [2**k for k in (halvings, *range(halvings, -1, -1))]
 
 
 def _grid(shape: tuple[int, int], size: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -105,11 +98,17 @@ def _texture(frames: Tensor, size: int) -> Tensor:
     return detail / (detail.square().mean((1, 2), keepdim=True).sqrt() + 1e-6)
 
 
-def _shift(fixed: Tensor, moving: Tensor) -> Tensor:
+def _best_pose(fixed: Tensor, moving: Tensor, shape: tuple[int, int], size: int) -> Tensor:
+    """Correlate each frame with the template at a few turns, and return the best rigid motion to a whole bin."""
     height, width = fixed.shape[-2:]
-    surface = torch.fft.irfft2(torch.fft.rfft2(moving) * torch.fft.rfft2(fixed).conj(), (height, width))
-    peak = torch.fft.fftshift(surface, (1, 2)).flatten(1).argmax(1)
-    return torch.stack([peak // width - height // 2, peak % width - width // 2], 1)
+    turns = fixed.new_tensor(TURNS).deg2rad()
+    undo = Motion(functional.pad(-turns[:, None], (2, 0)), fixed.new_zeros(len(turns), 2, 1, 1))
+    turned = torch.mul(*_warp(fixed.expand(len(turns), -1, -1), undo.positions(shape, size)))
+    surfaces = torch.fft.irfft2(torch.fft.rfft2(moving)[:, None] * torch.fft.rfft2(turned).conj(), (height, width))
+    surfaces[:, 1:] *= 0.85  # in a faint frame, chance must not pass for a turn
+    peak = torch.fft.fftshift(surfaces, (2, 3)).flatten(1).argmax(1)
+    shift = torch.stack([peak // width % height - height // 2, peak % width - width // 2], 1) * size
+    return torch.cat([shift.float(), turns[peak // (height * width), None]], 1)
 
 
 def _warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -124,10 +123,7 @@ def _normal_terms(fixed: Tensor, warped: Tensor, inside: Tensor, size: int) -> T
     weight = inside / (1 + error.square() / (4 * error.square().mean((1, 2), keepdim=True) + 1e-6))
     weight[:, :3] = weight[:, -3:] = weight[..., :3] = weight[..., -3:] = 0  # filters saw the edge there
     down, right = (slope / size for slope in torch.gradient(torch.lerp(fixed, warped, 0.5), dim=(1, 2)))
-    return (
-        torch.stack([down * down, down * right, right * right, down * error, right * error], 1)
-        * weight[:, None]
-    )
+    return torch.stack([down * down, down * right, right * right, down * error, right * error], 1) * weight[:, None]
 
 
 def _rigid_step(terms: Tensor, angle: Tensor, shape: tuple[int, int], size: int) -> Tensor:
@@ -154,15 +150,11 @@ def _rigid_step(terms: Tensor, angle: Tensor, shape: tuple[int, int], size: int)
     system = torch.stack([entry.mean((1, 2)) for entry in rows], 1).view(-1, 3, 4)
     damping = torch.diag(terms.new_tensor([1e-6, 1e-6, 1e-6 * max(shape) ** 2]))
     down, right, turn = torch.linalg.solve(system[..., :3] + damping, system[..., 3]).T
-    return torch.stack(
-        [angle.cos() * down - angle.sin() * right, angle.sin() * down + angle.cos() * right, turn], 1
-    )
+    return torch.stack([angle.cos() * down - angle.sin() * right, angle.sin() * down + angle.cos() * right, turn], 1)
 
 
 def _elastic_step(terms: Tensor, grid: torch.Size, size: int) -> Tensor:
-    tiles = functional.interpolate(
-        functional.avg_pool2d(terms, max(1, TILE // size // 2)), grid, mode="bilinear"
-    )
+    tiles = functional.interpolate(functional.avg_pool2d(terms, max(1, TILE // size // 2)), grid, mode="bilinear")
     aa, ab, bb, a, b = blur(tiles, 1.2 * size**0.5).unbind(1)
     damping = 0.05 * (aa + bb).mean((1, 2), keepdim=True) + 1e-9  # empty regions stay put
     aa, bb = aa + damping, bb + damping

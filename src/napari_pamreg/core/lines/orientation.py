@@ -1,16 +1,19 @@
 """Finding, unaided, whether the lines are rows or columns and whether the backward ones are stored mirrored."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.geometry import measure
+from napari_pamreg.core.lines.geometry import averaged, measure
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import binned
 from napari_pamreg.core.lines.search import strength
 from napari_pamreg.core.lines.texture import bin_sizes, merged, texture_of
+
+CONVINCING = 5  # standard deviations of agreement a segment
 
 
 def orient(recording: Recording, lines: str, mirrored: str, device: torch.device) -> tuple[Recording, bool]:
@@ -18,18 +21,20 @@ def orient(recording: Recording, lines: str, mirrored: str, device: torch.device
     recording = replace(recording, rows=lines == "rows")
     if "auto" not in (lines, mirrored):
         return recording, mirrored == "yes"
-    # A few frames settle most recordings. Starved ones need many.
-    for pixels in (2**20, 2**24):
-        frames = _sample(recording, pixels, device)
+    best = (-1.0, False, False)
+    for frames in _samples(recording, device):
         comb = comb_direction(frames) if lines == "auto" else "along"
-        if comb == "across" or (comb is None and _lags(frames.mT.contiguous()) > _lags(frames)):
-            recording, frames = replace(recording, rows=not recording.rows), frames.mT.contiguous()
-        texture = texture_of(frames, bin_sizes(recording.length)[0])
-        flipped = texture._replace(backward=texture.backward.flip(-1))
-        straight, reverse = strength(texture), strength(flipped)
-        if max(straight, reverse) > 4 or len(frames) == recording.count:
+        turned = comb == "across" or (comb is None and _lags(frames.mT.contiguous()) > _lags(frames))
+        frames = frames.mT.contiguous() if turned else frames
+        texture = texture_of(frames, bin_sizes(frames.shape[-1])[0])
+        straight, reverse = (
+            float(strength(t)) for t in (texture, texture._replace(backward=texture.backward.flip(-1)))
+        )
+        best = max(best, (max(straight, reverse), turned, reverse > 1.1 * straight + 0.5))
+        if best[0] > CONVINCING:
             break
-    return recording, mirrored == "yes" or (mirrored == "auto" and bool(reverse > 1.1 * straight + 0.5))
+    _, turned, reversed_ = best
+    return replace(recording, rows=recording.rows != turned), reversed_ if mirrored == "auto" else mirrored == "yes"
 
 
 def comb_direction(frames: Tensor) -> str | None:
@@ -40,9 +45,7 @@ def comb_direction(frames: Tensor) -> str | None:
     excess = {}
     for name, view in [("along", frames), ("across", frames.mT)]:
         lines = binned(view, 4).mT[..., : view.shape[-2] // 2 * 2]
-        lines = (lines - lines.mean(-1, keepdim=True)) * torch.hann_window(
-            lines.shape[-1], device=frames.device
-        )
+        lines = (lines - lines.mean(-1, keepdim=True)) * torch.hann_window(lines.shape[-1], device=frames.device)
         power = torch.view_as_real(torch.fft.rfft(lines)).square().sum(-1).mean((0, 1)) / lines.shape[-1]
         band = max(2, len(power) // 20)
         peak, side = power[-band:].mean(), power[-4 * band : -2 * band + 1].mean()
@@ -55,6 +58,15 @@ def comb_direction(frames: Tensor) -> str | None:
 def _lags(frames: Tensor) -> bool:
     found = measure(frames)
     return bool((found.sound & found.displaced).any())
+
+
+def _samples(recording: Recording, device: torch.device) -> Iterator[Tensor]:
+    """A few frames settle most recordings. Starved ones need many, or their means."""
+    yield (frames := _sample(recording, 2**19, device))
+    if len(frames) < recording.count:
+        yield (frames := _sample(recording, 2**24, device))
+    while len(frames) >= 4:
+        yield (frames := averaged(frames)[0])
 
 
 def _sample(recording: Recording, pixels: int, device: torch.device) -> Tensor:

@@ -25,16 +25,13 @@ def losses(network: PaperSasNet, forward: Tensor, backward: Tensor) -> dict[str,
     scene_forward, scene_backward = scenes.chunk(2)
     restored = network.renderer(scenes, codes)
     crossed = network.renderer(scene_backward, None if codes is None else codes[: len(forward)])  # Eq. 11
-    cosine = functional.cosine_similarity(
-        scene_forward.flatten(1), scene_backward.flatten(1)
-    ).mean()  # Eq. 16
+    cosine = functional.cosine_similarity(scene_forward.flatten(1), scene_backward.flatten(1)).mean()  # Eq. 16
     centred = [(image - image.mean((2, 3), keepdim=True)).flatten(1) for image in (crossed, forward)]
     ncc = functional.cosine_similarity(*centred).mean()  # unlike metrics.ncc, finite on a blank frame
     gradients = sum((crossed - forward).diff(dim=axis).abs().mean() for axis in (2, 3))  # Eq. 19
     return {
         "scene": functional.mse_loss(scene_forward, scene_backward) + 0.1 * (1 - cosine),  # Eq. 15
-        "cycle": 2
-        * (functional.mse_loss(restored, both) + 0.5 * (1 - metrics.ssim(restored, both).mean())),  # Eq. 17
+        "cycle": 2 * (functional.mse_loss(restored, both) + 0.5 * (1 - metrics.ssim(restored, both).mean())),  # Eq. 17
         "align": functional.mse_loss(crossed, forward) + 0.5 * (1 - ncc) + 0.3 * gradients,  # Eq. 18
     }
 
@@ -64,9 +61,7 @@ class PaperCourse:
         self.examples, self.held_out, self.device = examples, held_out, device
         self.weights = {name: weight for name, weight in WEIGHTS.items() if name != settings.ablation}
         self.network = PaperSasNet(settings.width, appearance=settings.ablation != "appearance").to(device)
-        self.optimiser = torch.optim.Adam(
-            self.network.parameters(), settings.learning_rate or 1e-4, (0.5, 0.999)
-        )
+        self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate or 1e-4, (0.5, 0.999))
         self.steps = settings.steps or EPOCHS * -(-len(examples) // BATCH)
 
     def loss(self, rng: Generator) -> Tensor:
@@ -85,9 +80,7 @@ class PaperCourse:
         for example in self.held_out:
             forward, backward = _pair(example)[:, None, : CROP[0], : 2 * CROP[1]].to(self.device)
             backward = self.network(forward, backward) if trained else backward
-            scores.append(
-                torch.cat([score(forward, backward) for score in (metrics.ncc, metrics.ssim, metrics.psnr)])
-            )
+            scores.append(torch.cat([score(forward, backward) for score in (metrics.ncc, metrics.ssim, metrics.psnr)]))
         return dict(zip(("NCC", "SSIM", "PSNR"), torch.stack(scores).nanmean(0).tolist(), strict=True))
 
 

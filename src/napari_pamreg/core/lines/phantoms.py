@@ -17,9 +17,7 @@ def vessels(shape: tuple[int, int], rng: Generator) -> np.ndarray:
         scene = np.maximum(scene, layer) + rng.uniform(0, 0.5) * np.minimum(scene, layer)
     scene += rng.uniform(0, 0.5) * cv2.GaussianBlur(scene, (0, 0), rng.uniform(3, 9))
     scene += rng.uniform(0, 0.08) * np.exp(0.6 * _texture(fine, 60, rng) + 0.3 * _texture(fine, 6, rng))
-    scene += _spots(fine, int(density * rng.uniform(0, 300)), rng.uniform(1, 2.5), rng) * rng.uniform(
-        0.1, 0.5
-    )
+    scene += _spots(fine, int(density * rng.uniform(0, 300)), rng.uniform(1, 2.5), rng) * rng.uniform(0.1, 0.5)
     scene *= np.exp(_texture(fine, 150, rng) * rng.uniform(0, 0.6))
     for grain in (rng.uniform(1.5, 3), rng.uniform(3, 8)):
         scene *= np.exp(_texture(fine, grain, rng) * rng.uniform(0.02, 0.22))

@@ -26,11 +26,7 @@ def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None =
 
     network = ResidualSasNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     # Muon needs far fewer steps than Adam here. It takes matrices, so it gets flat views of the hidden kernels.
-    hidden = [
-        p
-        for name, p in network.named_parameters()
-        if p.ndim == 4 and p.shape[-1] == 3 and "filters" not in name
-    ]
+    hidden = [p for name, p in network.named_parameters() if p.ndim == 4 and p.shape[-1] == 3 and "filters" not in name]
     flat = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in hidden]
     optimisers = [
         torch.optim.Muon(flat, lr=4e-3, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),

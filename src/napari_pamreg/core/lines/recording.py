@@ -39,11 +39,7 @@ class Recording:
         recording = cls(data, _with_a_lines(data, named, guessed=not axes))
         height, width = recording.plane
         if min(height, width) < SMALLEST:
-            hint = (
-                " If one axis holds colours or channels, name it with axes, such as YXS."
-                if len(named) > 2
-                else ""
-            )
+            hint = " If one axis holds colours or channels, name it with axes, such as YXS." if len(named) > 2 else ""
             raise PamregError(
                 f"Frames of {height} x {width} are too small: the least is {SMALLEST} x {SMALLEST}.{hint}"
             )
@@ -99,9 +95,7 @@ class Recording:
     def strips(self) -> list[slice]:
         """Split the lines, at forward lines, so that a volume is never held whole."""
         width = (
-            max(2, STRIP // (self.length * self.channels * self.size("A")) // 2 * 2)
-            if self.is_volume
-            else self.lines
+            max(2, STRIP // (self.length * self.channels * self.size("A")) // 2 * 2) if self.is_volume else self.lines
         )
         return [slice(start, min(start + width, self.lines)) for start in range(0, self.lines, width)]
 
@@ -174,9 +168,7 @@ def _oscillates(data: Array, axis: int) -> bool:
     """An RF pulse sums to nothing along its axis. Pictures sum to much more than noise would, and noise to as much."""
     if data.dtype.kind == "b" or (not isinstance(data, np.ndarray) and data.dtype.kind == "u"):
         return False  # a lazy unsigned array is not worth a pass over its file
-    key = tuple(
-        EVERY if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape)
-    )
+    key = tuple(EVERY if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape))
     sample = np.moveaxis(np.asarray(data[key], float), axis, -1).reshape(-1, data.shape[axis])
     sample = np.nan_to_num(sample, posinf=0, neginf=0)
     sample = sample - np.median(sample, 0)  # what all A-lines share: the baseline, and a flat echo

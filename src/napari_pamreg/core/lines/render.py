@@ -38,9 +38,7 @@ def response_of(frames: Tensor, sources: Tensor) -> Tensor:
     frames = patched(frames)[0]
     black, span = levels(frames)
     frames = (frames - black).div_(span)
-    response, matters = fit_response(
-        frames[..., 0::2, :], along(frames[..., 1::2, :], sources), seen_at(sources)
-    )
+    response, matters = fit_response(frames[..., 0::2, :], along(frames[..., 1::2, :], sources), seen_at(sources))
     return response * matters[..., None]
 
 
@@ -65,9 +63,7 @@ class Correction:
             backward = respond(along(backward, self.sources), self.response)
             backward = backward.where(seen_at(self.sources), between(forward, backward.shape[-2]))
         if self.network:
-            backward = _in_tiles(self.network, forward.flatten(0, 1), backward.flatten(0, 1)).view(
-                backward.shape
-            )
+            backward = _in_tiles(self.network, forward.flatten(0, 1), backward.flatten(0, 1)).view(backward.shape)
         return torch.addcmul(black, backward, span)
 
     def __call__(self, frames: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,16 +29,14 @@ def taps(position: Tensor, length: int, order: int) -> Iterator[tuple[Tensor, Te
 
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
-    lead = torch.broadcast_shapes(lines.shape[:-1], position.shape[:-1])
+    lead = np.broadcast_shapes(lines.shape[:-1], position.shape[:-1])
     lines, result = lines.expand(*lead, -1), lines.new_zeros(*lead, position.shape[-1])
     for index, weight in taps(position, lines.shape[-1], order):
         result.addcmul_(lines.gather(-1, index.expand(*lead, -1)), weight)
     return result
 
 
-def anywhere(
-    frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None = None, order: int = 3
-) -> Tensor:
+def anywhere(frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None = None, order: int = 3) -> Tensor:
     """Read (frame, channel, line, sample) frames at (frame, 1, line, sample) positions.
 
     With `shift`, sample s of each line is stored at s + shift. The two moves compose, so pixels are read once.
@@ -46,9 +45,7 @@ def anywhere(
 
     def pick(source: Tensor, index: Tensor) -> Tensor:
         return (
-            source.flatten(2)
-            .gather(2, index.flatten(2).expand(-1, source.shape[1], -1))
-            .unflatten(2, index.shape[2:])
+            source.flatten(2).gather(2, index.flatten(2).expand(-1, source.shape[1], -1)).unflatten(2, index.shape[2:])
         )
 
     result = frames.new_zeros(*frames.shape[:2], *line.shape[2:])

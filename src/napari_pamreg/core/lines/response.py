@@ -11,9 +11,7 @@ from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned
 
 BENDS = (0.07, 0.22, 0.5)  # where the tone curve may change its slope
 TONES, DEGREES = 2 + len(BENDS), 4
-SIZE = (
-    TONES * DEGREES + 1
-)  # a response is the tone coefficients, then the sharpening; all zero changes nothing
+SIZE = TONES * DEGREES + 1  # a response is the tone coefficients, then the sharpening; all zero changes nothing
 RUN = 8  # samples averaged before lines are compared, which takes blur and most noise out of the tone fit
 
 
@@ -77,9 +75,7 @@ def _step(lines: Tensor) -> int:
 def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
     def runs(lines: Tensor) -> Tensor:
         means = binned(lines, RUN)
-        return torch.stack(
-            [torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -3
-        )
+        return torch.stack([torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -3)
 
     def design(terms: Tensor) -> Tensor:
         trends = _trends(terms.shape[-1], terms.device)
@@ -116,7 +112,10 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
     step = _step(backward)
     wanted, found = _at_same_places(forward, backward, step)
-    clear = _at_same_places((forward.abs() < BRIGHTEST).float(), usable, step)
-    peaks = _peaks(found) * (_peaks(clear[0] * clear[1]) == 0) * clear[1]
-    amount = ((wanted - found) * peaks).sum((-2, -1)) / (peaks.square().sum((-2, -1)) + 1e-6)
+    gap = wanted - found
+    spoilt = (gap.abs() > 0.4) | (_at_same_places(forward, usable, step)[1] < 1)
+    peaks = _peaks(found).masked_fill_(
+        functional.max_pool1d(spoilt.flatten(0, -2).float(), 7, 1, 3).view_as(gap) > 0, 0
+    )
+    amount = (gap * peaks).sum((-2, -1)) / (peaks.square().sum((-2, -1)) + 1e-6)
     return amount.clamp(0, 0.4)  # noise asks for smoothing, which is not ours to do

@@ -92,11 +92,10 @@ class ResidualSasNet(nn.Module):
         before, after = neighbours(forward.clamp(-BRIGHTEST, BRIGHTEST), count)
         mean = torch.lerp(before, after, 0.5)
         # Differences are taken here, in full precision, because the layers may run in half.
-        parts = [2 * mean, 8 * (own - mean), 2 * (after - before)]
+        # They are clipped, or a saturated patch would sway the frame's statistics.
+        parts = [(2 * mean).clamp_(-3, 3), (8 * (own - mean)).clamp_(-3, 3), (2 * (after - before)).clamp_(-2, 2)]
         parts = [functional.pad(part, (0, -length % self.FOLD), "replicate") for part in parts]
-        cells = torch.cat(
-            [part.to(self.filters.weight.dtype).unflatten(-1, (-1, self.FOLD)) for part in parts], -1
-        )
+        cells = torch.cat([part.to(self.filters.weight.dtype).unflatten(-1, (-1, self.FOLD)) for part in parts], -1)
         cells = cells.permute(0, 3, 1, 2)
         weights = self.renderer(torch.cat([self.scene(cells), cells], 1), self.appearance(cells))
         terms = (weights * self.filters(cells)).permute(0, 2, 3, 1)
@@ -123,7 +122,5 @@ class PaperSasNet(nn.Module):
     def forward(self, forward: Tensor, backward: Tensor) -> Tensor:
         """Render the scene of the (frame, line, sample) backward lines in the forward lines' appearance (Eq. 11)."""
         dtype = self.scene.head.weight.dtype
-        forward, backward = (
-            lines[:, None].clamp(-BRIGHTEST, BRIGHTEST).to(dtype) for lines in (forward, backward)
-        )
+        forward, backward = (lines[:, None].clamp(-BRIGHTEST, BRIGHTEST).to(dtype) for lines in (forward, backward))
         return self.renderer(self.scene(backward), self.code(forward))[:, 0].float()

@@ -49,9 +49,4 @@ def sample_recording(frames: int = 8, size: int = 512, seed: int = 3) -> np.ndar
     scene = vessels((size, size), rng)
     scanner = Scanner(size / 64, size / 128, jitter=0.3, gain=0.8, tilt=0.15, gamma=1.1, blur=0.6)
     lags = (scanner.draw_lag(scene.shape, rng) + 2 * np.sin(t / 2) for t in range(frames))
-    return (
-        np.stack([200 + 3500 * scanner.scan(scene, rng, lag) for lag in lags])
-        .clip(0)
-        .round()
-        .astype(np.uint16)
-    )
+    return np.stack([200 + 3500 * scanner.scan(scene, rng, lag) for lag in lags]).clip(0).round().astype(np.uint16)

@@ -30,9 +30,7 @@ class FrameScorer:
         if valid is not None:
             self.known &= torch.from_numpy(valid if rows else valid.T)
             beside = self.known & self.known.roll(1, 0) & self.known.roll(-1, 0)
-            self.continuity = Continuity(
-                *(a * (beside if rows else beside.T).numpy() for a in self.continuity)
-            )
+            self.continuity = Continuity(*(a * (beside if rows else beside.T).numpy() for a in self.continuity))
         paired = len(lines) // 2 * 2
         self.pairs = np.s_[0:paired:2], np.s_[1:paired:2]
         self.similarity = metrics.ssim_map(*(self.lines[each] for each in self.pairs))
@@ -49,9 +47,7 @@ class FrameScorer:
             "ncc": float(metrics.ncc(forward, backward, both)),
             "ssim": float(metrics.masked_mean(self.similarity, both)),
             "psnr": float(metrics.psnr(forward, backward, both)),
-            "frame_ncc": float(metrics.ncc(self.lines, previous.lines, mask & previous.known))
-            if previous
-            else np.nan,
+            "frame_ncc": float(metrics.ncc(self.lines, previous.lines, mask & previous.known)) if previous else np.nan,
         }
 
 
@@ -95,11 +91,7 @@ def score_lines(
             for name, where in regions.items():
                 scores = {suffix: scorer.over(where, before.get(suffix)) for suffix, scorer in stages.items()}
                 row: dict[str, Any] = {"frame": index, "channel": channel, "roi": name}
-                row |= {
-                    key + suffix: scores[suffix][key]
-                    for key in next(iter(scores.values()))
-                    for suffix in scores
-                }
+                row |= {key + suffix: scores[suffix][key] for key in next(iter(scores.values())) for suffix in scores}
                 notes = [NO_VESSEL] if any(np.isnan(each["vci"]) for each in scores.values()) else []
                 if part:
                     row["confidence"] = float(part.confidence)

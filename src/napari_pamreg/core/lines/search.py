@@ -36,13 +36,12 @@ def strength(texture: Texture) -> Tensor:
     return torch.maximum(totals[: len(texture.backward)].mean(), totals[len(texture.backward) :].max())
 
 
-def aligned_reference(texture: Texture, lag: Lag, length: int) -> tuple[Tensor, Tensor]:
-    """Return the reference as the backward lines should have seen it, and where it reaches."""
+def aligned_reference(texture: Texture, lag: Lag, length: int, margin: int = 0) -> tuple[Tensor, Tensor]:
+    """Return the reference as the backward lines should have seen it, and where both reach, less a margin."""
     bins = texture.backward.shape[-1]
-    position = (
-        lag.at(texture.centres(), length).div_(texture.size).add_(torch.arange(bins, device=lag.curve.device))
-    )
-    inside = (position >= 0) & (position <= bins - 1)
+    position = lag.at(texture.centres(), length).div_(texture.size).add_(torch.arange(bins, device=lag.curve.device))
+    inside = (position >= margin) & (position <= bins - 1 - margin)
+    inside[..., :margin] = inside[..., bins - margin :] = False
     return along(texture.reference, position, 1).mul_(inside), inside
 
 
@@ -116,9 +115,7 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
 
     # A frame may shift or negate the pooled path, or take its own, if that gains more than chance would.
     shifts = torch.arange(-reach, reach + 1, device=volumes.device)
-    options = torch.cat([shared[..., None] + shifts, 2 * reach - shared[..., None] + shifts], -1).clamp(
-        0, states - 1
-    )
+    options = torch.cat([shared[..., None] + shifts, 2 * reach - shared[..., None] + shifts], -1).clamp(0, states - 1)
     options = torch.cat([options, own[..., None]], -1)
     tolls = volumes.new_full((options.shape[-1],), 4 * segments**0.5)
     tolls[reach], tolls[-1] = 0, 4 * segments**0.5 + 0.6 * segments
@@ -127,9 +124,7 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
     evidence = volumes.gather(-1, paths)[..., 0]
     evidence = evidence.where((choice == options.shape[-1] - 1)[:, None], support)
     precision = 4 * (evidence / 4).clamp(0, 1) ** 2 / texture.size**2
-    return fit_curve(
-        texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length
-    )
+    return fit_curve(texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length)
 
 
 def _offsets(texture: Texture, lag: Lag, length: int) -> Tensor:
@@ -145,19 +140,17 @@ def _offsets(texture: Texture, lag: Lag, length: int) -> Tensor:
         )
         energy = backward.square()
         norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
-        spectrum = (
-            torch.fft.rfft(functional.pad(reference, (reach, 0)), size)
-            * torch.fft.rfft(backward, size).conj()
-        )
+        spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
         match = (torch.fft.irfft(spectrum, size)[:, : 2 * reach + 1] / norms[:, None]).relu_()
         # A line that crosses one structure matches anything, so count only its independent samples.
         freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
         volumes.append(match.square_().mul_(-0.9).log1p_().mul_(-0.5 * freedom[:, None]))
     scores = torch.stack(volumes)
     paths = best_paths(scores, SLIP_COSTS)
-    gain = _total(scores, paths) - scores.sum(1).amax(-1)
+    paid = scores.new_tensor(SLIP_COSTS)[paths.diff().abs().clamp(max=len(SLIP_COSTS) - 1)].sum(-1)
+    gain = _total(scores, paths) - paid - scores.sum(1).amax(-1)
     offsets = (paths - paths.median(-1, keepdim=True).values).float() * texture.size
-    return offsets * (gain > 20 + 0.6 * scores.shape[1])[:, None]
+    return offsets * (gain > 10 + 0.1 * scores.shape[1])[:, None]
 
 
 def _with_offsets(texture: Texture, lag: Lag, length: int) -> Lag:

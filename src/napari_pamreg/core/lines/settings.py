@@ -16,9 +16,7 @@ Axes = Annotated[
 ]
 Lines = Annotated[
     Literal["auto", "columns", "rows"],
-    Field(
-        description="Whether the scan lines are the image's columns or its rows. Line 0 is a forward line."
-    ),
+    Field(description="Whether the scan lines are the image's columns or its rows. Line 0 is a forward line."),
 ]
 Mirrored = Annotated[
     Literal["auto", "yes", "no"],

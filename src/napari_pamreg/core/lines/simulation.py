@@ -53,9 +53,7 @@ def crops(examples: Tensor, count: int, shape: tuple[int, int], rng: Generator) 
     """Draw `count` crops of (lines, samples), half of them end to start."""
     picked = []
     for index in rng.integers(len(examples), size=count):
-        top, left = (
-            rng.integers(room - size + 1) for room, size in zip(examples.shape[-2:], shape, strict=True)
-        )
+        top, left = (rng.integers(room - size + 1) for room, size in zip(examples.shape[-2:], shape, strict=True))
         crop = examples[index, :, top : top + shape[0], left : left + shape[1]]
         picked.append(crop.flip(-1) if rng.random() < 0.5 else crop)
     return torch.stack(picked).float()

@@ -71,9 +71,7 @@ def _contrast(lines: Tensor) -> Tensor:
     padded = functional.pad(lines.flatten(0, -3), (1, 1), "replicate").view(*lines.shape[:-1], -1)
     detail = (padded[..., 2:] + padded[..., :-2]).add_(lines, alpha=2).sub_(_local_mean(lines), alpha=4)
     energy = detail.square()
-    floor = (
-        energy.mean((-2, -1), keepdim=True) + 1e-8
-    )  # keeps empty stretches from being raised to full contrast
+    floor = energy.mean((-2, -1), keepdim=True) + 1e-8  # keeps empty stretches from being raised to full contrast
     return detail.mul_(_local_mean(energy).add_(floor).rsqrt_())
 
 

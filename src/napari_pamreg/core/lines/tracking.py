@@ -21,9 +21,7 @@ CHANCE = 7.0  # standard deviations of agreement that the best shift between unr
 def series_of(recording: Recording) -> list[np.ndarray]:
     """Return the frames of each time series. Each depth of a z stack is a series of its own."""
     letters = [recording.axes[axis] for axis in recording.frame_axes]
-    times = [k for k, letter in enumerate(letters) if letter == "T"] or [
-        k for k, c in enumerate(letters) if c != "Z"
-    ]
+    times = [k for k, letter in enumerate(letters) if letter == "T"] or [k for k, c in enumerate(letters) if c != "Z"]
     if not times or recording.frame_shape[times[0]] < 2:
         raise PamregError(
             f"Motion correction needs a time series, but the axes are {recording.axes} and the shape {tuple(recording.data.shape)}. Name time T in axes."
@@ -53,10 +51,8 @@ def track(
 
     def follow(batch: slice) -> np.ndarray:
         motion, score = register(corrected(indices[batch]), template, elastic)
-        frames.rigid[indices[batch]], frames.field[indices[batch]] = (
-            values.cpu().numpy() for values in motion
-        )
-        return (score > CHANCE).cpu().numpy()
+        frames.rigid[indices[batch]], frames.field[indices[batch]] = (values.cpu().numpy() for values in motion)
+        return score.cpu().numpy()
 
     def pulse() -> None:
         if progress:
@@ -66,11 +62,10 @@ def track(
     if not len(sound):
         return
     chosen = sound[np.unique(np.linspace(0, len(sound) - 1, TEMPLATE_FRAMES).astype(int))]
-    template = template_of(
-        torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, pulse
-    )
+    template = template_of(torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, pulse)
     size = recording.batch_size(batch_pixels(device))
-    matched = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
+    scores = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
+    matched = scores > max(CHANCE, 0.35 * np.median(scores))  # a few bright vessels can beat chance by luck
     donors = indices[nearest(matched)]
     frames.rigid[indices], frames.field[indices] = (
         values[donors] * matched.any() for values in (frames.rigid, frames.field)

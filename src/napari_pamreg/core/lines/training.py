@@ -35,9 +35,7 @@ class Training:
     after: dict[str, float]
 
     def summary(self) -> str:
-        scores = ", ".join(
-            f"{name} {self.before[name]:.3f} to {self.after[name]:.3f}" for name in self.before
-        )
+        scores = ", ".join(f"{name} {self.before[name]:.3f} to {self.after[name]:.3f}" for name in self.before)
         return f"Trained for {len(self.losses)} steps. On held-out frames: {scores}."
 
 
@@ -82,9 +80,7 @@ def train_lines(
     saved = time.monotonic()
     for step in range(len(losses), course.steps):
         course.optimiser.zero_grad()
-        loss = course.loss(
-            np.random.default_rng([settings.seed, step])
-        )  # seeded by step, so resuming is exact
+        loss = course.loss(np.random.default_rng([settings.seed, step]))  # seeded by step, so resuming is exact
         if not loss.isfinite():
             raise PamregError(f"Training diverged at step {step}. Lower the learning rate.")
         loss.backward()

@@ -37,8 +37,7 @@ def frames_for(
         raw = to_tensor(pictures, device)
         texture = texture_of(merged(unmirrored(raw) if mirrored else raw), 1)
         scores += [
-            float(agreement(texture, o.take(probe).lag(device), recording.length)) / len(probes)
-            for o in options
+            float(agreement(texture, o.take(probe).lag(device), recording.length)) / len(probes) for o in options
         ]
     scores[0] += 0.002 + 2 / (recording.lines * recording.length * PROBES) ** 0.5  # a tie goes to the first
     return options[int(scores.argmax())]
@@ -54,9 +53,7 @@ def _typical(frames: Frames, count: int) -> list[Frames]:
     if not frames.measured.any():
         raise PamregError("This fit found the lag of no frame, so it cannot correct other data.")
     period = 2 if alternates(frames) else 1
-    phases = [
-        frames.take(frames.measured & (np.arange(len(frames.curve)) % period == k)) for k in range(period)
-    ]
+    phases = [frames.take(frames.measured & (np.arange(len(frames.curve)) % period == k)) for k in range(period)]
     blank = Frames(*(np.zeros_like(array[:period]) for array in frames))
     typical = blank._replace(
         curve=np.stack([np.median(phase.curve, 0) for phase in phases]),

@@ -35,9 +35,7 @@ class Continuity(NamedTuple):
         forward = np.ascontiguousarray(lines[0::2])
         roughness = np.abs(np.diff(forward[:: 1 + len(forward) // 64], 2))
         roughness = roughness[np.isfinite(roughness)]
-        noise = (
-            np.quantile(roughness, 0.25) / (0.319 * 6**0.5) if roughness.size else 0
-        )  # vessels are the rough part
+        noise = np.quantile(roughness, 0.25) / (0.319 * 6**0.5) if roughness.size else 0  # vessels are the rough part
         vessel = np.zeros(lines.shape, bool)
         vessel[0::2] = cv2.blur(np.nan_to_num(forward), (3, 1)) > max(THRESHOLD, 3 * noise)
         steps = np.pad(np.abs(np.diff(lines, axis=0)), ((1, 1), (0, 0)), "edge")
@@ -51,9 +49,7 @@ class Continuity(NamedTuple):
 
     def local(self, window: int) -> np.ndarray:
         """Return the VCI of the square round each pixel, with NaN where it holds no vessel."""
-        count, total = (
-            cv2.boxFilter(a.astype(np.float32), -1, (window, window), normalize=False) for a in self
-        )
+        count, total = (cv2.boxFilter(a.astype(np.float32), -1, (window, window), normalize=False) for a in self)
         return _index(total / np.where(count > FEWEST - 0.5, count, np.nan))
 
 
@@ -88,9 +84,7 @@ def vci(image: Any, roi: Any = None, *, lines: Direction = "auto") -> Any:
     recording = Recording.of(image, None)
     rows, where = runs_in_rows(recording, lines), region(roi, recording.plane)
     frames = (recording.pictures(slice(k, k + 1))[0, 0].T for k in range(recording.count))
-    return _reported(
-        np.reshape([Continuity.of(frame, rows).over(where) for frame in frames], recording.frame_shape)
-    )
+    return _reported(np.reshape([Continuity.of(frame, rows).over(where) for frame in frames], recording.frame_shape))
 
 
 def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto") -> np.ndarray:
@@ -99,9 +93,7 @@ def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto") -> np.nd
     return Continuity.of(frame, rows).local(window)
 
 
-def vci_as_printed(
-    image: Any, roi: Any = None, *, lines: Direction = "auto", white: float | None = None
-) -> float:
+def vci_as_printed(image: Any, roi: Any = None, *, lines: Direction = "auto", white: float | None = None) -> float:
     """Return Eq. 21 of the SAS-Net paper for a (Y, X) image, for comparison with published figures.
 
     Its Sobel kernel compares lines j - 1 and j + 1, which were scanned the same way, so it does not see combs.
@@ -117,23 +109,17 @@ def vci_as_printed(
 
 
 def _index(step: Any) -> Any:
-    return 1 - step / (
-        2 * EDGE
-    )  # Eq. 21 adds the steps at every second line and divides by the pixels of all
+    return 1 - step / (2 * EDGE)  # Eq. 21 adds the steps at every second line and divides by the pixels of all
 
 
 def _single(image: Any, lines: str) -> tuple[np.ndarray, bool]:
     recording = Recording.of(image, None)
     if len(recording.axes) > 2:
-        raise PamregError(
-            f"One (Y, X) frame is needed, but the image has shape {tuple(recording.data.shape)}."
-        )
+        raise PamregError(f"One (Y, X) frame is needed, but the image has shape {tuple(recording.data.shape)}.")
     return np.asarray(recording.data[:]), runs_in_rows(recording, lines)
 
 
 def _reported(scores: np.ndarray) -> Any:
     if np.isnan(scores).any():
-        warnings.warn(
-            f"There is {NO_VESSEL} in the region, so it has no VCI and the result is NaN.", stacklevel=3
-        )
+        warnings.warn(f"There is {NO_VESSEL} in the region, so it has no VCI and the result is NaN.", stacklevel=3)
     return scores if scores.ndim else float(scores)

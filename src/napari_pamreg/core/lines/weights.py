@@ -27,9 +27,7 @@ def rebuild(method: str, config: Mapping[str, Any], arrays: Mapping[str, np.ndar
         raise ValueError("weights must be finite")
     with torch.device("meta"):
         network = NETWORKS[method](**config)
-    network.load_state_dict(
-        {name: torch.tensor(a, dtype=torch.float32) for name, a in arrays.items()}, assign=True
-    )
+    network.load_state_dict({name: torch.tensor(a, dtype=torch.float32) for name, a in arrays.items()}, assign=True)
     return network
 
 
@@ -47,9 +45,7 @@ def for_inference(network: Network | None, device: torch.device) -> Network:
     """Return a copy of the network, or the shipped one, in the device's fastest form."""
     if network is None:
         return _shipped(device)
-    copy = rebuild(
-        "paper" if isinstance(network, PaperSasNet) else "sasnet", network.config, arrays_of(network)
-    )
+    copy = rebuild("paper" if isinstance(network, PaperSasNet) else "sasnet", network.config, arrays_of(network))
     copy.to(device, fast_dtype(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return copy.requires_grad_(False)
 

@@ -1,0 +1,76 @@
+"""Frames that moved are brought back, and their motion is reported."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_pamreg as pr
+from napari_pamreg.core.lines.phantoms import vessels
+
+SIDE, ROOM = 256, 32
+
+
+@pytest.fixture(scope="module")
+def field():
+    return vessels((SIDE + 2 * ROOM,) * 2, np.random.default_rng(2))
+
+
+def view(field, y=0, x=0, degrees=0, bend=0):
+    """The field's middle, its content turned anticlockwise on the screen and then shifted."""
+    rows, columns = np.indices((SIDE, SIDE)) - (SIDE - 1) / 2
+    rows, columns = rows - y + bend * np.sin(columns / 45), columns - x + bend * np.cos(rows / 55)
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    source = np.array([cos * rows + sin * columns, cos * columns - sin * rows]) + ROOM + (SIDE - 1) / 2
+    return ndimage.map_coordinates(field, source, order=4, mode="nearest")
+
+
+def frame_ncc(stack, fit):
+    return min(row["frame_ncc_after"] for row in pr.score_lines(stack, fit)[1:])
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_shifts_are_recovered_to_a_tenth_of_a_pixel(rows, field, scanner, rng):
+    shifts = rng.uniform(-20, 20, (8, 2))
+    stack = np.stack([scanner.scan(view(field, *shift), rng) for shift in shifts])
+    stack, shifts = (stack.swapaxes(1, 2), shifts[:, ::-1]) if rows else (stack, shifts)
+    fit = pr.fit_lines(stack, motion="rigid")
+    error = fit.motion_trace[:, :2] - shifts
+    assert np.abs(error - error.mean(0)).max() < 0.1
+    assert frame_ncc(stack, fit) > 0.98
+    assert 0.7 < fit.valid.mean() < 0.97
+
+
+def test_the_trace_turns_anticlockwise_like_scipy(field, scanner, rng):
+    frames = [ndimage.rotate(field, turn, reshape=False)[ROOM:-ROOM, ROOM:-ROOM] for turn in (-3, 0, 4)]
+    stack = np.stack([scanner.scan(frame, rng) for frame in frames])
+    assert pr.fit_lines(stack, motion="rigid").motion_trace[:, 2] == pytest.approx([-3, 0, 4], abs=0.03)
+    assert pr.fit_lines(stack.swapaxes(1, 2), motion="rigid").motion_trace[:, 2] == pytest.approx([3, 0, -4], abs=0.03)
+
+
+def test_elastic_follows_what_rigid_cannot(field, scanner, rng):
+    stack = np.stack([scanner.scan(view(field, *rng.uniform(-15, 15, 2), 1, bend), rng) for bend in (3, -3, 1, -2, 2)])
+    assert frame_ncc(stack, pr.fit_lines(stack, motion="rigid")) < 0.9
+    assert frame_ncc(stack, pr.fit_lines(stack, motion="elastic")) > 0.98
+
+
+def test_blank_and_foreign_frames_do_not_spoil_the_template(field, scanner, rng):
+    stack = np.stack([scanner.scan(view(field, 2 * t, -t), rng) for t in range(7)])
+    stack[0], stack[3] = 0, scanner.scan(vessels((SIDE, SIDE), rng), rng)
+    fit = pr.fit_lines(stack, motion="rigid")
+    assert fit.failed == [0, 3]
+    assert "motion" in fit.reasons[3]
+    assert (fit.motion_trace[[2, 4, 5, 6]] - fit.motion_trace[1])[:, 0] == pytest.approx([2, 6, 8, 10], abs=0.1)
+
+
+def test_each_depth_has_its_own_template(field, scanner, rng):
+    stack = np.array([[scanner.scan(view(plane, 3 * t), rng) for plane in (field, field.T)] for t in range(3)])
+    fit = pr.fit_lines(stack, axes="TZYX", motion="rigid")
+    assert fit.motion_trace[..., 0] == pytest.approx(np.array([[-3, -3], [0, 0], [3, 3]]), abs=0.1)
+
+
+def test_labels_follow_and_gain_no_new_value(field, scanner, rng):
+    stack = np.stack([scanner.scan(view(field, 4 * t, 3 * t), rng) for t in range(3)])
+    labels = np.where(stack > 0.3, 2**40 + 1, 7)
+    moved = pr.fit_lines(stack, motion="rigid").apply(labels, labels=True)
+    assert set(np.unique(moved)) == {7, 2**40 + 1}
+    assert (moved[0] == moved[2])[20:-20, 20:-20].mean() > 0.93 > (labels[0] == labels[2]).mean()

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import napari_pamreg as pr
+from napari_pamreg.core.lines.scanner import Scanner
+
+BOX = np.array([[39.5, 29.5], [39.5, 129.5], [159.5, 129.5], [159.5, 29.5]])
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_vci_falls_steadily_as_the_lag_grows(rows, scene, rng):
+    frames = np.stack([Scanner(lag=lag).scan(scene, rng) for lag in (0, 0.5, 1, 2, 3, 5, 8)])
+    scores = [pr.vci(frame.T if rows else frame) for frame in frames]
+    assert (np.diff(scores) < 0).all()
+    np.testing.assert_allclose(pr.vci(frames), [pr.vci(frame) for frame in frames])
+
+
+@given(scale=st.floats(1e-6, 1e6), offset=st.floats(-2, 2))
+def test_vci_does_not_depend_on_the_intensity_scale(scene, scale, offset):
+    assert pr.vci((scene + offset) * scale, BOX) == pytest.approx(pr.vci(scene, BOX), abs=1e-3)
+
+
+def test_a_polygon_scores_as_its_mask_and_as_the_local_map(raw):
+    mask = np.zeros(raw.shape, bool)
+    mask[40:160, 30:130] = True
+    assert pr.vci(raw, BOX) == pr.vci(raw, mask) != pr.vci(raw)
+    mask[:] = False
+    mask[70:131, 50:111] = True
+    assert pr.vci_map(raw, 61)[100, 80] == pytest.approx(pr.vci(raw, mask), abs=1e-5)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.06])
+def test_no_vessel_no_score(noise, scene, rng):
+    empty = scene.copy()
+    empty[20:180, 20:140] = 0
+    image = Scanner(noise=noise).scan(empty, rng)
+    with pytest.warns(UserWarning, match="no vessel"):
+        assert np.isnan(pr.vci(image, BOX))
+    (row,) = pr.score_lines(image, rois={"empty": BOX})
+    assert np.isnan(row["vci"])
+    assert row["note"] == "no vessel"
+
+
+def test_equation_21_as_printed(raw):
+    image = raw.clip(0, 1).astype(float)
+    vessel = image > 0.05
+    edges = np.abs(ndimage.sobel(image, axis=1, mode="mirror")) * vessel
+    assert pr.vci_as_printed(image) == pytest.approx(1 - edges[:, 1::2].sum() / vessel.sum() / 0.3)
+
+
+def test_scores_match_their_definitions(raw, scene):
+    first, second = pr.score_lines(np.stack([scene, raw]), rois={"box": BOX}, lines="columns")
+    inside = raw[40:160, 30:130]
+    assert second["vci"] == pr.vci(raw, BOX)
+    assert second["ncc"] == pytest.approx(np.corrcoef(inside[:, 0::2].ravel(), inside[:, 1::2].ravel())[0, 1], abs=1e-5)
+    assert second["frame_ncc"] == pytest.approx(
+        np.corrcoef(inside.ravel(), scene[40:160, 30:130].ravel())[0, 1], abs=1e-5
+    )
+    assert np.isnan(first["frame_ncc"])
+    (copied,) = pr.score_lines(scene.repeat(2, 1), lines="columns")
+    assert (copied["ncc"], copied["ssim"], copied["psnr"]) == pytest.approx((1, 1, np.inf))
+
+
+def test_every_score_rises_with_correction(raw):
+    image = np.stack([raw, 40 * raw], -1)
+    rows = pr.score_lines(image, pr.fit_lines(image, axes="YXC"))
+    assert [row["channel"] for row in rows] == [0, 1]
+    for name in ("vci", "ncc", "ssim", "psnr"):
+        assert all(row[f"{name}_after"] > row[f"{name}_before"] for row in rows)

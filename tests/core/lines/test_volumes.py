@@ -1,0 +1,59 @@
+"""Raw A-lines are fitted on their projection, and only moved."""
+
+import numpy as np
+import pytest
+
+import napari_pamreg as pr
+from napari_pamreg.core.lines import recording
+
+
+@pytest.fixture
+def truth(scene):
+    """(Y, X, A): a bipolar pulse whose depth follows a tilted surface."""
+    time = np.arange(40) - 15 - np.linspace(0, 8, scene.shape[1])[:, None]
+    return 3000 * scene[..., None] * -time / 2 * np.exp(0.5 - time**2 / 8)
+
+
+@pytest.fixture
+def volume(truth, rng):
+    volume = truth + rng.normal(0, 15, truth.shape)
+    volume[:, 1::2] = np.roll(volume[:, 1::2], -6, 0)
+    return volume.round().astype(np.int16)
+
+
+@pytest.mark.parametrize("baseline", [0, 8192])
+def test_every_depth_is_moved_alike(baseline, volume):
+    corrected = pr.correct_lines(volume + np.int16(baseline), axes="YXA") - baseline
+    np.testing.assert_array_equal(corrected[:, 0::2], volume[:, 0::2])
+    moved = np.roll(volume[:, 1::2], 6, 0)
+    assert np.sqrt(np.mean((corrected[8:, 1::2] - moved[8:]) ** 2.0)) < 0.02 * moved.std()
+
+
+def test_samples_are_never_rerendered(volume):
+    fit = pr.fit_lines(volume, axes="YXA")
+    np.testing.assert_array_equal(fit.apply(volume), pr.correct_lines(volume, axes="YXA", method="geometry"))
+    np.testing.assert_array_equal(fit.apply(-volume), -fit.apply(volume))
+
+
+@pytest.mark.parametrize(
+    ("order", "axes", "found"), [((0, 1, 2), None, "YXA"), ((2, 0, 1), None, "AYX"), ((2, 0, 1), "ZYX", "AYX")]
+)
+def test_rf_samples_are_not_taken_for_frames(order, axes, found, volume):
+    fit = pr.fit_lines(volume.transpose(order), axes=axes)
+    assert fit.axes == found
+    assert "only moved" in fit.summary()
+    assert np.median(fit.lag) == pytest.approx(6, abs=0.05)
+
+
+def test_signed_frames_are_not_taken_for_rf(raw, rng):
+    assert pr.fit_lines(raw - 0.5 + rng.normal(0, 0.2, (20, *raw.shape))).axes == "TYX"
+
+
+@pytest.mark.parametrize("motion", ["none", "rigid"])
+def test_strips_give_the_same_as_the_whole(motion, volume, monkeypatch):
+    series = np.stack([volume, np.roll(volume, 6, 1), np.roll(volume, -2, 0)])[..., 8:32]
+    fit = pr.fit_lines(series, axes="TYXA", motion=motion)
+    whole = fit.apply(series)
+    monkeypatch.setattr(recording, "STRIP", 256 * 24 * 50)
+    assert np.abs(fit.apply(series) - whole).max() <= 1
+    np.testing.assert_allclose(pr.fit_lines(series, axes="TYXA", motion=motion).lag, fit.lag, atol=1e-3)

@@ -1,0 +1,87 @@
+"""The pieces that both jobs use."""
+
+import inspect
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.measure import grid_points_in_poly
+from skimage.metrics import structural_similarity
+
+import napari_pamreg as pr
+from napari_pamreg.core import metrics, storage
+from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.device import in_batches, pick_device
+from napari_pamreg.core.roi import region
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, napari_pamreg; sys.exit(bool({'torch', 'numpy', 'napari', 'qtpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_options_show_in_the_signature_and_help():
+    assert inspect.signature(pr.fit_lines).parameters["method"].default == "sasnet"
+    assert "Line 0 is a forward line" in pr.fit_lines.__doc__
+
+
+@pytest.mark.parametrize(("cuda", "mps", "expected"), [(1, 1, "cuda"), (0, 1, "mps"), (0, 0, "cpu")])
+def test_auto_takes_cuda_then_mps_then_the_cpu(cuda, mps, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert pick_device().type == expected
+
+
+@given(count=st.integers(0, 50), size=st.integers(1, 20), room=st.integers(1, 20))
+def test_batches_cover_everything_once_whatever_the_memory(count, size, room):
+    def work(batch):
+        if batch.stop - batch.start > room:
+            raise torch.OutOfMemoryError
+        return range(count)[batch]
+
+    assert [k for batch in in_batches(work, count, size) for k in batch] == list(range(count))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i4", "i8", "u8"])
+def test_overshoot_never_wraps(dtype):
+    low, near, high = cast(np.float32([-1e30, 2.6, 1e30]), dtype).tolist()
+    assert (low, near) == (np.iinfo(dtype).min, 3)
+    assert high == pytest.approx(np.iinfo(dtype).max, rel=1e-6)
+
+
+@given(st.integers(0, 999))
+def test_polygons_hold_the_pixel_centres_inside_them(seed):
+    corners = np.random.default_rng(seed).uniform(-10, 50, (6, 2))
+    where, mask = region(corners, (30, 40)), np.zeros((30, 40), bool)
+    mask[where.box] = where.mask
+    np.testing.assert_array_equal(mask, grid_points_in_poly((30, 40), corners))
+
+
+def test_ssim_agrees_with_scikit_image():
+    a, noise = np.random.default_rng(0).random((2, 40, 50))
+    b, options = 0.7 * a + 0.3 * noise, {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
+    ours = metrics.ssim_map(torch.tensor(a), torch.tensor(b))[5:-5, 5:-5].mean()
+    assert float(ours) == pytest.approx(structural_similarity(a, b, **options), abs=1e-6)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    (path := tmp_path / "out").write_text("old")
+    with pytest.raises(KeyboardInterrupt), storage.atomic(path) as scratch:
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "old")]
+
+
+def test_files_of_a_later_format_or_another_kind_say_so(tmp_path, monkeypatch):
+    storage.store(tmp_path / "other", "paper weights", {}, {})
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        storage.store(tmp_path / "later", "line fit", {}, {})
+    for name, message in [("other", "paper weights file"), ("later", "Upgrade"), ("absent", "does not exist")]:
+        with pytest.raises(pr.PamregError, match=message):
+            pr.load_fit(tmp_path / name)
