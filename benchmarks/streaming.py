@@ -1,6 +1,6 @@
 """Time and peak memory of the command line on large data, each case at its size and at a tenth.
 
-python benchmarks/streaming.py                             # everything; needs about 10 GB of disk
+python benchmarks/streaming.py                             # everything; needs about 13 GB of disk
 python benchmarks/streaming.py --run frames volume:0.01    # one case at both sizes, another at a hundredth
 """
 

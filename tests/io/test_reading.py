@@ -74,6 +74,28 @@ def test_a_truncated_file_is_refused_and_never_read_short(tmp_path, name, kept):
     assert "\n" not in str(error.value)
 
 
+def test_a_tiff_that_lost_only_its_metadata_is_refused(tmp_path):
+    path, _ = saved(tmp_path, "big.ome.tif")
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(pr.PamregError, match="truncated"):
+        pr.read(path)
+
+
+def test_an_ome_image_spread_over_files_is_read_once(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstT="{at}" PlaneCount="1"><UUID FileName="{at}.ome.tif">urn:uuid:{at}</UUID></TiffData>'
+        for at in range(3)
+    )
+    pixels = 'DimensionOrder="XYZCT" Type="uint16" SizeX="48" SizeY="40" SizeZ="1" SizeC="1" SizeT="3"'
+    for at in range(3):
+        xml = f'<OME UUID="urn:uuid:{at}"><Image><Pixels {pixels}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"{at}.ome.tif", FRAMES[at], description=xml, metadata=None, compression="zlib")
+    same(pr.read(tmp_path).data, FRAMES[:3])
+    (tmp_path / "2.ome.tif").unlink()
+    with pytest.raises(pr.PamregError, match="lacks 1 of its 3 planes"):
+        pr.read(tmp_path / "0.ome.tif")
+
+
 def test_a_large_compressed_page_is_decoded_by_the_tile(tmp_path, monkeypatch):
     monkeypatch.setattr(pixels, "LARGEST_WHOLE_PAGE", 100)
     monkeypatch.delattr(pixels, "_decode")

@@ -6,7 +6,8 @@ import pytest
 import tifffile
 
 import napari_pamreg as pr
-from napari_pamreg.io import formats, ome_zarr
+from napari_pamreg.io import formats, lazy, ome_zarr, volumes
+from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.paths import check_output
 
 NAMES = ["out.tif", "out.ome.tif", "out.ome.zarr", "out.npy"]
@@ -70,6 +71,24 @@ def test_a_large_plane_gets_a_zarr_pyramid(tmp_path, monkeypatch):
         same(level[...], stack.data[:, ::step, ::step])
 
 
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("axes", ["TYXA", "AXY"])
+def test_a_large_volume_is_written_and_read_in_strips_with_few_passes(tmp_path, monkeypatch, name, axes):
+    stack, reads = stack_of(axes), []
+    strips = [(slice(None),) * axes.index("X") + (slice(start, start + 2),) for start in range(0, 24, 2)]
+    monkeypatch.setattr(formats, "LARGEST_LOADED", 0)
+    monkeypatch.setattr(volumes, "BLOCK", stack.data.nbytes // 2)
+    with formats.writing(tmp_path / name, stack.data.shape, stack.data.dtype, stack) as output:
+        for strip in strips:
+            output[strip] = stack.data[strip]
+    data, read = pr.read(tmp_path / name).data, FlatFile.read
+    monkeypatch.setattr(FlatFile, "read", lambda self, box: reads.append(box) or read(self, box))
+    for strip in strips:
+        same(data[strip], stack.data[strip])
+    assert len(reads) <= 2 or (name, axes) == ("out.npy", "TYXA")  # there each strip is cheap
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
 def test_a_lookup_table_survives(tmp_path):
     colormap = np.linspace([0, 0, 0], [1, 0, 1], 256)
     pr.write(tmp_path / "out.tif", pr.Stack(stack_of("ZYX", "uint8").data, "ZYX", colormap=colormap))
@@ -111,7 +130,7 @@ def test_outputs_that_would_cost_a_file_are_refused(tmp_path):
 
 
 def test_copying_a_file_needs_far_less_memory_than_it_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "PIECE", 2**18)
+    monkeypatch.setattr(lazy, "PIECE", 2**18)
     data = np.ones((200, 256, 256), np.uint16)
     pr.write(tmp_path / "in.tif", data)
     tracemalloc.start()

@@ -17,7 +17,7 @@ from napari_pamreg.io.paths import check_output, fit_path, format_of, writer_of
 
 
 def run_batch(
-    inputs: Iterable[PathLike],
+    inputs: Iterable[PathLike] | str | Path,
     folder: PathLike,
     settings: JobSettings,
     *,
@@ -57,8 +57,9 @@ def run_batch(
     writer_of(folder / f"*{ending}")
     if settings.weights:  # workers have their own working folders
         settings = settings.model_copy(update={"weights": settings.weights.resolve()})
-    sources = find_inputs(map(Path, inputs), kind_of(settings), layout, folder)
-    _claim(folder, sources, overwrite)
+    given = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
+    sources = find_inputs(given, kind_of(settings), layout, folder)
+    _claim(folder, given, sources, overwrite)
     known = ledger.entries(folder)
     outputs = ledger.output_names(sources, folder, ending, known)
     jobs = [Job(source, output, settings, layout, canvas) for source, output in zip(sources, outputs, strict=True)]
@@ -77,14 +78,14 @@ def run_batch(
     return board.rows
 
 
-def _claim(folder: Path, sources: list[Path], overwrite: bool) -> None:
-    """Mark the folder as a batch's, unless that could cost a file."""
+def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool) -> None:
+    """Mark the folder as a batch's, unless that could cost a file or make outputs the next run's inputs."""
     if not sources:
         raise PamregError("The folders given hold no files that can be read.")
     if folder.is_file():
         raise PamregError(f"{folder} is a file. Name a folder for the outputs.")
-    for source in sources:
-        if folder == source or (format_of(source) and (folder == source.parent or source in folder.parents)):
+    for path in map(Path.resolve, [*given, *sources]):
+        if folder == path or (format_of(path) and (folder == path.parent or path in folder.parents)):
             raise PamregError(f"{folder} holds inputs, which are never overwritten. Choose another folder.")
     if not (folder / LEDGER).is_dir():
         for name in (REPORT, TABLE):

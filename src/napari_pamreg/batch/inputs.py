@@ -24,6 +24,12 @@ def open_stack(path: Path, kind: Kind, layout: Layout, *, labels: bool = False) 
         raise PamregError(f"{path} holds {len(stack.variables)} images. Choose one with --variable, {choices}.")
     if not {"Y", "X"} <= set(stack.axes) and "Q" not in stack.axes:
         raise PamregError(f"{path} holds signals of shape {stack.data.shape}. Fold them with --shape and --axes.")
+    if kind == "sections" and stack.parts and "Z" in stack.axes and not layout.axes:
+        each_file = "Z" + stack.axes[1:].replace("Z", "I")
+        raise PamregError(
+            f"{path} holds z stacks. Align each with pamreg batch sections, "
+            f"or take each for one section with --axes {each_file}."
+        )
     if isinstance(stack.data, list):
         if kind == "lines":
             raise PamregError(f"{path} holds images of mixed sizes. Correct each one with pamreg batch lines.")
@@ -89,7 +95,9 @@ def find_inputs(paths: Iterable[Path], kind: Kind, layout: Layout, folder: Path)
                 seen.add(member.resolve())
                 yield from walk(member)
 
-    return list({found.resolve(): None for path in paths for found in walk(path)})
+    found = (each for path in paths for each in walk(path))
+    # A link to a file keeps its own name, which gives the format and the output's name.
+    return list(dict.fromkeys(each.resolve() if each.is_dir() else each.parent.resolve() / each.name for each in found))
 
 
 def _is_series(folder: Path, layout: Layout) -> bool:

@@ -85,7 +85,7 @@ def summary(stack: Stack, fit: Any) -> str:
 
 def save(stack: Stack, fit: Any, output: Path, *, canvas: Canvas = "union", **options: Any) -> None:
     """Write the fit applied to the stack, and the fit beside it. The options are those of `fit.apply`."""
-    with saving(stack, fit, output, canvas) as out:
+    with saving(stack, fit, output, canvas, options.get("progress")) as out:
         fill(out, stack, fit, canvas, **options)
 
 
@@ -101,18 +101,21 @@ def as_fitted(settings: JobSettings) -> dict[str, Any]:
 
 
 @contextmanager
-def saving(stack: Stack, fit: Any, output: Path, canvas: Canvas) -> Iterator[Output]:
+def saving(stack: Stack, fit: Any, output: Path, canvas: Canvas, progress: Progress | None) -> Iterator[Output]:
     """Yield the array to fill. It replaces what is at `output`, so `check_output` must have passed."""
     if kind_of(fit.settings) == "sections":
         shape = fit.output_shape(stack.data, axes=axes_of(stack), canvas=canvas)
         like = _on_reference(stack, fit.reference)
     else:
         shape, axes = stack.data.shape, fit.recording_of(stack.data, axes_of(stack)).axes
-        like = stack.renamed(axes) if stack.guessed and "A" in axes else stack
+        like = stack.renamed(axes) if "A" in axes else stack  # the core may have found A-lines
     images = stack.data if isinstance(stack.data, list) else [stack.data]
     dtype = np.result_type(*{image.dtype for image in images})
     _remove_leftovers(output)
-    with atomic(fit_path(output)) as beside, writing(output, shape, dtype, like, overwrite=True) as out:
+    with (
+        atomic(fit_path(output)) as beside,
+        writing(output, shape, dtype, like, overwrite=True, progress=progress) as out,
+    ):
         fit.save(beside)
         yield out
 

@@ -57,13 +57,13 @@ def finish(
 
     began, job, fit = time.monotonic(), fitted.job, fitted.fit
     pictures = {side: ledger.kept(job.output, f"{side}.jpg") for side in SIDES}
-    with jobs.saving(stack, fit, job.output, job.canvas) as out:
+    with jobs.saving(stack, fit, job.output, job.canvas, _within(advance, WRITTEN, 1)) as out:
         progress = _within(advance, FITTED, WRITTEN)
         if fill:
             fill(out, progress)
         else:
             jobs.fill(out, stack, fit, job.canvas, progress=progress, **jobs.as_fitted(job.settings))
-        fields = review(stack, fit, out, pictures, _within(advance, WRITTEN, 1))
+        fields = review(stack, fit, out, pictures, _within(advance, WRITTEN, WRITTEN))
     seconds = fitted.seconds + time.monotonic() - began
     row = Row(job.source, job.output, "done", jobs.summary(stack, fit), fraction=1, seconds=seconds, **fields)
     ledger.record(row, fitted.recipe)

@@ -19,7 +19,7 @@ from napari_pamreg.io.layout import Layout
 
 app = typer.Typer(help="Run either job over many files. A rerun does only what is new or has changed.")
 
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, and folders to search.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT", help="Files, and folders to search.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the outputs and the report.")]
 Format = Annotated[Literal["ome.tif", "tif", "ome.zarr", "npy"], typer.Option("--format", help="The outputs' format.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A dask scheduler whose workers do the work.")]

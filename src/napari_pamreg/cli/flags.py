@@ -15,6 +15,7 @@ from napari_pamreg.io.layout import Layout
 
 Command = Callable[..., None]
 READING = "Reading"
+MOST_CHOICES = 3  # more would squeeze the column of help
 
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="An image file, or a folder of images.")]
 Output = Annotated[
@@ -69,8 +70,12 @@ def _flags(models: dict[str, type[Settings]]) -> Iterator[inspect.Parameter]:
         texts = {panel: _help(field) for panel, field in uses.items()}
         differ = len(set(texts.values())) > 1
         text = " ".join(f"{panel}: {text}" for panel, text in texts.items()) if differ else texts[min(texts)]
-        option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=" and ".join(uses))
-        yield _parameter(name, Annotated[_plain(uses[min(uses)].annotation) | None, option])
+        kind = _plain(uses[min(uses)].annotation)
+        metavar = "<choice>" if len(get_args(kind)) > MOST_CHOICES else None
+        text += f" One of {', '.join(get_args(kind))}." if metavar else ""
+        flag = f"--{name.replace('_', '-')}"
+        option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=" and ".join(uses))
+        yield _parameter(name, Annotated[kind | None, option])
 
 
 def _help(field: FieldInfo) -> str:

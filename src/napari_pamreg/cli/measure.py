@@ -59,7 +59,7 @@ def score(
 
 @with_flags(Lines=LineTrainingSettings, Sections=SectionTrainingSettings)
 def train(
-    sources: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Raw recordings, or sections.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Raw recordings, or sections.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
     job: Annotated[JobName, typer.Option(help="lines trains SAS-Net, sections ResNet50.")] = "lines",
     overwrite: Overwrite = False,

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -13,17 +13,18 @@ from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.storage import PathLike, atomic
+from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.lazy import LazyArray
+from napari_pamreg.io.lazy import LazyArray, copy
 from napari_pamreg.io.limits import byte_count, check_size, decoding, size_text
 from napari_pamreg.io.paths import FORMATS, check_output, format_of, images_in, reader_of, writer_of
 from napari_pamreg.io.stack import Stack, combined, unnamed
+from napari_pamreg.io.volumes import ReadAhead, staged
 
 LARGEST_LOADED = 2**27  # bytes; anything larger stays on disk
-PIECE = 2**25  # bytes copied at a time
 
 
 @options_from(Layout)
@@ -58,9 +59,16 @@ def read(
     size = sum(byte_count(array.shape, array.dtype) for array in arrays)
     check_size(path, [size], np.uint8)
     if lazy or (lazy is None and size > LARGEST_LOADED):
-        return stack
+        return replace(stack, data=ReadAhead(stack.data, stack.axes)) if _is_stored_by_plane(stack) else stack
     arrays = [np.asarray(array) for array in arrays]
     return replace(stack, data=arrays if isinstance(stack.data, list) else arrays[0])
+
+
+def _is_stored_by_plane(stack: Stack) -> bool:
+    """Tell whether the stack may be a volume of A-lines that do not each lie in one piece on disk."""
+    if not isinstance(stack.data, LazyArray) or (isinstance(stack.data, FlatFile) and stack.axes[-1] == "A"):
+        return False
+    return {"Y", "X"} <= set(stack.axes) and bool(set(stack.axes) & set("AZIQ"))
 
 
 def _module(kind: str) -> Any:
@@ -113,7 +121,13 @@ def _overridden(path: Path, stack: Stack, layout: Layout) -> Stack:
 
 @contextmanager
 def writing(
-    path: PathLike, shape: Sequence[int], dtype: DTypeLike, like: Stack, *, overwrite: bool = False
+    path: PathLike,
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    like: Stack,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> Iterator[Output]:
     """Yield an array on disk to fill in pieces, with the axes and metadata of `like`.
 
@@ -121,18 +135,22 @@ def writing(
     `.ome.tif`, `.tif` (ImageJ's, where that can hold the data), `.ome.zarr` or `.npy`.
     """
     path, blank = Path(path), LazyArray(shape, dtype)
-    module = _module(writer_of(path))
+    kind = writer_of(path)
     check_output(path, overwrite=overwrite)
     check_size(path, shape, dtype)
     if len(like.axes) != blank.ndim:
         raise PamregError(f"The axes {like.axes} do not fit an image of shape {blank.shape}.")
     if like.channels and len(like.channels) != dict(zip(like.axes, shape, strict=True)).get("C"):
         raise PamregError(f"{len(like.channels)} channel names do not fit axes {like.axes} of shape {blank.shape}.")
-    with atomic(path) as scratch:
-        if (free := shutil.disk_usage(scratch.parent).free) < blank.nbytes:
-            raise PamregError(f"{path} needs {size_text(blank.nbytes)}, but its disk has {size_text(free)} free.")
-        with module.create(scratch, replace(like, data=blank, levels=())) as output:
-            yield output
+    direct = "A" not in like.axes or blank.nbytes <= LARGEST_LOADED or (kind, like.axes[-1]) == ("npy", "A")
+    with atomic(path) as scratch, ExitStack() as files:
+        needed, free = blank.nbytes * (1 if direct else 2), shutil.disk_usage(scratch.parent).free
+        if free < needed:
+            raise PamregError(f"{path} needs {size_text(needed)}, but its disk has {size_text(free)} free.")
+        output = files.enter_context(_module(kind).create(scratch, replace(like, data=blank, levels=())))
+        if not direct:
+            output = files.enter_context(staged(output, like.axes, scratch.with_name("a-lines"), progress))
+        yield output
 
 
 def write(
@@ -154,14 +172,5 @@ def write(
     stack = image if isinstance(image, Stack) else unnamed(data)
     stack = stack.renamed(str(Layout.of(axes=axes).axes)) if axes else stack
     stack = replace(stack, spacing=spacing or stack.spacing, channels=tuple(channels or stack.channels))
-    with writing(path, data.shape, data.dtype, stack, overwrite=overwrite) as output:
-        for piece in tracked(_pieces(data.shape, data.dtype), progress, "Writing"):
-            output[piece] = np.asarray(data[piece])
-
-
-def _pieces(shape: Sequence[int], dtype: DTypeLike) -> list[tuple[Any, ...]]:
-    """Cut the first axis whose single steps are small enough, at every index of the axes before it."""
-    axis = next(axis for axis in range(len(shape)) if byte_count(shape[axis + 1 :], dtype) <= PIECE)
-    step = PIECE // byte_count(shape[axis + 1 :], dtype)
-    starts = range(0, shape[axis], step)
-    return [(*index, slice(start, start + step)) for index in np.ndindex(*shape[:axis]) for start in starts]
+    with writing(path, data.shape, data.dtype, stack, overwrite=overwrite, progress=progress) as output:
+        copy(data, output, progress)

@@ -63,6 +63,11 @@ class Layout(Settings):
             raise ValueError("give 2 to 8 positive sizes, such as 500,400,1024; one may be -1")
         return text
 
+    @field_validator("variable")
+    @classmethod
+    def _blank_is_none(cls, variable: str | None) -> str | None:
+        return variable or None
+
     @field_validator("dtype", mode="before")
     @classmethod
     def _name_dtype(cls, dtype: Any) -> Any:

@@ -10,8 +10,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_pamreg.core.arrays import Array
-from napari_pamreg.io.limits import check_size, decoding
+from napari_pamreg.core.arrays import Array, Output
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.io.limits import byte_count, check_size, decoding
+
+PIECE = 2**26  # bytes copied at a time
 
 Box = tuple[range, ...]
 """The indices wanted along every axis: ascending, and none empty."""
@@ -23,6 +26,16 @@ def slices(box: Box) -> tuple[slice, ...]:
 
 def extent(box: Box) -> tuple[int, ...]:
     return tuple(map(len, box))
+
+
+def copy(source: Array, target: Output, progress: Progress | None = None) -> None:
+    """Copy in pieces, cut along the first axis whose single steps are small enough."""
+    shape, dtype = source.shape, source.dtype
+    axis = next(axis for axis in range(len(shape)) if byte_count(shape[axis + 1 :], dtype) <= PIECE)
+    step = PIECE // byte_count(shape[axis + 1 :], dtype)
+    cuts = [slice(start, start + step) for start in range(0, shape[axis], step)]
+    for piece in tracked(list(itertools.product(*map(range, shape[:axis]), cuts)), progress, "Writing"):
+        target[piece] = np.asarray(source[piece])
 
 
 class LazyArray:

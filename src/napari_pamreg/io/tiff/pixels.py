@@ -17,6 +17,7 @@ from napari_pamreg.io.lazy import Decoded, Guarded, Stacked
 from napari_pamreg.io.limits import check_length, check_size
 
 LARGEST_WHOLE_PAGE = 2**26  # bytes; past this, only the strips or tiles that are asked for are decoded
+MEANINGFUL_TAGS = (270, 282, 283, 320)  # description, x and y resolution, palette
 
 _reopening = Lock()
 
@@ -25,6 +26,8 @@ def check_complete(path: Path, file: TiffFile) -> None:
     """Refuse a file that was cut short. tifffile only logs that, and returns the pages that it found."""
     first = file.pages.first
     check_size(path, first.shape, first.dtype or np.uint8)
+    if any(code in MEANINGFUL_TAGS and code not in first.tags for code in _listed_tags(file)):
+        raise PamregError(f"{path} is truncated or damaged: its axes, pixel size or palette are cut off.")
     described = {"shaped": file.is_shaped, "imagej": file.is_imagej}
     if any(described.values()) and file.series[0].kind not in (*described, "ome", "mmstack"):
         raise PamregError(f"{path} is truncated or damaged: it holds fewer images than its header lists.")
@@ -33,6 +36,14 @@ def check_complete(path: Path, file: TiffFile) -> None:
     stopped = first.is_scanimage and following == file.filehandle.size  # an acquisition ended between frames
     if following and not stopped:
         raise PamregError(f"{path} is truncated or damaged: it breaks off after page {len(file.pages)}.")
+
+
+def _listed_tags(file: TiffFile) -> list[int]:
+    """Return the codes in the first page's directory, with those whose values tifffile could not reach."""
+    handle, tiff = file.filehandle, file.tiff
+    handle.seek(file.pages.first.offset)
+    (count,) = struct.unpack(tiff.tagnoformat, handle.read(tiff.tagnosize))
+    return [struct.unpack_from(f"{tiff.byteorder}H", handle.read(tiff.tagsize))[0] for _ in range(count)]
 
 
 def series_array(path: Path, series: TiffPageSeries, shape: Sequence[int]) -> Array:
