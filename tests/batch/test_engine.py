@@ -61,8 +61,7 @@ def test_a_rerun_redoes_only_what_changed(recording, batch):
     assert not any(row.reused or row.state != "done" for row in batch(LineSettings(method="geometry", lag=-3)))
 
 
-def test_a_cancel_leaves_no_partial_file_and_a_rerun_resumes(recording, batch, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_pamreg.batch.rows.INTERVAL", -1)
+def test_a_cancel_leaves_no_partial_file_and_a_rerun_resumes(recording, batch, tmp_path):
     recording("in/a.tif"), recording("in/b.tif")
     seen = []
 

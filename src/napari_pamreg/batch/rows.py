@@ -91,11 +91,13 @@ class Board:
         self.rows, self._report = list(rows), report
         self._sizes = [max(1, size) * (row.state == "waiting") for row, size in zip(rows, sizes, strict=True)]
         self._total, self._done = sum(self._sizes), 0.0
-        self._began, self._told = time.monotonic(), 0.0
+        self._began, self._advanced = time.monotonic(), 0.0
 
     def advance(self, index: int, fraction: float, stage: str) -> None:
         row = self.rows[index]
-        if row.state == "waiting" or (row.state == "running" and time.monotonic() > self._told + INTERVAL):
+        due = stage != row.message or time.monotonic() > self._advanced + INTERVAL
+        if due and row.state in ("waiting", "running"):
+            self._advanced = time.monotonic()
             self.set(index, replace(row, state="running", message=stage, fraction=max(fraction, row.fraction)))
 
     def set(self, index: int, row: Row) -> None:
@@ -107,9 +109,8 @@ class Board:
         self.tell(index)
 
     def tell(self, changed: int | None = None) -> None:
-        self._told = time.monotonic()
         fraction = min(1.0, self._done / self._total) if self._total else 1.0
-        left = (self._told - self._began) * (1 / fraction - 1) if fraction > 0 else None
+        left = (time.monotonic() - self._began) * (1 / fraction - 1) if fraction > 0 else None
         try:
             if self._report:
                 self._report(Status(tuple(self.rows), changed, fraction, left))
