@@ -46,7 +46,7 @@ def cast(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     if dtype.kind == "b":
         return values > 0.5
     if dtype.kind in "iu":
-        limits, top = np.iinfo(dtype), values.dtype.type(np.iinfo(dtype).max)
+        limits, top = np.iinfo(dtype.name), values.dtype.type(np.iinfo(dtype.name).max)
         if int(top) > limits.max:  # a wide integer's maximum rounds up as a float
             top = np.nextafter(top, values.dtype.type(0))
         values = np.rint(values).clip(limits.min, top)

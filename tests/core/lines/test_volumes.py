@@ -50,10 +50,18 @@ def test_signed_frames_are_not_taken_for_rf(raw, rng):
 
 
 @pytest.mark.parametrize("motion", ["none", "rigid"])
-def test_strips_give_the_same_as_the_whole(motion, volume, monkeypatch):
+@pytest.mark.parametrize("axes", ["TYXA", "TAYX"])
+def test_pieces_give_the_same_as_the_whole(motion, axes, volume, monkeypatch):
     series = np.stack([volume, np.roll(volume, 6, 1), np.roll(volume, -2, 0)])[..., 8:32]
-    fit = pr.fit_lines(series, axes="TYXA", motion=motion)
+    series = np.moveaxis(series, -1, axes.index("A"))
+    fit = pr.fit_lines(series, axes=axes, motion=motion)
     whole = fit.apply(series)
-    monkeypatch.setattr(recording, "STRIP", 256 * 24 * 50)
+    monkeypatch.setattr(recording, "PIECE", 256 * 24 * 56)
     assert np.abs(fit.apply(series) - whole).max() <= 1
-    np.testing.assert_allclose(pr.fit_lines(series, axes="TYXA", motion=motion).lag, fit.lag, atol=1e-3)
+    np.testing.assert_allclose(pr.fit_lines(series, axes=axes, motion=motion).lag, fit.lag, atol=1e-3)
+
+
+def test_volumes_are_scored_on_their_projection(volume):
+    fit = pr.fit_lines(volume, axes="YXA")
+    (row,), (after,) = pr.score_lines(volume, fit), pr.score_lines(fit.apply(volume), axes="YXA")
+    assert row["vci_before"] + 0.1 < row["vci_after"] == pytest.approx(after["vci"], abs=0.01)

@@ -9,7 +9,7 @@ from torch import Tensor
 from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.frames import Frames, checksums
-from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.recording import Piece, Recording, to_tensor
 from napari_pamreg.core.lines.render import Correction, response_of, unmirrored
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.weights import Network
@@ -27,31 +27,27 @@ class Job:
 
     @torch.inference_mode()
     def run(self, out: Output, progress: Progress | None) -> None:
-        recording, strips = self.recording, self.recording.strips()
+        recording, pieces = self.recording, self.recording.pieces()
 
         def work(batch: slice) -> None:
-            for strip in strips:
-                recording.write(out, batch, strip, self._corrected(batch, strip))
-                if progress and len(strips) > 1:
-                    progress(
-                        batch.start * recording.lines + strip.stop,
-                        recording.count * recording.lines,
-                        "Correcting",
-                    )
+            for done, piece in enumerate(pieces, batch.start * len(pieces)):
+                if progress:
+                    progress(done, recording.count * len(pieces), "Correcting")
+                recording.write(out, batch, piece, self._corrected(batch, piece))
 
-        size = recording.batch_size(batch_pixels(self.device))
-        for _ in in_batches(work, recording.count, size, progress if len(strips) == 1 else None, "Correcting"):
-            pass
+        list(in_batches(work, recording.count, recording.batch_size(batch_pixels(self.device))))
+        if progress:
+            progress(recording.count * len(pieces), recording.count * len(pieces), "Correcting")
 
-    def _corrected(self, batch: slice, strip: slice) -> np.ndarray:
-        frames, recording = self.frames.take(batch), self.recording
+    def _corrected(self, batch: slice, piece: Piece) -> np.ndarray:
+        frames, recording, strip = self.frames.take(batch), self.recording, piece.lines
         positions, reach = None, 2
         if frames.rigid.any():
             positions = frames.motion(self.device).positions((recording.lines, recording.length))[:, :, strip]
             travel = positions[:, 0] - torch.arange(strip.start, strip.stop, device=self.device)[:, None]
             reach += 2 * int(travel.abs().max() / 2 + 2)
         start, stop = max(0, strip.start - reach), min(recording.lines, strip.stop + reach)
-        raw = recording.read(batch, slice(start, stop))
+        raw = recording.read(batch, piece._replace(lines=slice(start, stop)))
         kept = np.s_[:, :, strip.start - start : strip.stop - start]
 
         # Labels travel as their ranks, which float32 holds exactly.

@@ -65,7 +65,9 @@ def _rescanned(examples: list[Example], count: int, rng: Generator, progress: Pr
     for k in tracked(range(count), progress, "Simulating the scanner"):
         scene, scanner = studied[k % len(studied)]
         top, left = rng.integers(np.array(scene.shape) - side + 1)
-        rescans.append(example(np.rot90(scene[top : top + side, left : left + side], rng.integers(4)), scanner, rng))
+        rescans.append(
+            example(np.rot90(scene[top : top + side, left : left + side], int(rng.integers(4))), scanner, rng)
+        )
     return torch.stack(rescans)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -46,15 +46,15 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
     if progress:
         progress(0, recording.count, "Measuring the lag")
     with torch.inference_mode():
-        recording, mirrored = orient(recording, settings.lines, settings.mirrored, device)
-        if abs(settings.lag or 0) >= recording.length:
-            raise PamregError(f"lag={settings.lag} is longer than the lines, which have {recording.length} samples.")
-        frames = Frames.empty(recording, settings.motion == "elastic")
-        _measure_all(recording, mirrored, settings.lag, frames, device, progress)
+        pictures, mirrored = orient(recording.projected(progress), settings.lines, settings.mirrored, device)
+        if abs(settings.lag or 0) >= pictures.length:
+            raise PamregError(f"lag={settings.lag} is longer than the lines, which have {pictures.length} samples.")
+        frames = Frames.empty(pictures, settings.motion == "elastic")
+        _measure_all(pictures, mirrored, settings.lag, frames, device, progress)
         _lend(frames)
         for indices in series:
-            track(recording, mirrored, indices, frames, device, progress)
-    lines = "rows" if recording.rows else "columns"
+            track(pictures, mirrored, indices, frames, device, progress)
+    lines: Literal["rows", "columns"] = "rows" if pictures.rows else "columns"
     return LineFit(settings, recording.axes, tuple(recording.data.shape), lines, mirrored, frames, network)
 
 

@@ -37,7 +37,9 @@ def split(images: Any, settings: LineTrainingSettings, device: torch.device) -> 
     """Hold out the last tenth of the frames or, of a single frame, the last quarter of its lines."""
     frames = []
     for image in images if isinstance(images, Sequence) and not isinstance(images, str) else [images]:
-        recording, mirrored = orient(Recording.of(image, settings.axes), settings.lines, settings.mirrored, device)
+        recording, mirrored = orient(
+            Recording.of(image, settings.axes).projected(), settings.lines, settings.mirrored, device
+        )
         if min(recording.plane) < SMALLEST:
             raise PamregError(
                 "Frames of {} x {} are too small to train on: the least is 32 x 32.".format(*recording.plane)

@@ -14,8 +14,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.apply import Job
 from napari_pamreg.core.lines.frames import REASONS, Fault, Frames
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.render import seen_at
-from napari_pamreg.core.lines.resample import anywhere
+from napari_pamreg.core.lines.resample import anywhere, seen_at
 from napari_pamreg.core.lines.response import gain_of
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.settings import LineSettings
@@ -187,7 +186,8 @@ class LineFit:
         """Describe the fit in a few sentences."""
         frames, count = self.frames, self._layout.count
         if not frames.measured.any():
-            return f"No lag was found, and nothing is changed. The {'first frame' if count > 1 else 'frame'} failed: {self.reasons[0]}."
+            subject = "The first frame" if count > 1 else "The frame"
+            return f"No lag was found, and nothing is changed. {subject} failed: {self.reasons[0]}."
         sentences = [f"Lines are {self.lines}{', and the backward ones are stored mirrored' if self.mirrored else ''}."]
         if self._layout.is_volume:
             sentences.append(f"The data are A-lines ({self.axes}), so samples are only moved.")

@@ -69,7 +69,7 @@ class Frames(NamedTuple):
 
     @property
     def displaced(self) -> np.ndarray:
-        return self.curve.any(1) | self.offsets.any(1)
+        return np.logical_or(self.curve.any(1), self.offsets.any(1))
 
     @property
     def measured(self) -> np.ndarray:

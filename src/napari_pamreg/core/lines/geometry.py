@@ -6,16 +6,16 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.lag import KNOTS, Lag
-from napari_pamreg.core.lines.refine import Evidence, evidence, step
-from napari_pamreg.core.lines.scanlines import batch_size
-from napari_pamreg.core.lines.search import agreement, search
+from napari_pamreg.core.lines.matching import agreement, frame_by_frame
+from napari_pamreg.core.lines.refine import evidence, step
+from napari_pamreg.core.lines.search import search
 from napari_pamreg.core.lines.texture import Texture, bin_sizes, texture_of
 
 CHANCE = 6.0  # standard deviations of agreement that a search finds in pure noise, with room to spare
 STARVED = 0.25  # below this agreement, finer bins add more noise than detail
 FAINT = 0.12  # below this agreement, frames are also averaged
+SETTLED = 0.1  # bins: after a step this small, the next would be a tenth of it
 NEGLIGIBLE = 0.1  # px
 
 
@@ -37,34 +37,35 @@ def measure(frames: Tensor, manual: float | None = None, pulse: Callable[[], obj
     """
     length = frames.shape[-1]
     coarsest, *finer = bin_sizes(length)
-    coarse = _texture(frames, coarsest)
+    coarse = texture_of(frames, coarsest)
     count, lines, bins = coarse.backward.shape
     deviations = (lines * bins / 2.5) ** 0.5  # of chance in a correlation; smoothing makes 2.5 bins one sample
-    structured = coarse.expected * deviations > CHANCE
+    expected = coarse.expected.mean(-1)
+    structured = expected * deviations > CHANCE
     if manual is not None:
         lag = Lag(frames.new_full((count, KNOTS), manual), frames.new_zeros(count, lines))
         always = torch.ones_like(structured)
-        return Geometry(lag, _agreement(coarse, lag, length) * deviations, structured, always, always & (manual != 0))
+        return Geometry(lag, agreement(coarse, lag, length) * deviations, structured, always, always & (manual != 0))
 
     pulse()
     lag = search(coarse, length)
     pulse()
     start = lag.offsets
-    lag, error, weight = _refined(coarse, lag, start, length, 3 if finer else 4)
-    match = _agreement(coarse, lag, length)
+    lag, error, weight = _refined(coarse, lag, start, length, 5)
+    match = agreement(coarse, lag, length)
     if match.max() > STARVED:
         for size in finer:
             pulse()
-            lag, error, weight = _refined(_texture(frames, size), lag, start, length, 2)
+            lag, error, weight = _refined(texture_of(frames, size), lag, start, length, 3)
     score = match * deviations
-    sound = _significant(score) & (match > 0.7 * coarse.expected - 3 / deviations)
+    sound = _significant(score) & (match > 0.7 * expected - 3 / deviations)
     displaced = _mean_square(lag, weight, length).sqrt() > (3 * error).clamp(min=NEGLIGIBLE)
     found = Geometry(lag, score, structured, sound, displaced)
     if count < 4 or match.median() > FAINT:
         return found
     means, member = averaged(frames)
     grouped = measure(means, None, pulse).take(member)
-    return _better_of(found, grouped, _agreement(coarse, grouped.lag, length) * deviations)
+    return _better_of(found, grouped, agreement(coarse, grouped.lag, length) * deviations)
 
 
 def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,28 +87,17 @@ def _better_of(alone: Geometry, grouped: Geometry, fitting: Tensor) -> Geometry:
     return Geometry(lag, *(b.where(use, a) for a, b in zip(alone[1:], grouped[1:], strict=True)))
 
 
-def _texture(frames: Tensor, size: int) -> Texture:
-    parts = list(in_batches(lambda batch: texture_of(frames[batch], size)[:3], len(frames), batch_size(frames)))
-    backward, reference, expected = map(torch.cat, zip(*parts, strict=True))
-    return Texture(backward, reference, expected, size)
-
-
-def _agreement(texture: Texture, lag: Lag, length: int) -> Tensor:
-    size = batch_size(texture.backward)
-    return torch.cat([*in_batches(lambda b: agreement(texture.take(b), lag.take(b), length), len(lag.curve), size)])
-
-
 def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int) -> tuple[Lag, Tensor, Tensor]:
-    """Return the lag after some steps, its uncertainty, and where the evidence for it lies."""
-
-    def gather(batch: slice) -> Evidence:
-        return evidence(texture.take(batch), lag.take(batch), length)
-
+    """Return the lag once it settles or the steps run out, its uncertainty, and where the evidence for it lies."""
     for _ in range(steps):
-        parts = in_batches(gather, len(start), batch_size(texture.backward))
-        found = Evidence(*map(torch.cat, zip(*parts, strict=True)))
+        found = frame_by_frame(evidence, texture, lag, length)
+        before, weight = lag, found[:, 1].relu()
         lag, error = step(found, lag, start, texture.centres(texture.run), texture.size, length)
-    return lag, error, found.curvature.relu()
+        change = Lag(lag.curve - before.curve, lag.offsets - before.offsets)
+        typical, largest = _mean_square(change, weight, length).max().sqrt(), torch.cat(change, 1).abs().max()
+        if torch.maximum(typical, largest / 6) < SETTLED * texture.size:
+            break
+    return lag, error, weight
 
 
 def _mean_square(lag: Lag, weight: Tensor, length: int) -> Tensor:

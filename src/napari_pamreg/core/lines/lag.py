@@ -4,8 +4,9 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.resample import slid
 
 KNOTS = 15  # coefficients of the cubic B-spline along the line
 
@@ -28,14 +29,15 @@ class Lag(NamedTuple):
         samples = torch.arange(length, device=self.curve.device, dtype=self.curve.dtype)
         curve = self.curve @ spline(samples, length)
         # The curve is inverted once a frame, on a grid with room for any offset, and each line reads its part.
-        places = torch.arange(-length, 2 * length, device=samples.device, dtype=samples.dtype)
-        back = along(curve, places.expand(len(curve), -1), 1)
-        for _ in range(8):
-            back = along(curve, places - back, 1)
-        start = (length - self.offsets).clamp(0, 2 * length - 2)
-        windows = back.unfold(-1, length + 1, 1)[torch.arange(len(back), device=back.device)[:, None], start.long()]
-        shift = torch.lerp(windows[..., :-1], windows[..., 1:], start.frac()[..., None])
-        return shift.add_(self.offsets[..., None]).neg_().add_(samples)
+        grid = torch.arange(-length, 2 * length, device=samples.device, dtype=samples.dtype).expand(len(curve), -1)
+        curve = functional.pad(curve, (length, length), "replicate")
+        places = (grid + curve).cummax(-1).values
+        before = (torch.searchsorted(places, grid.contiguous()) - 1).clamp_(0, 3 * length - 2)
+        low, high = places.gather(-1, before), places.gather(-1, before + 1)
+        share = ((grid - low) / (high - low + 1e-9)).clamp_(0, 1)
+        back = torch.lerp(curve.gather(-1, before), curve.gather(-1, before + 1), share)
+        shift = slid(back[:, None], (length - self.offsets).clamp(0, 2 * length - 2), length)
+        return torch.sub(samples, shift.add_(self.offsets[..., None]))
 
 
 def spline(samples: Tensor, length: int) -> Tensor:

@@ -27,7 +27,7 @@ def losses(network: PaperSasNet, forward: Tensor, backward: Tensor) -> dict[str,
     crossed = network.renderer(scene_backward, None if codes is None else codes[: len(forward)])  # Eq. 11
     cosine = functional.cosine_similarity(scene_forward.flatten(1), scene_backward.flatten(1)).mean()  # Eq. 16
     centred = [(image - image.mean((2, 3), keepdim=True)).flatten(1) for image in (crossed, forward)]
-    ncc = functional.cosine_similarity(*centred).mean()  # unlike metrics.ncc, finite on a blank frame
+    ncc = functional.cosine_similarity(centred[0], centred[1]).mean()  # unlike metrics.ncc, finite on a blank frame
     gradients = sum((crossed - forward).diff(dim=axis).abs().mean() for axis in (2, 3))  # Eq. 19
     return {
         "scene": functional.mse_loss(scene_forward, scene_backward) + 0.1 * (1 - cosine),  # Eq. 15

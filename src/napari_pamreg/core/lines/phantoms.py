@@ -9,7 +9,7 @@ def vessels(shape: tuple[int, int], rng: Generator) -> np.ndarray:
     """Branching vessels over capillaries and haze, with the speckle and saturation of an OR-PAM projection."""
     fine = (2 * shape[0], 2 * shape[1])  # drawn at twice the size, so that thin vessels fall between pixels
     density = shape[0] * shape[1] / 256**2 * rng.uniform(0.4, 2.2)
-    scene = np.zeros(fine, np.float32)
+    scene: np.ndarray = np.zeros(fine, np.float32)
     for trees, calibre, brightness in [(30, 2.2, 0.35), (9, 4, 0.7), (2.5, rng.uniform(5, 20), 1)]:
         layer = _trees(fine, rng.poisson(trees * density) + 1, calibre, rng)
         layer = cv2.GaussianBlur(layer, (0, 0), rng.uniform(0.6, 1.3) + calibre * rng.uniform(0, 0.2))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,12 +11,21 @@ from torch import Tensor
 
 from napari_pamreg.core.arrays import Array, Output, as_image
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Progress, tracked
 
 SHARED = "CSA"  # channels, RGB samples and A-line samples were scanned together, and share one geometry
 SMALLEST = 16
 LARGEST = 2**28  # pixels in a plane, 16,384 squared
-STRIP = 2**24  # samples of a volume that are held at once
+PIECE = 2**23  # samples of a volume that are held at once
 EVERY = slice(None)
+
+
+class Piece(NamedTuple):
+    lines: slice = EVERY
+    depths: slice = EVERY
+
+
+WHOLE = Piece()
 
 
 @dataclass(frozen=True)
@@ -92,50 +101,65 @@ class Recording:
     def batch_size(self, pixels: int) -> int:
         return max(1, pixels // (self.lines * self.length * self.channels * self.size("A")))
 
-    def strips(self) -> list[slice]:
-        """Split the lines, at forward lines, so that a volume is never held whole."""
-        width = (
-            max(2, STRIP // (self.length * self.channels * self.size("A")) // 2 * 2) if self.is_volume else self.lines
-        )
-        return [slice(start, min(start + width, self.lines)) for start in range(0, self.lines, width)]
+    def pieces(self) -> list[Piece]:
+        """Split a volume the way it is stored, by depth or at forward lines, so that it is never held whole."""
+        lines, depth = self.lines, self.size("A")
+        if not self.is_volume:
+            return [Piece(slice(0, lines))]
+        if self.axes.index("A") < min(self.axes.index("Y"), self.axes.index("X")):
+            step = max(1, PIECE // (lines * self.length * self.channels))
+            return [Piece(slice(0, lines), slice(start, start + step)) for start in range(0, depth, step)]
+        step = max(2, PIECE // (depth * self.length * self.channels) // 2 * 2)
+        return [Piece(slice(start, min(start + step, lines))) for start in range(0, lines, step)]
 
-    def read(self, frames: slice, lines: slice = EVERY) -> np.ndarray:
+    def read(self, frames: slice, piece: Piece = WHOLE) -> np.ndarray:
         """Return (frame, channel, line, sample) in the stored dtype. Depths count as channels."""
         parts = []
-        for key in self._keys(frames, lines):
+        for key in self._keys(frames, piece):
             part = np.asarray(self.data[key]).transpose(self._order)
             parts.append(part.reshape(math.prod(part.shape[: len(self.frame_axes)]), -1, *part.shape[-2:]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def write(self, out: Output, frames: slice, lines: slice, values: np.ndarray) -> None:
+    def write(self, out: Output, frames: slice, piece: Piece, values: np.ndarray) -> None:
         """The inverse of `read`, into an array of this recording's shape."""
-        for key in self._keys(frames, lines):
+        for key in self._keys(frames, piece):
             shape = [len(range(self.data.shape[axis])[key[axis]]) for axis in self._order]
             count = math.prod(shape[: len(self.frame_axes)])
             out[key] = values[:count].reshape(shape).transpose(np.argsort(self._order))
             values = values[count:]
 
-    def pictures(self, frames: slice) -> np.ndarray:
+    def pictures(self, frames: slice, progress: Progress | None = None) -> np.ndarray:
         """Return the frames or, of volumes, their maximum amplitude projections."""
         if not self.is_volume:
             return self.read(frames)
-        parts = []
-        for strip in self.strips():
-            samples = self.read(frames, strip)
-            samples = samples.reshape(len(samples), self.channels, -1, *samples.shape[-2:])
-            baseline = samples.mean(2, np.float32)  # digitisers add an offset to the bipolar signal
-            parts.append(np.maximum(samples.max(2) - baseline, baseline - samples.min(2)))
-        return np.concatenate(parts, -2)
+        shape = len(range(self.count)[frames]), self.channels, self.lines, self.length
+        high, low, total = (np.full(shape, start, np.float32) for start in (-np.inf, np.inf, 0))
+        for piece in tracked(self.pieces(), progress, "Projecting"):
+            samples, here = self.read(frames, piece), np.s_[:, :, piece.lines]
+            samples = samples.reshape(*shape[:2], -1, *samples.shape[-2:])
+            high[here], low[here] = np.maximum(high[here], samples.max(2)), np.minimum(low[here], samples.min(2))
+            total[here] += samples.sum(2, np.float32)
+        baseline = total / self.size("A")  # digitisers add an offset to the bipolar signal
+        return np.maximum(high - baseline, baseline - low)
+
+    def projected(self, progress: Progress | None = None) -> Self:
+        """Return volumes as a recording of their projections, so that they are read only once."""
+        if not self.is_volume:
+            return self
+        pictures = np.concatenate([self.pictures(slice(k, k + 1), progress) for k in range(self.count)])
+        axes = "".join(self.axes[k] for k in self.frame_axes) + ("CYX" if self.rows else "CXY")
+        return type(self)(pictures.reshape(*self.frame_shape, *pictures.shape[1:]), axes, self.rows)
 
     @property
     def _order(self) -> list[int]:
         letters = SHARED + ("YX" if self.rows else "XY")
         return self.frame_axes + [self.axes.index(letter) for letter in letters if letter in self.axes]
 
-    def _keys(self, frames: slice, lines: slice) -> Iterator[tuple[slice, ...]]:
+    def _keys(self, frames: slice, piece: Piece) -> Iterator[tuple[slice, ...]]:
         """Index the frames in as few runs as their axes allow."""
         start, stop, _ = frames.indices(self.count)
-        key = [lines if letter == ("Y" if self.rows else "X") else EVERY for letter in self.axes]
+        cuts = {"Y" if self.rows else "X": piece.lines, "A": piece.depths}
+        key = [cuts.get(letter, EVERY) for letter in self.axes]
         while start < stop:
             run = 1
             for axis, index in zip(self.frame_axes, np.unravel_index(start, self.frame_shape), strict=True):

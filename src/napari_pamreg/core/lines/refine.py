@@ -4,14 +4,13 @@ A frame's level, its curve and its lines' offsets are each drawn towards what si
 say, by as much as the spread among them allows. Rich frames so follow every jitter, and starved ones pool.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.lines.lag import Lag, fit_curve, spline
-from napari_pamreg.core.lines.search import aligned_reference
+from napari_pamreg.core.lines.matching import aligned_reference
+from napari_pamreg.core.lines.scanlines import binned
 from napari_pamreg.core.lines.texture import WINDOW, Texture
 
 ALIKE = 3.0  # px: frames whose lags differ by much more, or lines by half, do not inform each other
@@ -19,37 +18,33 @@ SHAPE_SPREAD = 0.15  # px by which a segment's lag may differ between alike fram
 NEARBY = 12  # lines on either side that share a drift
 
 
-class Evidence(NamedTuple):
-    """For each (frame, line, segment): the slope and curvature of the match, as the lag changes by pixels."""
-
-    slope: Tensor
-    curvature: Tensor
-
-
-def evidence(texture: Texture, lag: Lag, length: int) -> Evidence:
-    backward = texture.backward
-    margin = min(WINDOW // 3, backward.shape[-1] // 32)  # the filters distort what lies at the very ends
-    reference, inside = aligned_reference(texture, lag, length, margin)
+def evidence(texture: Texture, lag: Lag, length: int) -> Tensor:
+    """Return (frame, 2, line, segment): the slope and curvature of the match, as the lag changes by pixels."""
+    backward, reference = texture.backward, aligned_reference(texture, lag, length)
     ours, theirs = (lines[..., 2:] - lines[..., :-2] for lines in (backward, reference))
-    theirs *= inside[..., 2:] & inside[..., :-2]
-    ours *= theirs != 0
+    error = (backward - reference)[..., 1:-1]
+    run, bins = texture.run, backward.shape[-1]
+    terms = backward.new_empty(3, *backward.shape)
+    torch.mul(error, ours + theirs, out=terms[0, ..., 1:-1])
     # The curvature multiplies the two directions' gradients, whose noise is independent, so noise adds nothing.
-    error = (backward - reference)[..., 1:-1].mul_(inside[..., 1:-1])
-    terms = error * (ours + theirs), ours.mul_(theirs), error.square_()
-    run, segments = texture.run, backward.shape[-1] // texture.run
-    slope, curvature, misfit = (
-        functional.pad(term, (1, 1))[..., : run * segments].unflatten(-1, (segments, run)) @ term.new_ones(run)
-        for term in terms
-    )
+    torch.mul(ours, theirs, out=terms[1, ..., 1:-1])
+    torch.mul(error, error, out=terms[2, ..., 1:-1])
+    margin = min(WINDOW // 3, 1 + bins // 32)  # the filters distort what lies at the very ends
+    terms[..., :margin] = terms[..., -margin:] = 0
+    slope, curvature, misfit = run * binned(terms, run)
+    places = (texture.centres(run) + lag.at(texture.centres(run), length)) / texture.size
+    inside = (places - (bins - 1) / 2).abs() <= (bins - run) / 2 - margin + 1
+    misfit *= inside
     # A segment that fits far worse than the rest of its line holds a flaw, such as a saturated patch.
-    weight = 1 / (1 + (misfit / (6 * misfit.mean(-1, keepdim=True) + 1e-9)) ** 4)
+    weight = inside / (1 + (misfit / (6 * misfit.mean(-1, keepdim=True) + 1e-9)) ** 4)
     weight /= texture.size
-    return Evidence(weight * slope, weight * curvature * (1.1 / texture.size))  # differences flatten gradients
+    curvature *= 1.1 / texture.size  # differences flatten gradients
+    return torch.stack([slope, curvature], 1) * weight[:, None]
 
 
-def step(found: Evidence, lag: Lag, start: Tensor, centres: Tensor, size: int, length: int) -> tuple[Lag, Tensor]:
+def step(found: Tensor, lag: Lag, start: Tensor, centres: Tensor, size: int, length: int) -> tuple[Lag, Tensor]:
     """Return a better lag, and each frame's uncertainty in pixels. `start` holds the offsets from the search."""
-    slope, curvature = found
+    slope, curvature = found.unbind(1)
     variance = 2 * slope.square()  # adjacent backward lines share a forward line, and so their errors
     basis = spline(centres, length)
     lags = lag.curve @ basis

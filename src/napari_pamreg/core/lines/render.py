@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.resample import along, anywhere
+from napari_pamreg.core.lines.resample import along, anywhere, seen_at
 from napari_pamreg.core.lines.response import fit_response, respond
 from napari_pamreg.core.lines.sasnet import PaperSasNet
 from napari_pamreg.core.lines.scanlines import between, interleave, levels, patched
@@ -18,11 +18,6 @@ MARGIN = 32
 
 def unmirrored(frames: Tensor) -> Tensor:
     return interleave(frames[..., 0::2, :], frames[..., 1::2, :].flip(-1))
-
-
-def seen_at(sources: Tensor) -> Tensor:
-    """Whether the backward pass recorded these positions."""
-    return (sources >= -0.5) & (sources <= sources.shape[-1] - 0.5)
 
 
 def placed(frames: Tensor, sources: Tensor, order: int = 3) -> Tensor:
@@ -37,9 +32,7 @@ def response_of(frames: Tensor, sources: Tensor) -> Tensor:
     """Measure each frame's and channel's response. It is zero where it would change nothing that matters."""
     frames = patched(frames)[0]
     black, span = levels(frames)
-    frames = (frames - black).div_(span)
-    response, matters = fit_response(frames[..., 0::2, :], along(frames[..., 1::2, :], sources), seen_at(sources))
-    return response * matters[..., None]
+    return fit_response((frames - black).div_(span), sources)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned
 
 BENDS = (0.07, 0.22, 0.5)  # where the tone curve may change its slope
@@ -15,13 +16,22 @@ SIZE = TONES * DEGREES + 1  # a response is the tone coefficients, then the shar
 RUN = 8  # samples averaged before lines are compared, which takes blur and most noise out of the tone fit
 
 
-def fit_response(forward: Tensor, backward: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the (..., SIZE) responses of backward lines that are already in place, and whether each matters."""
-    forward, backward = (lines.clamp(-BRIGHTEST, BRIGHTEST) for lines in (forward, backward))
-    usable = (seen & (backward.abs() < BRIGHTEST)).float()
+def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
+    """Return the (..., SIZE) responses of normalised frames, given where their backward samples are stored.
+
+    A response that would change nothing that matters is zero.
+    """
+    # Large frames hold far more evidence than a response needs, so only some groups of five lines are read.
+    count, length = frames.shape[-2:]
+    starts = torch.arange(0, count - 4, 2 * max(1, count * length // 45_000), device=frames.device)
+    groups = starts + torch.arange(5, device=frames.device)[:, None]
+    sources = sources[..., groups[1::2] // 2, :]
+    forward, backward = frames[..., groups[0::2], :], along(frames[..., groups[1::2], :], sources)
+    usable = seen_at(sources).all(-3) & (torch.cat([forward, backward], -3).abs_().amax(-3) < BRIGHTEST)
+    forward, backward = (lines.clamp_(-BRIGHTEST, BRIGHTEST) for lines in (forward, backward))
     tone, matters = _fit_tone(forward, backward, usable)
-    sharpening = _fit_sharpening(forward, _toned(backward, tone), usable)
-    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1), matters | (sharpening > 0.06)
+    sharpening = _fit_sharpening(forward, _toned(backward, tone[..., None, :, :]), usable)
+    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1) * (matters | (sharpening > 0.06))[..., None]
 
 
 def respond(backward: Tensor, response: Tensor) -> Tensor:
@@ -56,35 +66,27 @@ def _peaks(lines: Tensor) -> Tensor:
     return functional.pad(2 * lines[..., 2:-2] - lines[..., 4:] - lines[..., :-4], (2, 2))
 
 
-def _at_same_places(forward: Tensor, backward: Tensor, step: int) -> tuple[Tensor, Tensor]:
-    """Estimate every `step`th forward line from each direction, with the same blur across the lines.
+def _at_same_places(forward: Tensor, backward: Tensor) -> tuple[Tensor, Tensor]:
+    """Estimate the middle line of each group from either direction, with the same blur across the lines.
 
     The two are the even and odd taps of one binomial filter. Plain neighbours would lose contrast in one only.
     """
-    stop = min(forward.shape[-2] - 2, backward.shape[-2] - 1)
-    before, centre, after = (forward[..., k : stop + k : step, :] for k in range(3))
-    left, right = (backward[..., k : stop + k : step, :] for k in range(2))
+    before, centre, after = forward.unbind(-3)
+    left, right = backward.unbind(-3)
     return (before + after).add_(centre, alpha=6).div_(8), torch.lerp(left, right, 0.5)
-
-
-def _step(lines: Tensor) -> int:
-    """Large frames hold far more evidence than a response needs, so some lines are skipped."""
-    return 2 * max(1, lines.shape[-2] * lines.shape[-1] // 2**17)
 
 
 def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
     def runs(lines: Tensor) -> Tensor:
         means = binned(lines, RUN)
-        return torch.stack([torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -3)
+        return torch.stack([torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -4)
 
     def design(terms: Tensor) -> Tensor:
         trends = _trends(terms.shape[-1], terms.device)
         return (terms[..., None, :, :] * trends[:, None]).flatten(-2).flatten(-3, -2)
 
-    step = _step(backward)
-    wanted, found = _at_same_places(runs(forward), runs(backward), step)
-    clear = _at_same_places(binned((forward.abs() < BRIGHTEST).float(), RUN), binned(usable, RUN), step)
-    allowed = ((clear[0] > 0.999) & (clear[1] > 0.999)).flatten(-2)[..., None, :].float()
+    wanted, found = _at_same_places(runs(forward), runs(backward))
+    allowed = (binned(usable.float(), RUN) > 0.999).flatten(-2)[..., None, :].float()
     count = allowed.sum(-1, keepdim=True).clamp(min=1)
     gap = (wanted - found)[..., 1, :, :].flatten(-2)[..., None, :]
 
@@ -110,12 +112,9 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor
 
 
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
-    step = _step(backward)
-    wanted, found = _at_same_places(forward, backward, step)
+    wanted, found = _at_same_places(forward, backward)
     gap = wanted - found
-    spoilt = (gap.abs() > 0.4) | (_at_same_places(forward, usable, step)[1] < 1)
-    peaks = _peaks(found).masked_fill_(
-        functional.max_pool1d(spoilt.flatten(0, -2).float(), 7, 1, 3).view_as(gap) > 0, 0
-    )
+    spoilt = functional.max_pool1d(((gap.abs() > 0.4) | ~usable).flatten(0, -2).float(), 7, 1, 3)
+    peaks = _peaks(found).masked_fill_(spoilt.view_as(gap) > 0, 0)
     amount = (gap * peaks).sum((-2, -1)) / (peaks.square().sum((-2, -1)) + 1e-6)
     return amount.clamp(0, 0.4)  # noise asks for smoothing, which is not ours to do

@@ -28,7 +28,7 @@ class Block(nn.Module):
         if self.modulator and code is not None:
             gamma, beta = self.modulator(code)[..., None, None].chunk(2, 1)
             x = torch.addcmul(beta, x, 1 + gamma)
-        return self.second(x.relu()).relu_()
+        return self.second(x.relu_()).relu_()
 
 
 class UNet(nn.Module):

@@ -82,7 +82,8 @@ def score_lines(
     regions = {name: region(roi, recording.plane) for name, roi in (rois or {WHOLE: None}).items()}
     letters = [recording.axes[axis] for axis in recording.frame_axes]
     lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
-    rows, earlier = [], {}
+    rows = []
+    earlier: dict[tuple[int, int], dict[str, FrameScorer]] = {}
     for index in tracked(range(recording.count), progress, "Scoring"):
         part = fit and fit.frame(index)
         for channel, stages in enumerate(_scorers(recording, index, part)):
@@ -118,7 +119,10 @@ def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict
     frame = recording.frame(index)
     if not fit:
         return [{"": FrameScorer(plane, frame.rows)} for plane in planes(frame)]
-    after, valid = replace(frame, data=fit.apply(frame.data, same_scan=True)), fit.valid
+    if frame.is_volume:  # A-lines of two samples with the same projection spare correcting the whole volume
+        projection = planes(frame)
+        frame = Recording(np.stack([projection, -projection]), "ACYX", frame.rows)
+    after, valid = replace(frame, data=fit.apply(frame.data, axes=frame.axes, same_scan=True)), fit.valid
     return [
         {"_before": FrameScorer(raw, frame.rows, valid), "_after": FrameScorer(mended, frame.rows, valid)}
         for raw, mended in zip(planes(frame), planes(after), strict=True)

@@ -4,9 +4,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.lag import Lag, fit_curve
-from napari_pamreg.core.lines.resample import along
-from napari_pamreg.core.lines.texture import Texture, correlation
+from napari_pamreg.core.lines.matching import (
+    agreement,
+    aligned_reference,
+    frame_by_frame,
+    line_agreement,
+    offset_reference,
+)
+from napari_pamreg.core.lines.scanlines import batch_size
+from napari_pamreg.core.lines.texture import Texture
 
 # What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
 BEND_COSTS = (0, 0.5, 1.2, 2.4, 1000)  # from segment to segment, in standard deviations of chance
@@ -17,12 +25,16 @@ def search(texture: Texture, length: int) -> Lag:
     """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest."""
     still = texture.backward.new_zeros(texture.backward.shape[:2])
     flat = Lag(_curves(texture, None, length), still)
+    doubtful = _has_strays(texture, flat, length)
+    if not doubtful.any():
+        return flat
     # A bow hides the offsets and a drift hides the bow, so each is tried first and the better result kept.
-    first = _with_offsets(texture, flat, length)
-    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), length)
+    first = _with_offsets(texture, flat, doubtful, length)
+    doubtful &= _has_strays(texture, first, length)
+    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), doubtful, length)
     if not offsets.any():
         return first
-    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), length)
+    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), doubtful, length)
     better = (agreement(texture, second, length) > 1.02 * agreement(texture, first, length) + 0.02)[:, None]
     return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
 
@@ -34,19 +46,6 @@ def strength(texture: Texture) -> Tensor:
     volumes = torch.stack([*volumes, _pooled(volumes), *parities])
     totals = _total(volumes, best_paths(volumes, BEND_COSTS)) / volumes.shape[1]
     return torch.maximum(totals[: len(texture.backward)].mean(), totals[len(texture.backward) :].max())
-
-
-def aligned_reference(texture: Texture, lag: Lag, length: int, margin: int = 0) -> tuple[Tensor, Tensor]:
-    """Return the reference as the backward lines should have seen it, and where both reach, less a margin."""
-    bins = texture.backward.shape[-1]
-    position = lag.at(texture.centres(), length).div_(texture.size).add_(torch.arange(bins, device=lag.curve.device))
-    inside = (position >= margin) & (position <= bins - 1 - margin)
-    inside[..., :margin] = inside[..., bins - margin :] = False
-    return along(texture.reference, position, 1).mul_(inside), inside
-
-
-def agreement(texture: Texture, lag: Lag, length: int) -> Tensor:
-    return correlation(texture.backward, aligned_reference(texture, lag, length)[0])
 
 
 def best_paths(scores: Tensor, costs: tuple[float, ...]) -> Tensor:
@@ -87,18 +86,17 @@ def _standardised(volumes: Tensor) -> Tensor:
 def _segment_volumes(texture: Texture, offsets: Tensor | None) -> Tensor:
     """Return the (frame, segment, lag) correlations over all lines, in standard deviations of chance."""
     bins, reach, run = texture.backward.shape[-1], _reach(texture), texture.run
-    volumes = []
-    for k, (backward, reference) in enumerate(zip(texture.backward, texture.reference, strict=True)):
-        if offsets is not None:
-            reference = along(
-                reference, torch.arange(bins, device=offsets.device) + offsets[k, :, None] / texture.size, 0
-            )
-        products = functional.pad(backward.T @ reference, (reach, reach))
-        band = products.as_strided(
-            (bins // run, run, 2 * reach + 1), (run * (bins + 2 * reach + 1), bins + 2 * reach + 1, 1)
+    width = bins + 2 * reach
+
+    def volumes(batch: slice) -> Tensor:
+        reference = (
+            texture.reference[batch] if offsets is None else offset_reference(texture.take(batch), offsets[batch])
         )
-        volumes.append(band.sum(1))
-    return _standardised(torch.stack(volumes))
+        products = functional.pad(texture.backward[batch].mT @ reference, (reach, reach))
+        shape = len(products), bins // run, run, 2 * reach + 1  # the diagonals near the main one
+        return products.as_strided(shape, (bins * width, run * (width + 1), width + 1, 1)).sum(2)
+
+    return _standardised(torch.cat([*in_batches(volumes, len(texture.backward), batch_size(texture.backward))]))
 
 
 def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
@@ -127,32 +125,42 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
     return fit_curve(texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length)
 
 
-def _offsets(texture: Texture, lag: Lag, length: int) -> Tensor:
+def _has_strays(texture: Texture, lag: Lag, length: int) -> Tensor:
+    """Whether a frame has lines that match their neighbours too little, or is too faint to tell."""
+    match, expected = line_agreement(texture, lag, length), texture.expected
+    chance = (2.5 / texture.backward.shape[-1]) ** 0.5
+    shortfall = expected - match  # a line in place is nearer its neighbours than they are to each other
+    runs = functional.avg_pool1d(shortfall, 8, 1)
+    return (shortfall.amax(-1) > 2.5 * chance) | (runs.amax(-1) > chance) | (expected.mean(-1) < 2 * chance)
+
+
+def _offsets(texture: Texture, lag: Lag, doubtful: Tensor, length: int) -> Tensor:
     """Return each line's offset from the curve, about the median line. They are 0 without good evidence."""
-    bins, reach = texture.backward.shape[-1], _reach(texture)
-    size = 64 * -(-(bins + reach) // 64)
-    volumes = []
-    for k in range(len(lag.curve)):
-        frame = texture.take(slice(k, k + 1))
-        backward, reference = (
-            frame.backward[0],
-            aligned_reference(frame, lag.take(slice(k, k + 1)), length)[0][0],
-        )
-        energy = backward.square()
-        norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
-        spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
-        match = (torch.fft.irfft(spectrum, size)[:, : 2 * reach + 1] / norms[:, None]).relu_()
-        # A line that crosses one structure matches anything, so count only its independent samples.
-        freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
-        volumes.append(match.square_().mul_(-0.9).log1p_().mul_(-0.5 * freedom[:, None]))
-    scores = torch.stack(volumes)
+    offsets = torch.zeros_like(lag.offsets)
+    if not doubtful.any():
+        return offsets
+    scores = frame_by_frame(_line_scores, texture.take(doubtful), lag.take(doubtful), length)
     paths = best_paths(scores, SLIP_COSTS)
     paid = scores.new_tensor(SLIP_COSTS)[paths.diff().abs().clamp(max=len(SLIP_COSTS) - 1)].sum(-1)
     gain = _total(scores, paths) - paid - scores.sum(1).amax(-1)
-    offsets = (paths - paths.median(-1, keepdim=True).values).float() * texture.size
-    return offsets * (gain > 10 + 0.1 * scores.shape[1])[:, None]
+    found = (paths - paths.median(-1, keepdim=True).values).float() * texture.size
+    offsets[doubtful] = found * (gain > 10 + 0.1 * scores.shape[1])[:, None]
+    return offsets
 
 
-def _with_offsets(texture: Texture, lag: Lag, length: int) -> Lag:
-    offsets = _offsets(texture, lag, length)
+def _line_scores(texture: Texture, lag: Lag, length: int) -> Tensor:
+    """Return the (frame, line, lag) log likelihood that each line lies so far from the given lag."""
+    backward, reference, reach = texture.backward, aligned_reference(texture, lag, length), _reach(texture)
+    size = 64 * -(-(backward.shape[-1] + reach) // 64)
+    energy = backward.square()
+    norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
+    spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
+    match = (torch.fft.irfft(spectrum, size)[..., : 2 * reach + 1] / norms[..., None]).relu_()
+    # A line that crosses one structure matches anything, so count only its independent samples.
+    freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
+    return match.square_().mul_(-0.9).log1p_().mul_(-0.5 * freedom[..., None])
+
+
+def _with_offsets(texture: Texture, lag: Lag, doubtful: Tensor, length: int) -> Lag:
+    offsets = _offsets(texture, lag, doubtful, length)
     return Lag(_curves(texture, offsets, length), offsets) if offsets.any() else lag

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from napari_pamreg.core.lines.phantoms import cells, patches, vessels
-from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.response import fit_response, respond
 from napari_pamreg.core.lines.scanlines import between, levels
 from napari_pamreg.core.lines.scanner import Scanner
@@ -43,9 +43,8 @@ def example(scene: np.ndarray, scanner: Scanner, rng: Generator) -> Tensor:
     raw, truth = ((frame - black) / span for frame in (raw, torch.from_numpy(scene.T.copy())))
     found = lag + rng.normal(0, rng.uniform(0, 0.07), lag.shape[1])  # no fit is exact
     position = torch.arange(len(scene)) - torch.from_numpy(found.T).float()
-    seen = (position >= 0) & (position <= len(scene) - 1)
-    forward, moved = raw[0::2], along(raw[1::2], position)
-    backward = respond(moved, fit_response(forward, moved, seen)[0]).where(seen, between(forward, len(moved)))
+    forward, backward = raw[0::2], respond(along(raw[1::2], position), fit_response(raw, position))
+    backward = backward.where(seen_at(position), between(forward, len(backward)))
     return torch.stack([forward, backward, truth[0::2], truth[1::2]])
 
 

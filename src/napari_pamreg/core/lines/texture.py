@@ -4,9 +4,8 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from napari_pamreg.core.lines.scanlines import between, binned, normalised, patched
+from napari_pamreg.core.lines.scanlines import batch_size, binned, neighbours, normalised, patched
 
 COARSE = 256  # most bins along a line in the search
 WINDOW = 15  # bins over which brightness and contrast are evened out
@@ -17,7 +16,7 @@ class Texture(NamedTuple):
 
     backward: Tensor
     reference: Tensor
-    expected: Tensor  # (frame,) correlation of adjacent forward lines, which a right lag should beat
+    expected: Tensor  # (frame, backward line) correlation of those two neighbours, which a right lag should beat
     size: int  # samples a bin
 
     def take(self, frames: slice | Tensor) -> Self:
@@ -54,27 +53,41 @@ def merged(frames: Tensor) -> Tensor:
 
 def texture_of(frames: Tensor, size: int) -> Texture:
     """Describe merged (frame, line, sample) frames, in bins of `size` samples."""
-    lines = _contrast(binned(frames, size))
-    forward, backward = lines[:, 0::2], lines[:, 1::2].contiguous()
-    expected = correlation(forward[:, 1:], forward[:, :-1])
-    return Texture(backward, between(forward, backward.shape[1]), expected, size)
+    count = frames.shape[1] // 2
+    backward, reference = frames.new_empty(2, len(frames), count, frames.shape[2] // size)
+    expected, step = frames.new_empty(len(frames), count), batch_size(frames)
+    for batch in (slice(start, start + step) for start in range(0, len(frames), step)):
+        lines = _contrast(binned(frames[batch], size))
+        before, after = neighbours(lines[:, 0::2], count)
+        backward[batch], expected[batch] = lines[:, 1::2], correlation(before, after, -1)
+        torch.lerp(before, after, 0.5, out=reference[batch])
+    expected[:, -1] = expected[:, -2]  # the last line may have one neighbour only
+    return Texture(backward, reference, expected, size)
 
 
-def correlation(a: Tensor, b: Tensor) -> Tensor:
-    """The correlation of textures over their last two axes. It is 0 where one is flat."""
-    norms = torch.linalg.vector_norm(a, dim=(-2, -1)) * torch.linalg.vector_norm(b, dim=(-2, -1))
-    return (a * b).sum((-2, -1)) / (norms + 1e-6)
+def correlation(a: Tensor, b: Tensor, axes: int | tuple[int, int] = (-2, -1)) -> Tensor:
+    """The correlation of textures, whose means are 0. It is 0 where one is flat."""
+    norms = torch.linalg.vector_norm(a, dim=axes) * torch.linalg.vector_norm(b, dim=axes)
+    return (a * b).sum(axes) / (norms + 1e-6)
 
 
 def _contrast(lines: Tensor) -> Tensor:
     """Filters run along the lines only, so the texture of a shifted line is the shifted texture."""
-    padded = functional.pad(lines.flatten(0, -3), (1, 1), "replicate").view(*lines.shape[:-1], -1)
-    detail = (padded[..., 2:] + padded[..., :-2]).add_(lines, alpha=2).sub_(_local_mean(lines), alpha=4)
+    length, half = lines.shape[-1], WINDOW // 2
+    padded = _reflected(lines, half)
+    pairs = padded[..., half - 1 : half + length] + padded[..., half : half + length + 1]
+    detail = (pairs[..., 1:] + pairs[..., :-1]).sub_(_window_sums(padded), alpha=4 / WINDOW)
     energy = detail.square()
     floor = energy.mean((-2, -1), keepdim=True) + 1e-8  # keeps empty stretches from being raised to full contrast
-    return detail.mul_(_local_mean(energy).add_(floor).rsqrt_())
+    return detail.mul_(torch.add(floor, _window_sums(_reflected(energy, half)), alpha=1 / WINDOW).rsqrt_())
 
 
-def _local_mean(lines: Tensor) -> Tensor:
-    sums = functional.pad(lines.flatten(0, -3), (WINDOW // 2 + 1, WINDOW // 2), "reflect").cumsum(-1)
-    return (sums[..., WINDOW:] - sums[..., :-WINDOW]).div_(WINDOW).view(lines.shape)
+def _reflected(lines: Tensor, count: int) -> Tensor:
+    return torch.cat([lines[..., :count].flip(-1), lines, lines[..., -count:].flip(-1)], -1)
+
+
+def _window_sums(lines: Tensor) -> Tensor:
+    """Sum every WINDOW bins in a row, as five threes: several times quicker than a convolution."""
+    threes = (lines[..., :-2] + lines[..., 1:-1]).add_(lines[..., 2:])
+    sixes = threes[..., :-3] + threes[..., 3:]
+    return (sixes[..., :-9] + sixes[..., 6:-3]).add_(threes[..., 12:])

@@ -24,7 +24,8 @@ def series_of(recording: Recording) -> list[np.ndarray]:
     times = [k for k, letter in enumerate(letters) if letter == "T"] or [k for k, c in enumerate(letters) if c != "Z"]
     if not times or recording.frame_shape[times[0]] < 2:
         raise PamregError(
-            f"Motion correction needs a time series, but the axes are {recording.axes} and the shape {tuple(recording.data.shape)}. Name time T in axes."
+            f"Motion correction needs a time series, but the axes are {recording.axes} "
+            f"and the shape {tuple(recording.data.shape)}. Name time T in axes."
         )
     indices = np.moveaxis(np.arange(recording.count).reshape(recording.frame_shape), times[0], -1)
     return list(indices.reshape(-1, indices.shape[-1]))

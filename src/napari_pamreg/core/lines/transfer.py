@@ -6,9 +6,9 @@ from scipy import ndimage
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums
+from napari_pamreg.core.lines.matching import agreement
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.render import unmirrored
-from napari_pamreg.core.lines.search import agreement
 from napari_pamreg.core.lines.texture import merged, texture_of
 
 PROBES = 4  # frames that are looked at to choose
@@ -26,9 +26,12 @@ def frames_for(
     if same_scan:
         return frames
     options = [frames] if same_count and same_scan is None else []
+    if options and not frames.measured.any():
+        return frames
     options += _typical(frames, recording.count)
-    scores = np.zeros(len(options))
-    probes = np.unique(np.linspace(0, recording.count - 1, PROBES).astype(int)) if len(options) > 1 else []
+    if len(options) == 1:
+        return options[0]
+    scores, probes = np.zeros(len(options)), np.unique(np.linspace(0, recording.count - 1, PROBES).astype(int))
     for index in probes:
         probe = slice(index, index + 1)
         pictures = recording.pictures(probe)
