@@ -28,7 +28,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """Return the narrowest float that the hardware computes natively, for running networks."""
     if device.type != "cpu":
         return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
 def in_batches(
