@@ -72,7 +72,7 @@ def test_a_large_plane_gets_a_zarr_pyramid(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("axes", ["TYXA", "AXY"])
+@pytest.mark.parametrize("axes", ["TYXA", "XAY"])
 def test_a_large_volume_is_written_and_read_in_strips_with_few_passes(tmp_path, monkeypatch, name, axes):
     stack, reads = stack_of(axes), []
     strips = [(slice(None),) * axes.index("X") + (slice(start, start + 2),) for start in range(0, 24, 2)]

@@ -142,7 +142,8 @@ def writing(
         raise PamregError(f"The axes {like.axes} do not fit an image of shape {blank.shape}.")
     if like.channels and len(like.channels) != dict(zip(like.axes, shape, strict=True)).get("C"):
         raise PamregError(f"{len(like.channels)} channel names do not fit axes {like.axes} of shape {blank.shape}.")
-    direct = "A" not in like.axes or blank.nbytes <= LARGEST_LOADED or (kind, like.axes[-1]) == ("npy", "A")
+    in_strips = like.axes.find("A") > min(like.axes.find("Y"), like.axes.find("X"))
+    direct = not in_strips or blank.nbytes <= LARGEST_LOADED or (kind, like.axes[-1]) == ("npy", "A")
     with atomic(path) as scratch, ExitStack() as files:
         needed, free = blank.nbytes * (1 if direct else 2), shutil.disk_usage(scratch.parent).free
         if free < needed:

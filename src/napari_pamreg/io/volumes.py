@@ -1,4 +1,4 @@
-"""Volumes of A-lines are corrected in strips of scan lines, but most formats store them plane by plane.
+"""Volumes with A after Y or X are corrected in strips of scan lines, but most formats store them plane by plane.
 
 A strip then touches the whole file. These two wrappers keep a file from being gone through once a strip.
 """
