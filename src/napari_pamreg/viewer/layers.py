@@ -1,0 +1,150 @@
+"""The layers that this plugin adds. Each has a role for its source, so a rerun finds and updates it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Points
+
+from napari_pamreg.viewer.grid import Grid
+from napari_pamreg.viewer.source import Source
+
+OVERLAY = "overlay"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A source with a fit applied, ready to be a layer."""
+
+    source: Source
+    fit: Any
+    levels: list[Any]
+    axes: str
+    grid: Grid
+
+
+@dataclass(frozen=True)
+class _Role:
+    owners: Sequence[ref]
+    name: str
+    result: Result | None = field(default=None, repr=False)  # None for aids, which are only for looking at
+
+
+# Not in the layers' metadata, which duplicating copies: a duplicate is the user's, and is never replaced.
+_roles: WeakKeyDictionary[Layer, _Role] = WeakKeyDictionary()
+
+
+def is_aid(layer: Layer) -> bool:
+    return layer in _roles and _roles[layer].result is None
+
+
+def result_in(layer: Layer | None) -> Result | None:
+    return _roles[layer].result if layer is not None and layer in _roles else None
+
+
+def find(viewer: ViewerModel, owners: Sequence[Any], role: str) -> Layer | None:
+    """Return the layer that has this role for these owners."""
+    for layer in viewer.layers:
+        known = _roles.get(layer)
+        if known and known.name == role and [owner() for owner in known.owners] == list(owners):
+            return layer
+    return None
+
+
+def show_result(viewer: ViewerModel, role: str, result: Result) -> Layer:
+    """Add the result with its source's look, or put it in the layer of an earlier run."""
+    source, many = result.source, len(result.levels) > 1
+    data = result.levels if many else result.levels[0]
+    options = dict(source.look) if source.kind is Points else source.look | {"multiscale": many}
+    if source.kind is Image:
+        options["rgb"] = len(result.axes) > result.grid.ndim
+    layer: Any = find(viewer, source.layers, role)
+    if layer is not None and (source.kind is Points or (layer.ndim, layer.multiscale) != (result.grid.ndim, many)):
+        viewer.layers.remove(layer)
+        layer = None
+    known = _Role([*map(ref, source.layers)], role, result)
+    if layer is not None:
+        _roles[layer] = known
+        _update(layer, data, result.grid)
+        return layer
+    metadata = {"axes": result.axes, "channels": source.layers[0].metadata.get("channels", ())}
+    layer = source.kind(data, name=f"{source.name} {role}", metadata=metadata, **options, **result.grid.options())
+    if isinstance(layer, Labels | Points):
+        (layer.events.paint if isinstance(layer, Labels) else layer.events.data).connect(_hand_over)
+    _insert(viewer, layer, known)
+    return layer
+
+
+def _hand_over(event: Any) -> None:
+    """A result that the user has edited is theirs, so that a rerun cannot cost them the edits."""
+    _roles.pop(event.source, None)
+
+
+class Aids:
+    """One widget's overlays and markers. They are redrawn often, and leave the selection as it is."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
+        self._layers: dict[str, Any] = {}
+
+    def __getitem__(self, role: str) -> Any:
+        """Return the aid's layer, or None if it is not in the viewer."""
+        layer = self._layers.get(role)
+        return layer if layer is not None and layer in self.viewer.layers else None
+
+    def was_deleted(self, role: str) -> bool:
+        """Whether the user has taken the aid out of the viewer."""
+        return role in self._layers and self[role] is None
+
+    def show(
+        self,
+        role: str,
+        name: str,
+        kind: type[Layer],
+        data: Any,
+        grid: Grid,
+        each: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Add or update an aid. `options` are set once, and `each` goes with the data, such as its colours."""
+        if (layer := self[role]) is None:
+            selected = list(self.viewer.layers.selection)
+            layer = self._layers[role] = kind(data, name=name, **options, **(each or {}), **grid.options())
+            _insert(self.viewer, layer, _Role([], role))
+            self.viewer.layers.selection = selected
+            return layer
+        _update(layer, data, grid)
+        for attribute, value in (each or {}).items():
+            setattr(layer, attribute, value)
+        return layer
+
+    def remove(self, *roles: str) -> None:
+        for role in roles:
+            if (layer := self[role]) is not None:
+                self.viewer.layers.remove(layer)
+            self._layers.pop(role, None)
+
+    def clear(self) -> None:
+        self.remove(*self._layers)
+
+
+def _update(layer: Any, data: Any, grid: Grid) -> None:
+    layer.data = data
+    if Grid.of(layer) != grid:
+        for attribute, value in grid.options().items():
+            setattr(layer, attribute, value)
+
+
+def _insert(viewer: ViewerModel, layer: Layer, role: _Role) -> None:
+    _roles[layer] = role
+    below = [index for index, other in enumerate(viewer.layers) if _height(other) <= _height(layer)]
+    viewer.layers.insert(max(below, default=-1) + 1, layer)
+
+
+def _height(layer: Layer) -> int:
+    """Images lie under the overlay, that under other aids, and all of them under points and shapes."""
+    if not isinstance(layer, Image):
+        return 3
+    return 0 if not is_aid(layer) else 1 if _roles[layer].name == OVERLAY else 2

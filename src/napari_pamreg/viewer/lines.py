@@ -1,0 +1,129 @@
+"""Line correction of a layer: the whole of it, and the frame that is being looked at."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from napari.layers import Labels
+
+from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.correct import fit_lines
+from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.orientation import orient
+from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.vci import runs_in_rows
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.viewer import scratch
+from napari_pamreg.viewer.layers import Result
+from napari_pamreg.viewer.source import Source
+
+ROLE = "corrected"
+VOLUME_CHUNK = 16  # lines and depths. A volume is written a few lines at a time, and viewed a depth at a time.
+
+
+def fit_source(source: Source, settings: LineSettings, progress: Progress) -> LineFit:
+    return fit_lines(source.data, progress=progress, **settings.model_dump() | {"axes": source.axes})
+
+
+def adopt(source: Source, fit: LineFit) -> LineFit:
+    """Return a saved fit with the geometry that it gives this source, frame by frame."""
+    return fit.suited_to(fit.recording_of(source.data, source.axes))
+
+
+def apply(source: Source, fit: LineFit, target: Source, device: str, progress: Progress) -> Result:
+    """Correct the fitted source, or another layer."""
+    recording = fit.recording_of(target.data, target.axes)
+    data, axes = recording.data, recording.axes
+    chunks = dict.fromkeys("AY" if recording.rows else "AX", VOLUME_CHUNK) if recording.is_volume else None
+    out = scratch.empty(data.shape, data.dtype, axes, target.is_lazy, chunks)
+    options: dict[str, Any] = {"labels": target.kind is Labels, "same_scan": target is source or None}
+    fit.apply(data, axes=axes, out=out, device=device, progress=progress, **options)
+    return Result(target, fit, scratch.pyramid(out, axes, len(target.levels), progress), axes, target.grid())
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One channel of one frame as (Y, X), or a volume's projection. Without a fit, there is no `after`."""
+
+    index: int
+    channel: int
+    rows: bool
+    before: np.ndarray
+    after: np.ndarray | None = None
+    fit: LineFit | None = None
+
+    def lag_profiles(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean lag at each sample along the lines, and of each backward line."""
+        assert self.fit
+        lag = self.fit.lag if self.rows else self.fit.lag.T
+        return lag.mean(0), lag.mean(1)
+
+
+class Scan:
+    """A source read a frame at a time. It remembers what is slow to find, and belongs to one worker thread."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._planes = lru_cache(2)(self._read)
+        self._orientation = lru_cache(4)(self._orient)
+
+    @cached_property
+    def recording(self) -> Recording:
+        return Recording.of(self.source.data, self.source.axes)
+
+    def locate(self, position: tuple[int, ...]) -> tuple[int, int]:
+        """Return the frame and the channel at a pixel of the layer."""
+        recording = self.recording
+        if recording.axes[self.source.grid().ndim - 2 :][:2] != "YX":
+            raise PamregError(
+                f"The axes are {recording.axes}, and only a layer that ends in YX can be shown live. "
+                "Open raw file puts them in that order."
+            )
+        indices = [min(max(0, index), n - 1) for index, n in zip(position, recording.data.shape, strict=False)]
+        frame = np.ravel_multi_index([indices[axis] for axis in recording.frame_axes], recording.frame_shape)
+        channel = indices[recording.axes.index("C")] if "C" in recording.axes else 0
+        return int(frame), channel * recording.size("S")
+
+    def raw(self, position: tuple[int, ...]) -> Frame:
+        index, channel = self.locate(position)
+        return Frame(index, channel, self._rows, self._planes(index, None)[channel])
+
+    def corrected(self, position: tuple[int, ...], result: Result) -> Frame:
+        """Return the frame beside its part of a finished run."""
+        index, channel = self.locate(position)
+        before, after = (self._planes(index, each)[channel] for each in (None, result))
+        return Frame(index, channel, result.fit.lines == "rows", before, after, result.fit.frame(index))
+
+    def preview(self, position: tuple[int, ...], settings: LineSettings, progress: Progress) -> Frame:
+        """Fit and correct this frame by itself."""
+        index, channel = self.locate(position)
+        planes, options = self._planes(index, None), settings.model_dump() | {"axes": "CYX", "motion": "none"}
+        options |= self._orientation(settings.lines, settings.mirrored, settings.device)
+        if self.recording.is_volume:
+            options |= {"method": "geometry", "weights": None}
+        fit = fit_lines(planes, progress=progress, **options)
+        after = fit.apply(planes, same_scan=True, device=settings.device)
+        return Frame(index, channel, fit.lines == "rows", planes[channel], after[channel], fit)
+
+    @cached_property
+    def _rows(self) -> bool:
+        return runs_in_rows(self.recording, "auto")
+
+    def _read(self, index: int, result: Result | None) -> np.ndarray:
+        data = result.levels[0] if result else self.recording.data
+        return replace(self.recording, data=data, rows=True).pictures(slice(index, index + 1))[0]
+
+    @torch.inference_mode()
+    def _orient(self, lines: str, mirrored: str, device: str) -> dict[str, str]:
+        """Decide from the whole recording, as a run does, since one frame may be too faint to tell."""
+        recording, is_mirrored = orient(self.recording, lines, mirrored, pick_device(device))
+        return {"lines": "rows" if recording.rows else "columns", "mirrored": "yes" if is_mirrored else "no"}
+
+
+def indices_of(recording: Recording, frame: int) -> dict[int, int]:
+    """Return a frame's index along each frame axis."""
+    return dict(zip(recording.frame_axes, map(int, np.unravel_index(frame, recording.frame_shape)), strict=True))

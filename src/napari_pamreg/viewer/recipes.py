@@ -1,0 +1,100 @@
+"""What was done in a widget, as Python and as a command."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.settings import Settings
+from napari_pamreg.io.paths import stem
+from napari_pamreg.viewer.files import Origin
+from napari_pamreg.viewer.sections import pixel_sizes
+from napari_pamreg.viewer.source import Source
+
+UNSAVED = "input.tif"
+EXPANDED = re.compile(r'["`“”\n]|\$[\w({?^$]|%.*%')  # by cmd or PowerShell, even between double quotes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a fit came about: fitted with the settings or loaded from a file, then repaired."""
+
+    settings: LineSettings | SectionSettings
+    loaded: Path | None = None
+    repairs: tuple[dict[str, Any], ...] = ()
+    saved: Path | None = None  # where the fit was saved, repairs and all
+
+    @property
+    def job(self) -> str:
+        return "lines" if isinstance(self.settings, LineSettings) else "sections"
+
+    def as_python(self, source: Source, origin: Origin | None) -> str:
+        """Return a script. Without a file to read, it is for napari's console."""
+        axes = origin.axes if origin else source.axes
+        named = {"axes": axes} if axes else {}
+        options = named | _changed(self.settings)
+        if self.job == "sections" and (sizes := pixel_sizes(source)):
+            options["pixel_sizes"] = sizes
+        fitting = _call(f"pr.fit_{self.job}", "image", options)
+        lines = [
+            "import napari_pamreg as pr\n",
+            f"image = {_reading(source, origin)}",
+            f"fit = {f'pr.load_fit({str(self.loaded)!r})' if self.loaded else fitting}",
+            *(f"fit = {_call('fit.repair', 'image', named | repair)}" for repair in self.repairs),
+            "print(fit.summary())",
+            f"result = {_call('fit.apply', 'image', named)}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def as_command(self, source: Source, origin: Origin | None) -> str:
+        """Return a command. Without a file to read, its input is `UNSAVED`."""
+        fit = self.saved or (None if self.repairs else self.loaded)
+        if self.repairs and not fit:
+            raise PamregError("A command cannot repeat the repairs. Save the fit, and copy again to apply that.")
+        if len(source.layers) > 1:
+            raise PamregError("A command reads a stack or a folder, not several layers. Use Copy as Python.")
+        path, options = (origin.path, _changed(origin.layout)) if origin else (Path(UNSAVED), {})
+        if (axes := origin.axes if origin else source.axes) and not (origin and origin.is_named):
+            options["axes"] = axes
+        if self.job == "sections" and len(sizes := pixel_sizes(source) or []) == 1:
+            options["y_step"], options["x_step"] = sizes[0]
+        output = path.with_name(f"{stem(path)}_{'corrected' if self.job == 'lines' else 'aligned'}.ome.tif")
+        words = ["apply", str(fit)] if fit and (self.repairs or self.loaded) else [self.job]
+        options |= _changed(self.settings) if words == [self.job] else {}
+        flags = [f"--{name.replace('_', '-')}={quoted(str(value))}" for name, value in options.items()]
+        return " ".join(["pamreg", *map(quoted, [*words, str(path), "-o", str(output)]), *flags])
+
+
+def quoted(word: str, windows: bool = os.name == "nt") -> str:
+    """Return the word so that the user's shell takes it as it is."""
+    if not windows:
+        return shlex.quote(word)
+    if EXPANDED.search(word):
+        raise PamregError(f"A Windows shell would misread {word}. Rename it, or use Copy as Python.")
+    return word if re.fullmatch(r"[\w\-:\\/.]+", word) else f'"{word}"'
+
+
+def _changed(settings: Settings) -> dict[str, Any]:
+    """Return the options that must be given. The paper preset has its own default model."""
+    options = settings.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(settings, SectionSettings) and settings.preset == "paper":
+        options["model"] = settings.model
+    return options
+
+
+def _call(function: str, argument: str, options: dict[str, Any]) -> str:
+    return f"{function}({', '.join([argument, *(f'{name}={value!r}' for name, value in options.items())])})"
+
+
+def _reading(source: Source, origin: Origin | None) -> str:
+    if origin:
+        return _call("pr.read", repr(str(origin.path)), _changed(origin.layout)) + ".data"
+    if len(source.layers) == 1 and isinstance(source.data, list):
+        return f"viewer.layers[{source.layers[0].name!r}].metadata['stack'].data"
+    images = [f"viewer.layers[{layer.name!r}].data{'[0]' * layer.multiscale}" for layer in source.layers]
+    return images[0] if len(images) == 1 else f"[{', '.join(images)}]"

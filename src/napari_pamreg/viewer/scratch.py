@@ -1,0 +1,65 @@
+"""Arrays to hold results: in memory if they are modest, and otherwise in a temporary zarr."""
+
+import itertools
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.io.limits import byte_count, size_text
+
+LARGEST_IN_MEMORY = 2**30  # bytes
+LARGEST_LAZY_IN_MEMORY = 2**27  # of a lazy source's result, whose owner has not spent memory on it
+LARGEST_SINGLE_LEVEL = 8192  # pixels across; napari is slow to draw more without a pyramid
+TILE = 1024
+
+
+def empty(
+    shape: Sequence[int], dtype: DTypeLike, axes: str, lazy: bool, chunks: Mapping[str, int] | None = None
+) -> Any:
+    """Return an array to fill. On disk a chunk is one tile of one plane, but for the sizes given by letter."""
+    size = byte_count(shape, dtype)
+    if size <= (LARGEST_LAZY_IN_MEMORY if lazy else LARGEST_IN_MEMORY):
+        return np.empty(shape, dtype)
+    if (free := shutil.disk_usage(tempfile.gettempdir()).free) < size:
+        raise PamregError(
+            f"The result needs {size_text(size)}, but the disk of temporary files has {size_text(free)} "
+            "free. Use the Batch widget to write it to another disk."
+        )
+    sizes = {"Y": TILE, "X": TILE, "S": 4, **(chunks or {})}
+    store = zarr.storage.LocalStore(tempfile.mkdtemp(prefix="napari-pamreg-"))
+    weakref.finalize(store, shutil.rmtree, store.root, ignore_errors=True)
+    chunk = tuple(min(length, sizes.get(letter, 1)) for letter, length in zip(axes, shape, strict=True))
+    return zarr.create_array(store, shape=tuple(shape), dtype=np.dtype(dtype), chunks=chunk, compressors=None)
+
+
+def pyramid(data: Any, axes: str, count: int, progress: Progress) -> list[Any]:
+    """Return the data and its halvings: `count` levels, or more if it is too wide to draw whole."""
+    levels = [data]
+
+    def sides() -> list[int]:
+        return [levels[-1].shape[axes.index(letter)] for letter in "YX"]
+
+    widest = 2 * TILE if max(sides()) > LARGEST_SINGLE_LEVEL else LARGEST_SINGLE_LEVEL
+    while min(sides()) > 1 and (len(levels) < count or max(sides()) > widest):
+        levels.append(_halved(levels[-1], axes, progress))
+    return levels
+
+
+def _halved(data: Any, axes: str, progress: Progress) -> Any:
+    """Keep every second pixel, which suits labels as well as images."""
+    strides = [2 if letter in "YX" else 1 for letter in axes]
+    shape = [-(-length // stride) for length, stride in zip(data.shape, strides, strict=True)]
+    half = empty(shape, data.dtype, axes, lazy=True)
+    sizes = [TILE if letter in "YXS" else 1 for letter in axes]
+    cuts = ([slice(at, at + size) for at in range(0, n, size)] for n, size in zip(shape, sizes, strict=True))
+    for box in tracked(list(itertools.product(*cuts)), progress, "Building the pyramid"):
+        half[box] = data[tuple(slice(b.start * k, b.stop * k, k) for b, k in zip(box, strides, strict=True))]
+    return half

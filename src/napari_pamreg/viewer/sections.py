@@ -1,0 +1,133 @@
+"""Section alignment of layers: fitting them, and moving images, labels and points by the fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Points
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.sections.align import fit_sections
+from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.core.sections.series import Series, as_series
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.io.lazy import Box, LazyArray, slices
+from napari_pamreg.viewer import scratch
+from napari_pamreg.viewer.layers import Result
+from napari_pamreg.viewer.source import Source
+
+ROLE = "aligned"
+
+
+def series_of(source: Source) -> Series:
+    series = as_series(source.data, source.axes)
+    if not series.along:
+        raise PamregError(
+            f"{source.name} is one image. Choose a stack or a folder, or select a layer for each section."
+        )
+    return series
+
+
+def fit_source(source: Source, settings: SectionSettings, progress: Progress) -> SectionFit:
+    sizes = pixel_sizes(source)
+    return fit_sections(source.data, axes=source.axes, pixel_sizes=sizes, progress=progress, **settings.model_dump())
+
+
+def pixel_sizes(source: Source) -> list[list[float]] | None:
+    """Return each section's (y, x) pixel size, or None if all pixels are the same square."""
+    series, stack = series_of(source), source.layers[0].metadata.get("stack")
+    spacings = [part.spacing for part in getattr(stack, "parts", {}).values()]
+    if len(source.layers) > 1:
+        home = source.grids[0].plane()
+        sizes = np.array([np.hypot(*grid.plane().onto(home)[:2, :2]) * home.scale for grid in source.grids])
+    elif len(spacings) == len(series) and not stack.spacing and all({"Y", "X"} <= set(s) for s in spacings):
+        sizes = np.array([(spacing["Y"], spacing["X"]) for spacing in spacings])
+    else:
+        sizes = np.abs([source.grid().scale[[series.axes.index(letter) for letter in "YX"]]])
+    return None if np.allclose(sizes / sizes[0, 0], 1) else sizes.tolist()
+
+
+def adopt(source: Source, fit: SectionFit) -> SectionFit:
+    """Return a saved fit, if it suits the source."""
+    fit.magnification(series_of(source).shapes)
+    return fit
+
+
+def apply(source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
+    """Align the fitted source, or another layer of the same sections."""
+    if target.kind is Points:
+        return _moved_points(source, fit, target)
+    if target is not source:
+        target = _read_like(source, target)
+    series, data, axes = series_of(target), target.data, target.axes
+    out = scratch.empty(fit.output_shape(data, axes=axes), series.dtype, series.axes, target.is_lazy)
+    fit.apply(data, axes=axes, labels=target.kind is Labels, out=out, progress=progress)
+    origin, grid = dict(zip("YX", fit.origin(data, axes=axes), strict=True)), target.grid(fit.reference)
+    grid = grid.shifted([origin.get(letter, 0) for letter in series.axes[: grid.ndim]])
+    return Result(target, fit, scratch.pyramid(out, series.axes, len(target.levels), progress), series.axes, grid)
+
+
+class _Corner(LazyArray):
+    """The top left of one image of a stack whose last axes are YX."""
+
+    def __init__(self, stack: Any, index: int, plane: tuple[int, int]) -> None:
+        super().__init__((*stack.shape[1:-2], *plane), stack.dtype)
+        self.stack, self.index = stack, index
+
+    def read(self, box: Box) -> np.ndarray:
+        return np.asarray(self.stack[(self.index, *slices(box))])
+
+
+def _read_like(source: Source, target: Source) -> Source:
+    """Give a layer that was drawn over the source its axes and, where that is shown padded, its true sizes."""
+    series = series_of(source)
+    if target.axes is None and target.grid().ndim == source.grid().ndim:
+        target = replace(target, axes=series.axes[: source.grid().ndim])
+    if isinstance(source.data, list) and not isinstance(target.data, list):
+        shape = target.data.shape
+        if (shape[0], *shape[-2:]) == (len(series), *series.shapes.max(0)):
+            corners = [_Corner(target.data, index, series[index].shape) for index in range(len(series))]
+            return replace(target, levels=(corners,))
+    return target
+
+
+def _moved_points(source: Source, fit: SectionFit, target: Source) -> Result:
+    series, grid = series_of(source), target.grid()
+    along, plane = series.axes.index(series.along), [series.axes.index(letter) for letter in "YX"]
+    if grid.ndim != source.grid().ndim:
+        raise PamregError(
+            f"The points of {target.name} have {grid.ndim} coordinates, but the stack has {source.grid().ndim} axes."
+        )
+
+    def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return points @ matrix[:-1, :-1].T + matrix[:-1, -1]
+
+    indices = np.rint(mapped(grid.onto(source.grid()), target.data)[:, along]).astype(int)
+    moved, warps = target.data.astype(float), fit.warps(series.shapes)
+    for index in np.unique(indices):
+        pixels = mapped(grid.onto(source.grid(fit.checked(index))), target.data[indices == index])
+        pixels[:, plane] = warps[index].to_reference(pixels[:, plane])
+        moved[indices == index] = mapped(source.grid(fit.reference).onto(grid), pixels)
+    return Result(target, fit, [moved], "", grid)
+
+
+def side_views(result: Result, across: str, share: float, progress: Progress) -> list[np.ndarray]:
+    """Return one cut through the stack, before and after, as (section, pixel).
+
+    It runs along the axis `across`, at `share` of the way along the other. What a section lacks is NaN.
+    """
+    before, after = series_of(result.source), as_series(result.levels[0], result.axes)
+    origin = result.fit.origin(result.source.data, axes=result.source.axes)
+    kept, cut = (1, 0) if across == "X" else (0, 1)
+    at = round(share * (after[0].shape[cut] - 1))
+    views = [np.full((len(after), after[0].shape[kept]), np.nan, np.float32) for _ in range(2)]
+    for index in tracked(range(len(after)), progress, "Cutting"):
+        for view, section, corner in zip(views, (before[index], after[index]), (origin, (0, 0)), strict=True):
+            if 0 <= (line := at + corner[cut]) < section.shape[cut]:
+                window = slice(line, line + 1), slice(None)
+                values = section.read(window[cut], window[kept]).mean(-1).ravel()
+                places = np.arange(len(values)) - corner[kept]
+                inside = (places >= 0) & (places < view.shape[1])
+                view[index, places[inside]] = values[inside]
+    return views

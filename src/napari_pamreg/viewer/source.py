@@ -1,0 +1,137 @@
+"""What a job needs to know of its layers, copied so that another thread never touches them."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from napari.layers import Image, Labels, Layer, Points
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.io.lazy import Stacked
+from napari_pamreg.viewer.grid import Grid
+
+LOOKS: dict[type[Layer], tuple[str, ...]] = {
+    Image: ("colormap", "contrast_limits", "gamma", "interpolation2d"),
+    Labels: ("colormap", "features"),
+    Points: (
+        "size",
+        "symbol",
+        "shown",
+        "face_color",
+        "border_color",
+        "border_width",
+        "border_width_is_relative",
+        "features",
+        "text",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One layer, or several that are the sections of a series.
+
+    Attributes
+    ----------
+    levels
+        The pyramid, largest first. Several layers, and a folder of mixed sizes, give a list of images.
+    axes
+        A letter for each axis of the data, or None where nothing says and the core is to guess.
+    look
+        The keywords that make another layer look the same.
+    parts
+        The name of each section, where they have names.
+    """
+
+    layers: tuple[Layer, ...]
+    name: str
+    levels: tuple[Any, ...]
+    axes: str | None
+    grids: tuple[Grid, ...]
+    look: dict[str, Any]
+    parts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer], axes: str | None = None, along: str = "T") -> Self:
+        """Take a snapshot. `along` names the first axis of RGB images that do not name it themselves."""
+        first, grids = layers[0], tuple(map(Grid.of, layers))
+        if len(layers) == 1:
+            parts = tuple(getattr(first.metadata.get("stack"), "parts", ()))
+            axes = axes or _axes_of(first, along)
+            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), parts)
+        if len({layer.ndim for layer in layers}) > 1:
+            raise PamregError("The layers differ in their number of axes. Select one layer for each section.")
+        names = tuple(layer.name for layer in layers)
+        own = max((_axes_of(layer, "T") or "" for layer in layers), key=len)
+        images = [_levels_of(layer)[0] for layer in layers]
+        axes = axes or (f"Z{own}" if own else None)
+        return cls(tuple(layers), name_of(layers), (images,), axes, grids, _look_of(layers), names)
+
+    @property
+    def data(self) -> Any:
+        return self.levels[0]
+
+    @property
+    def kind(self) -> type[Layer]:
+        return _kind_of(self.layers[0])
+
+    @property
+    def is_lazy(self) -> bool:
+        return not all(type(image) is np.ndarray for image in self._images)
+
+    def grid(self, reference: int = 0) -> Grid:
+        """Return the grid of the whole. Several layers take that of the reference section."""
+        return self.grids[0] if len(self.layers) == 1 else self.grids[reference].stacked()
+
+    def has_pixels_of(self, other: "Source") -> bool:
+        return self.axes == other.axes and list(map(id, self._images)) == list(map(id, other._images))
+
+    def is_like(self, other: "Source") -> bool:
+        """Whether the other is a snapshot of the same layers, with the same pixels in the same place."""
+        return (self.layers, self.grids) == (other.layers, other.grids) and self.has_pixels_of(other)
+
+    @property
+    def _images(self) -> list[Any]:
+        return self.data if isinstance(self.data, list) else [self.data]
+
+
+def name_of(layers: Sequence[Layer]) -> str:
+    return layers[0].name if len(layers) == 1 else f"{layers[0].name} to {layers[-1].name}"
+
+
+def _kind_of(layer: Layer) -> type[Layer]:
+    return next(kind for kind in LOOKS if isinstance(layer, kind))
+
+
+def _levels_of(layer: Any) -> tuple[Any, ...]:
+    if isinstance(layer, Points):
+        return (layer.data.copy(),)
+    stack = layer.metadata.get("stack")
+    is_padded = isinstance(layer.data, Stacked) and isinstance(getattr(stack, "data", None), list)
+    if is_padded and stack.axes == layer.metadata.get("axes"):
+        return (stack.data,)
+    return tuple(layer.data) if layer.multiscale else (layer.data,)
+
+
+def _axes_of(layer: Layer, along: str) -> str | None:
+    """Return the axes that the layer's labels or its file name. The labels come first, as users can edit them."""
+    samples = "S" if getattr(layer, "rgb", False) else ""
+    is_guess = getattr(layer.metadata.get("stack"), "guessed", False)
+    labels = "".join(label.upper() if len(label) == 1 else "?" for label in layer.axis_labels) + samples
+    stored = str(layer.metadata.get("axes", ""))
+    for axes in (labels, stored):
+        is_whole = len(set(axes)) == len(axes) == layer.ndim + len(samples) and {"Y", "X"} <= set(axes)
+        if is_whole and axes.isalpha() and not (is_guess and axes == stored):
+            return axes
+    return f"{along}IJKLM"[: layer.ndim - 2] + "YXS" if samples else None
+
+
+def _look_of(layers: Sequence[Any]) -> dict[str, Any]:
+    first, kind = layers[0], _kind_of(layers[0])
+    look = {name: getattr(first, name) for name in (*LOOKS[kind], "opacity", "blending")}
+    if kind is Image:
+        limits = np.array([layer.contrast_limits for layer in layers], float)
+        return look | {"contrast_limits": (limits.min(), limits.max())}
+    return deepcopy(look | ({"text": first.text.model_dump()} if kind is Points else {}))

@@ -1,0 +1,1 @@
+"""The dock widgets. This is the only package that uses Qt."""

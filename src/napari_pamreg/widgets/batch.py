@@ -1,0 +1,225 @@
+"""The Batch widget: either job over many files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from magicgui.types import FileDialogMode
+from napari import Viewer
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QListWidget
+
+from napari_pamreg.batch.engine import run_batch
+from napari_pamreg.batch.report import REPORT
+from napari_pamreg.batch.rows import Row, Status
+from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.io.formats import read
+from napari_pamreg.io.stack import Stack
+from napari_pamreg.viewer.files import add_stack
+from napari_pamreg.widgets.docks import panels_of
+from napari_pamreg.widgets.forms import Form, path_edit
+from napari_pamreg.widgets.job import JobPanel
+from napari_pamreg.widgets.layouts import LayoutForm
+from napari_pamreg.widgets.panel import LiveView, Panel
+from napari_pamreg.widgets.parts import Choice, Fold, Table, ask_folder, labelled, row, shortened, tip
+from napari_pamreg.widgets.status import STEPS, in_our_words
+
+JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
+ENDINGS = (".ome.tif", ".tif", ".ome.zarr", ".npy")
+
+
+class BatchPanel(Panel):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__(viewer)
+        self.rows: Sequence[Row] = ()
+        self._latest: Status | None = None  # written by the worker
+        self._opened: Any = None
+        self.job = Choice("What to do to each input.", list(JOBS))
+        self.forms = {name: Form(model) for name, model in JOBS.items()}
+        self.reading = LayoutForm(self)
+        self.inputs = QListWidget()
+        self.inputs.setToolTip(tip("Files, and folders to search. A folder of single sections is one series."))
+        self.inputs.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
+        self.inputs.setFixedHeight(72)
+        self.folder = path_edit(FileDialogMode.EXISTING_DIRECTORY, "For the results, their fits and the report.")
+        self.ending = Choice("The format of the results.", ENDINGS)
+        self.canvas = Choice("union crops nothing. reference is that section's rectangle.", ["union", "reference"])
+        self.overwrite, self.scheduler = QCheckBox(), QLineEdit()
+        self.overwrite.setToolTip(tip("Also replace files that no batch made, or that were edited since."))
+        self.scheduler.setToolTip(tip("The address of a dask scheduler whose workers see the same files."))
+        self.scheduler.setPlaceholderText("this computer")
+        self.table = Table(["File", "State", "Details"], wide=2, most=10)
+        self.table.setToolTip(tip("Click a finished file to open its result."))
+        self.table.cellClicked.connect(lambda line, _: self.attempt(self.open_result, line))
+        self.jobs.progressed.connect(self._show_rows)
+        self.opener = LiveView(self)
+        self.folder.changed.connect(self.poke)
+        for signal in (self.job.currentIndexChanged, self.inputs.itemSelectionChanged):
+            signal.connect(self.poke)
+        for form in self.forms.values():
+            form.changed.connect(self.poke)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        files = self.button("Add files…", "Choose files to process.", self.ask_for_files)
+        folder = self.button("Add folder…", "Choose a folder to search.", self.ask_for_folder)
+        remove = self.button("Remove", "Take the selected ones off the list.", self.remove, self.inputs.selectedItems)
+        borrow = self.button(
+            "Use the interactive widget's settings", "Copy the settings of this job's own widget.", self.borrow_settings
+        )
+        self.run_button = self.main_button(
+            "Run", "Process what is new or changed. Finished files are not done again.", self.run, self.inputs.count
+        )
+        self.report = self.button("Open the report", "Show it in the browser.", self.open_report, self._has_report)
+        self._settings = {name: form.other_rows("axes") for name, form in self.forms.items()}
+        self._canvas_row = labelled("Canvas", self.canvas)
+        output = [("Format", self.ending), ("Overwrite", self.overwrite), ("Scheduler", self.scheduler)]
+        self.lay_out(
+            labelled("Job", self.job),
+            self.inputs,
+            row(files, folder, remove),
+            labelled("Output folder", self.folder.native),
+            borrow,
+            self.run_button,
+            self.table,
+            self.opener.note,
+            self.report,
+            Fold("Settings", *self._settings.values()),
+            Fold("Layout of raw files", self.reading.form.other_rows(), self.reading.buttons),
+            Fold("Output and cluster", self._canvas_row, *(labelled(*each) for each in output)),
+        )
+
+    @property
+    def form(self) -> Form:
+        return self.forms[self.job.currentText()]
+
+    def ask_for_files(self) -> None:
+        self.add(QFileDialog.getOpenFileNames(self, "Add files")[0])
+
+    def ask_for_folder(self) -> None:
+        if folder := ask_folder(self, "Add a folder"):
+            self.add([folder])
+
+    def add(self, paths: Sequence[str | Path]) -> None:
+        self.inputs.addItems([name for name in (str(Path(path)) for path in paths) if name not in self._paths()])
+        self.poke()
+
+    def remove(self) -> None:
+        for item in self.inputs.selectedItems():
+            self.inputs.takeItem(self.inputs.row(item))
+
+    def borrow_settings(self) -> None:
+        name = self.job.currentText()
+        for panel in panels_of(self.viewer):
+            if isinstance(panel, JobPanel) and panel.form.model is self.form.model:
+                self.form.set(panel.form.value().model_dump())
+                if axes := panel.reading.value().axes:
+                    self.reading.form.set({"axes": axes})
+                self.say(f"Copied the settings of {name}.")
+                return
+        raise PamregError(f"{name} is not open. Open it from the Plugins menu, or use Settings below.")
+
+    def run(self) -> None:
+        if (folder := self._folder) is None:
+            raise PamregError("Choose an output folder.")
+        paths, settings = self._paths(), self.form.value()
+        options: dict[str, Any] = {
+            "layout": self.reading.form.value(),
+            "ending": self.ending.currentText(),
+            "canvas": self.canvas.currentText() if isinstance(settings, SectionSettings) else "union",
+            "overwrite": self.overwrite.isChecked(),
+            "scheduler": self.scheduler.text().strip() or None,
+        }
+
+        def work(progress: Progress) -> list[Row]:
+            def report(status: Status) -> None:
+                self._latest = status
+                progress(round(STEPS * status.fraction), STEPS, _headline(status))
+
+            return run_batch(paths, folder, settings, progress=report, **options)
+
+        self._latest = None
+        self.start(work, self._summarise)
+
+    def open_result(self, line: int) -> None:
+        """Show a finished file's result, in place of the one opened before, or say why there is none."""
+        chosen = self.rows[line]
+        if chosen.state != "done":
+            self.opener.note.say(in_our_words(chosen.message), "error" if chosen.state == "failed" else "plain")
+            return
+
+        def done(stack: Stack) -> None:
+            if self._opened is not None and self._opened in self.viewer.layers:
+                self.viewer.layers.remove(self._opened)
+            self._opened = add_stack(self.viewer, stack, chosen.output)
+            self.opener.note.say(chosen.message, "warning" if chosen.flagged else "plain")
+
+        self.opener.submit(lambda progress: read(chosen.output), done)
+
+    def open_report(self) -> None:
+        assert self._folder
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._folder.resolve() / REPORT)))
+
+    def refresh(self) -> None:
+        for name, rows in self._settings.items():
+            rows.setVisible(name == self.job.currentText())
+        self._canvas_row.setVisible(self.form.model is SectionSettings)
+        self._show_rows()
+        self.report.setVisible(bool(self.rows))
+        is_unfinished = any(each.verdict == "unfinished" for each in self.rows)
+        self.run_button.setText("Resume" if is_unfinished and not self.jobs.is_busy else "Run")
+        self.status.show_device(str(pick_device(self.form.controls["device"].value)))
+
+    @property
+    def _folder(self) -> Path | None:
+        text = self.folder.line_edit.value.strip()
+        return Path(text).expanduser() if text else None
+
+    def _has_report(self) -> bool:
+        return self._folder is not None and (self._folder / REPORT).is_file()
+
+    def _paths(self) -> list[str]:
+        return [item.text() for line in range(self.inputs.count()) if (item := self.inputs.item(line))]
+
+    def _show_rows(self) -> None:
+        rows = self._latest.rows if self._latest else ()
+        if not self.jobs.is_busy:  # the file in hand was dropped
+            rows = tuple(replace(r, state="waiting", message="") if r.state == "running" else r for r in rows)
+        if len(rows) != len(self.rows):
+            self.table.fill([*map(_cells, rows)])
+        else:
+            for line in (line for line, each in enumerate(rows) if each is not self.rows[line]):
+                self.table.set_row(line, _cells(rows[line]))
+        self.rows = rows
+        self.table.setVisible(bool(rows))
+
+    def _summarise(self, rows: list[Row]) -> None:
+        self._latest = Status(tuple(sorted(rows, key=Row.rank)), None, 1, 0)
+        counts = Counter(map(_state, rows))
+        tone = "error" if any(r.state == "failed" for r in rows) else "warning" if any(r.flagged for r in rows) else ""
+        tally = ", ".join(f"{count} {state}" for state, count in counts.items())
+        self.say(f"{tally}. The worst are listed first; click one to open it.", tone or "plain")
+
+
+def _state(row: Row) -> str:
+    if row.state in ("waiting", "running"):
+        return "waiting" if row.state == "waiting" else f"{row.fraction:.0%}"
+    return "unchanged" if row.reused and not row.flagged else row.verdict
+
+
+def _cells(row: Row) -> tuple[str, str, str]:
+    return shortened(row.source.name), _state(row), in_our_words(row.message.removeprefix(f"{row.source} "))
+
+
+def _headline(status: Status) -> str:
+    finished = sum(each.state in ("done", "failed") for each in status.rows)
+    left = "" if status.seconds_left is None else f", about {timedelta(seconds=round(status.seconds_left))} left"
+    return f"{finished} of {len(status.rows)} files finished{left}."

@@ -1,0 +1,90 @@
+"""The widgets that napari opens. Each is a shell that loads torch in the background, then its panel."""
+
+from importlib import import_module
+from typing import Any, ClassVar
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, Signal
+from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_pamreg.widgets.panel import Panel
+from napari_pamreg.widgets.runner import Runner
+from napari_pamreg.widgets.status import Message
+
+PLUGIN = "napari-pamreg"
+
+
+class Dock(QWidget):
+    PANEL: ClassVar[str]  # module and class, within this package
+    SLOW_IMPORTS: ClassVar[tuple[str, ...]] = ("continuity", "recipes")  # of `viewer`; they bring in the core
+
+    ready = Signal()
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        # napari's proxy would wrap each layer anew, and layers are told apart by identity here.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.panel: Any = None
+        self._is_on_top = True
+        self._layout, self._notice, self._loader = QVBoxLayout(self), Message("Loading…"), Runner(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(self._notice)
+        self._notice.setMargin(8)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(340)
+        self._loader.failed.connect(self._notice.fail)
+        modules = [f"napari_pamreg.viewer.{name}" for name in self.SLOW_IMPORTS]
+        self._loader.submit(lambda progress: [*map(import_module, modules)], self._build)
+
+    def sizeHint(self) -> QSize:
+        return QSize(380, 600)
+
+    def event(self, event: Any) -> bool:
+        if event.type() == QEvent.Type.ParentChange:
+            if isinstance(holder := self.parent(), QDockWidget):
+                holder.visibilityChanged.connect(self._set_on_top)
+            elif holder is None:  # which is all that napari does to a widget when its dock is closed
+                self._loader.cancel()
+                if self.panel:
+                    self.panel.shut_down()
+        return super().event(event)
+
+    def _build(self, _: object) -> None:
+        module, name = self.PANEL.split(".")
+        self.panel = getattr(import_module(f"{__package__}.{module}"), name)(self.viewer)
+        self._set_on_top(self._is_on_top)
+        self._notice.hide()
+        self._layout.addWidget(self.panel)
+        self.ready.emit()
+
+    def _set_on_top(self, is_on_top: bool) -> None:
+        self._is_on_top = is_on_top
+        if self.panel:
+            self.panel.is_on_top = is_on_top
+            self.panel.poke()
+
+
+class CorrectLines(Dock):
+    PANEL = "lines.LinesPanel"
+
+
+class VesselContinuity(Dock):
+    PANEL = "continuity.ContinuityPanel"
+
+
+class AlignSections(Dock):
+    PANEL = "sections.SectionsPanel"
+
+
+class Batch(Dock):
+    PANEL = "batch.BatchPanel"
+
+
+class OpenRaw(Dock):
+    PANEL = "raw.RawPanel"
+    SLOW_IMPORTS = ("files",)
+
+
+def panels_of(viewer: Viewer) -> list[Panel]:
+    """Return the panels that are open in a viewer."""
+    return [dock.panel for dock in viewer.window.dock_widgets.values() if isinstance(dock, Dock) and dock.panel]

@@ -1,0 +1,173 @@
+"""Small pieces that the widgets are built from."""
+
+import html
+from collections.abc import Sequence
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QHeaderView,
+    QLabel,
+    QPushButton,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_pamreg.core.errors import PamregError
+
+SPACING = 4
+LABEL_WIDTH = 92
+ROW_HEIGHT = 22
+
+
+def tip(text: str) -> str:
+    """Return text as a tooltip that wraps, and shows any markup in it as it is."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def label_of(field: str) -> str:
+    return field.replace("_", " ").capitalize()
+
+
+def shortened(name: str, most: int = 20) -> str:
+    """Keep the end of a file's name, where its number is."""
+    return name if len(name) <= most else f"…{name[1 - most :]}"
+
+
+def _box(box: QWidget, layout: QBoxLayout, widgets: Sequence[QWidget], stretch: int | None = None) -> QWidget:
+    box.setLayout(layout)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(SPACING)
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget, int(index == stretch))
+    return box
+
+
+def column(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
+    return _box(into or QWidget(), QVBoxLayout(), widgets)
+
+
+def row(*widgets: QWidget, stretch: int | None = None, into: QWidget | None = None) -> QWidget:
+    """Put widgets side by side. `stretch` indexes one that takes all the spare room."""
+    return _box(into or QWidget(), QHBoxLayout(), widgets, stretch)
+
+
+def labelled(text: str, widget: QWidget, *more: QWidget) -> QWidget:
+    label = QLabel(text)
+    label.setMinimumWidth(LABEL_WIDTH)
+    label.setToolTip(widget.toolTip())
+    return row(label, widget, *more, stretch=1)
+
+
+class _WheelGuard(QObject):
+    def eventFilter(self, watched: QWidget, event: QEvent) -> bool:  # type: ignore[override]
+        if event.type() == QEvent.Type.Wheel and not watched.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+
+def ignore_wheel(control: QWidget) -> None:
+    """Let the wheel scroll the widget past a control, rather than change its value unnoticed."""
+    control.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+    control.installEventFilter(_WheelGuard(control))
+
+
+class Choice(QComboBox):
+    """A drop-down list whose long entries do not widen the dock."""
+
+    def __init__(self, hint: str, entries: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.setToolTip(tip(hint))
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(6)
+        self.addItems(entries)
+        ignore_wheel(self)
+
+
+class Fold(QWidget):
+    """A heading that shows and hides what is under it."""
+
+    toggled = Signal()
+
+    def __init__(self, title: str, *widgets: QWidget) -> None:
+        super().__init__()
+        self.title, self.heading, self.content = title, QPushButton(), column(*widgets)
+        self.heading.setStyleSheet("text-align: left; background: transparent; font-weight: bold")
+        self.heading.clicked.connect(lambda: self.set_open(not self.is_open))
+        self.content.setContentsMargins(SPACING, 0, 0, 2 * SPACING)
+        column(self.heading, self.content, into=self)
+        self.set_open(False)
+
+    @property
+    def is_open(self) -> bool:
+        return not self.content.isHidden()
+
+    def set_open(self, is_open: bool = True) -> None:
+        self.content.setVisible(is_open)
+        self.heading.setText(f"{'▾' if is_open else '▸'}  {self.title}")
+        self.toggled.emit()
+
+
+class Table(QTableWidget):
+    """A compact table of plain text that grows with its rows, up to `most` of them."""
+
+    def __init__(self, headings: Sequence[str], wide: int, most: int = 8) -> None:
+        super().__init__(0, len(headings))
+        self._most = most
+        self.setHorizontalHeaderLabels(headings)
+        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.setWordWrap(False)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._across, down = QHeaderView(Qt.Orientation.Horizontal), QHeaderView(Qt.Orientation.Vertical)
+        self.setHorizontalHeader(self._across)
+        self.setVerticalHeader(down)
+        down.setMinimumSectionSize(ROW_HEIGHT)
+        down.setDefaultSectionSize(ROW_HEIGHT)
+        down.hide()
+        self._across.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self._across.setSectionResizeMode(wide, QHeaderView.ResizeMode.Stretch)
+        self.fill([])
+
+    def fill(self, rows: Sequence[Sequence[str]]) -> None:
+        self.setRowCount(len(rows))
+        for index, cells in enumerate(rows):
+            self.set_row(index, cells)
+        self.setFixedHeight(self._across.sizeHint().height() + ROW_HEIGHT * min(len(rows), self._most) + 6)
+
+    def set_row(self, index: int, cells: Sequence[str]) -> None:
+        for place, text in enumerate(cells):
+            if (cell := self.item(index, place)) is None:
+                self.setItem(index, place, cell := QTableWidgetItem())
+                cell.setFlags(Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable)
+            if cell.text() != text:
+                cell.setText(text)
+                cell.setToolTip(tip(text))
+
+
+def ask_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent, title, "", f"{kinds};;All files (*)".lstrip(";"))
+    return Path(name) if name else None
+
+
+def ask_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title)
+    return Path(name) if name else None
+
+
+def ask_save(parent: QWidget, title: str, suggestion: str) -> Path | None:
+    """Ask for a file with the suggestion's ending, so that a table or a fit never takes an image's place."""
+    ending = Path(suggestion).suffix
+    name, _ = QFileDialog.getSaveFileName(parent, title, suggestion, f"*{ending}")
+    if not name or name.lower().endswith(ending):
+        return Path(name) if name else None
+    if (path := Path(name + ending)).exists():  # the dialog did not ask about this name
+        raise PamregError(f"{path} exists. Choose it in the dialog to replace it.")
+    return path
