@@ -14,13 +14,14 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.links import FLOW_SPACING, Link
+from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.transforms import corners, lattice, move
-from napari_pamreg.core.sections.warps import MAX_SLOPE, Field
+from napari_pamreg.core.sections.warps import Field
 
-MAX_KNOTS = 96  # along a side
+MAX_KNOTS = 256  # along a side
 ALL_KNOTS = 500_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
 LEAST_KNOTS = 40
+MAX_SQUEEZE = 0.85
 # Standard deviations, with that of a section's distortion as the unit.
 FLOW_ERROR = 0.1
 ANATOMY_BEND = 0.04  # the change of v from one gap to the next
@@ -34,10 +35,10 @@ def solve_fields(
     """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
     members = np.unique([[link.fixed, link.moving] for link in links])
     outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
-    origin, extent = outline.min(0), np.ptp(outline, axis=0)
     most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
-    spacing = max(FLOW_SPACING, extent.max() / most)
-    shape = tuple(np.ceil(extent / spacing).astype(int) + 1)
+    spacing = max(np.ptp(outline, axis=0).max() / most, 4, *(link.flow_spacing for link in links))
+    origin = (outline.min(0) // spacing - 0.5) * spacing - 0.5  # on the reference's own cells, if it can be
+    shape = tuple(np.ceil((outline.max(0) - origin) / spacing).astype(int) + 1)
     places = (origin + lattice(shape) * spacing).astype(np.float32)
 
     flows = [_flow_on(places, link, poses) for link in tracked(links, progress, "Collecting deformations")]
@@ -48,9 +49,7 @@ def solve_fields(
     # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
     for _ in tracked(range(3), progress, "Solving deformations"):
         starts = cells + knots / np.float32(spacing)
-        measured = np.array(
-            [sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)]
-        )
+        measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
         solution = factors.solve(weighted @ measured.reshape(len(links), -1))
         knots = solution[: len(poses)].reshape(knots.shape).astype(np.float32)
     knots[reference] = 0
@@ -65,31 +64,34 @@ def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 def unfolded(knots: np.ndarray, spacing: float) -> np.ndarray:
-    """Smooth a field where it is steep, until its slope is nowhere above MAX_SLOPE.
-
-    A B-spline's slope is a weighted mean of the differences between its knots, so bounding those suffices.
-    """
+    """Smooth a field wherever it squeezes the plane by more than MAX_SQUEEZE, until it does so nowhere."""
     for _ in range(50):
-        slope = _slope(knots) / spacing
-        if slope.max() <= MAX_SLOPE:
+        squeeze = _squeeze(knots / spacing)
+        if squeeze.max() <= MAX_SQUEEZE:
             return knots
-        steep = cv2.GaussianBlur((slope > 0.9 * MAX_SLOPE).astype(np.float32), (0, 0), 1.5)
-        smooth = cv2.GaussianBlur(knots, (0, 0), 1.5, borderType=cv2.BORDER_REPLICATE)
-        knots = knots + (3 * steep).clip(max=1)[..., None] * (smooth - knots)
-    return knots * min(1, MAX_SLOPE * spacing / _slope(knots).max())
+        tight = np.pad(squeeze > 0.95 * MAX_SQUEEZE, (0, 1))
+        share = cv2.dilate(tight.astype(np.float32), np.ones((2, 2)))[..., None] / 2
+        knots = knots + share * (cv2.blur(knots, (3, 3), borderType=cv2.BORDER_REPLICATE) - knots)
+    return knots * min(1, MAX_SQUEEZE / _squeeze(knots / spacing).max())
 
 
-def _slope(knots: np.ndarray) -> np.ndarray:
-    """Bound the Jacobian's norm around each knot, from the largest steps nearby along each axis."""
-    steps = (np.diff(knots, axis=axis, append=knots.take([-1], axis)) ** 2 for axis in range(2))
-    return np.sqrt(sum(cv2.dilate(step[..., 0] + step[..., 1], np.ones((3, 3))) for step in steps))
+def _squeeze(knots: np.ndarray) -> np.ndarray:
+    """Return the most that any direction is shortened, as a share, at the corners of each cell.
+
+    That is minus the least eigenvalue of the Jacobian's symmetric part. While it is below 1 the map is
+    monotone, and so one to one. A B-spline's Jacobian is a weighted mean of those at the corners.
+    """
+    down, across = np.diff(knots, axis=0), np.diff(knots, axis=1)
+    dy, dx = np.array([down[:, :-1], down[:, 1:]])[:, None], np.array([across[:-1], across[1:]])
+    spread = np.sqrt((dy[..., 0] - dx[..., 1]) ** 2 + (dy[..., 1] + dx[..., 0]) ** 2)
+    return (spread - dy[..., 0] - dx[..., 1]).max((0, 1)) / 2
 
 
 def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
     """Return how far the moving section's tissue lies from the fixed one's, once both are placed."""
     points = move(np.linalg.inv(poses[link.fixed]), places)
     if link.flow.size:
-        points = points + sample(link.flow, (points + 0.5) / FLOW_SPACING - 0.5)
+        points = points + sample(link.flow, (points + 0.5) / link.flow_spacing - 0.5)
     return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
 
 

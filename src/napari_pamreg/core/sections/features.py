@@ -13,7 +13,7 @@ from napari_pamreg.core.device import fast_dtype, in_batches
 from napari_pamreg.core.sections.links import NO_MATCHES, RESNET, SIFT, Matches
 from napari_pamreg.core.sections.preprocess import border_level, resized
 from napari_pamreg.core.sections.resnet import STRIDE, ResNet
-from napari_pamreg.core.sections.transforms import corners, lattice, move, resizing, swap_xy, translation
+from napari_pamreg.core.sections.transforms import lattice, move, resizing, swap_xy, translation
 
 SIFT_POINTS = 2000
 MEDIAN_MULTIPLE = 5  # α of Eq. 13
@@ -50,7 +50,7 @@ def resnet_features(
 ) -> list[Features]:
     """Describe the cells that cover the tissue, with the image resized by `zoom` and laid in each pose."""
     small, background = resized(image, zoom), border_level(image)
-    hull = cv2.convexHull(cv2.findNonZero(tissue.view(np.uint8))).reshape(-1, 2)[:, ::-1]
+    hull = hull_of(tissue)[:, ::-1]
     outlines = [move(pose @ resizing(zoom), hull) for pose in poses]
     # Whole cells, so that sections of similar sizes share the kernels that were set up for one of them.
     shape = STRIDE * (np.max([np.ptp(outline, axis=0) for outline in outlines], 0) // STRIDE + 1).astype(int)
@@ -59,10 +59,7 @@ def resnet_features(
         for pose, outline in zip(poses, outlines, strict=True)
     ]
     views = np.array(
-        [
-            cv2.warpAffine(small, swap_xy(f)[:2], shape[::-1].tolist(), borderValue=(background,))
-            for f in frames
-        ]
+        [cv2.warpAffine(small, swap_xy(f)[:2], shape[::-1].tolist(), borderValue=(background,)) for f in frames]
     )
     with torch.inference_mode():
         maps = torch.cat(list(in_batches(lambda part: network(network.batch(views[part])), len(views), 8)))
@@ -73,19 +70,32 @@ def resnet_features(
     ]
 
 
+def hull_of(mask: np.ndarray) -> np.ndarray:
+    """Return the (x, y) corners of a mask's convex hull."""
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.convexHull(np.concatenate(outlines)).reshape(-1, 2)
+
+
 def _cells(maps: Tensor, points: np.ndarray, tissue: np.ndarray) -> Features:
-    """Keep the cells on tissue, and standardise each channel over them, which removes most of the stain."""
     pixels = np.rint(points).astype(int)
-    inside = pixels.clip(0, corners(tissue.shape)[2].astype(int))
-    # The outer cells see the network's zero padding, and would match each other in any two images.
-    inner = np.pad(np.ones(np.maximum(np.array(maps.shape[1:]) - 2, 0), bool), 1)[
-        : maps.shape[1], : maps.shape[2]
-    ]
-    kept = np.flatnonzero(inner.ravel() & (pixels == inside).all(1) & tissue[tuple(inside.T)])
+    inside = pixels.clip(0, np.array(tissue.shape) - 1)
+    on_tissue = (pixels == inside).all(1) & tissue[tuple(inside.T)]
+    kept = np.flatnonzero(inner_cells(on_tissue.reshape(maps.shape[1:])))
+    return Features(points[kept], standardised(maps, kept).to(fast_dtype(maps.device)), RESNET)
+
+
+def inner_cells(flags: np.ndarray) -> np.ndarray:
+    """Clear the outer ring: those cells see the network's zero padding, and match in any two images."""
+    inner = np.zeros_like(flags)
+    inner[1:-1, 1:-1] = flags[1:-1, 1:-1]
+    return inner
+
+
+def standardised(maps: Tensor, kept: np.ndarray) -> Tensor:
+    """Return some cells as unit vectors, each channel standardised over them, which removes most of the stain."""
     cells = maps.flatten(1).T[torch.from_numpy(kept).to(maps.device)].float()
     cells = cells - cells.mean(0)
-    cells = functional.normalize(cells / (cells.square().mean(0).sqrt() + 1e-3))
-    return Features(points[kept], cells.to(fast_dtype(maps.device)), RESNET)
+    return functional.normalize(cells / (cells.square().mean(0).sqrt() + 1e-3))
 
 
 def match(fixed: Features, moving: Features) -> Matches:

@@ -117,16 +117,12 @@ class SectionFit:
         Subtract `origin()` for their place in what `apply` returns.
         """
         points = _as_points(yx)
-        return (
-            self.placement.warp(self.checked(index)).to_reference(points.reshape(-1, 2)).reshape(points.shape)
-        )
+        return self.placement.warp(self.checked(index)).to_reference(points.reshape(-1, 2)).reshape(points.shape)
 
     def unmap_points(self, index: int, yx: ArrayLike) -> np.ndarray:
         """Take (..., 2) points from the reference section's pixels to a section's: `map_points` undone."""
         points = _as_points(yx)
-        return (
-            self.placement.warp(self.checked(index)).to_section(points.reshape(-1, 2)).reshape(points.shape)
-        )
+        return self.placement.warp(self.checked(index)).to_section(points.reshape(-1, 2)).reshape(points.shape)
 
     def matches(self, fixed: int, moving: int) -> Matches:
         """Return a sample of the matches between two sections, each point in its own section's pixels.
@@ -152,9 +148,7 @@ class SectionFit:
         shapes = self.shapes if sections is None else as_series(sections, axes).shapes
         return self._layout(shapes, canvas)[1].origin
 
-    def output_shape(
-        self, sections: Sections, *, axes: str | None = None, canvas: Extent = "union"
-    ) -> tuple[int, ...]:
+    def output_shape(self, sections: Sections, *, axes: str | None = None, canvas: Extent = "union") -> tuple[int, ...]:
         """Return the shape of what `apply` gives: the input's axes, with Y and X those of the canvas."""
         series = as_series(sections, axes)
         return series.output_shape(self._layout(series.shapes, canvas)[1].shape)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_pamreg.core.sections.links import Link
-from napari_pamreg.core.sections.pairs import ACCEPTED, CONVINCING, Candidate, Proposal, Search, verified
+from napari_pamreg.core.sections.pairs import CONVINCING, HINTED, Candidate, Proposal, Search, verified
 from napari_pamreg.core.sections.preprocess import border_level
 from napari_pamreg.core.sections.refine import identity_link, link_from
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -11,7 +11,7 @@ from napari_pamreg.core.sections.transforms import is_mirrored
 from napari_pamreg.core.sections.views import View
 
 LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
-USUAL = 0.7  # a match with less than this share of the recent evidence is searched further
+USUAL = 0.6  # a match with less than this share of the recent evidence is searched further
 
 
 class Walk:
@@ -28,37 +28,37 @@ class Walk:
     def add(self, index: int, view: View) -> None:
         earlier = sorted(self._views, reverse=True)
         self._views[index], self._groups[index], self._poses[index] = view, [index], np.eye(3)
-        tried = 0
+        confirmed = 0
         for distance, other in enumerate(earlier):
             if self._groups[other] is self._groups[index]:
-                if tried < self.settings.neighbours:
+                if confirmed < self.settings.neighbours:
                     self._confirm(other, index)
-                    tried += 1
-            elif (
-                len(self._groups[index]) == 1
-                or distance < self.settings.neighbours
-                or len(self._groups[other]) > 1
-            ):
-                tried += self._join(other, index)
-        for old in earlier[LONGEST_GAP + self.settings.neighbours - 2 :]:
+                    confirmed += 1
+            elif self._is_alone(index):
+                confirmed += self._join(other, index)
+            elif distance < self.settings.neighbours:
+                # A stray has been described in every pose already, so it is the one to move.
+                confirmed += self._join(index, other) if self._is_alone(other) else self._join(other, index)
+        for old in earlier[max(LONGEST_GAP, self.settings.neighbours - 1) :]:
             del self._views[old]
 
+    def _is_alone(self, index: int) -> bool:
+        return len(self._groups[index]) == 1
+
     def _join(self, other: int, index: int) -> bool:
-        """Search for the pose on a section of another group, and merge the two groups if there is one."""
+        """Search for a section's pose on one of another group, and merge the two groups if there is one."""
         fixed, moving = self._views[other], self._views[index]
         if np.array_equal(fixed.image, moving.image):
             self.links.append(identity_link((other, index), fixed.image.shape))
             self._merge(other, index, np.eye(3))
             return True
-        wanted = (
-            max(CONVINCING, USUAL * float(np.median(self._evidence[-7:]))) if self._evidence else CONVINCING
-        )
+        wanted = max(CONVINCING, USUAL * float(np.median(self._evidence[-7:] or [0])))
         mirrored = self._is_face_down(other) != self._is_face_down(index)
         found = Search(fixed, moving, self.settings, mirrored).run(wanted)
-        if not found and len(self._groups[index]) == 1 and has_other_polarity(fixed, moving):
-            found = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted)
-            if found:
-                self._views[index] = moving.inverted
+        if not (found and found.evidence >= wanted) and self._is_alone(index) and has_other_polarity(fixed, moving):
+            inverted = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted)
+            if inverted and (not found or inverted.evidence > found.evidence):
+                found, self._views[index] = inverted, moving.inverted
         if not found or not self._link(other, index, found):
             return False
         self._evidence.append(found.evidence)
@@ -72,7 +72,7 @@ class Walk:
             self.links.append(identity_link((other, index), fixed.image.shape))
             return
         found = verified(fixed, moving, Proposal(np.linalg.solve(self._poses[other], self._poses[index])))
-        if found and found.evidence >= ACCEPTED:
+        if found and found.evidence >= HINTED:
             self._link(other, index, found)
 
     def _link(self, other: int, index: int, found: Candidate) -> bool:

@@ -15,7 +15,6 @@ from napari_pamreg.core.sections.transforms import lattice
 SIFT, RESNET, BLOCK, MANUAL = range(4)
 SOURCES = ("SIFT", "ResNet50", "block", "manual")
 MATCHES_KEPT = 200
-FLOW_SPACING = 8
 ANCHOR_PATTERN = (lattice((3, 3)).reshape(-1, 2) - 1) * np.sqrt(1.5)  # zero mean and unit covariance
 
 
@@ -57,8 +56,9 @@ class Link:
     quality: float  # 0 to 1
     manual: bool = False
     matches: Matches = NO_MATCHES  # for display
-    # On cells of FLOW_SPACING pixels: the fixed point p matches the moving point that goes to p + flow(p).
+    # On cells of `flow_spacing` pixels: the fixed point p matches the moving point that goes to p + flow(p).
     flow: np.ndarray = field(default_factory=lambda: NO_FLOW)
+    flow_spacing: int = 1
 
     def other(self, index: int) -> int:
         return self.fixed + self.moving - index

@@ -1,13 +1,15 @@
 """The pose of one section on another: features propose, and block correlation decides."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_pamreg.core.sections import blocks
-from napari_pamreg.core.sections.blocks import Blocks
+from napari_pamreg.core.sections.blocks import Agreement, Blocks
 from napari_pamreg.core.sections.features import Features, match
+from napari_pamreg.core.sections.kinship import CLOSE_KIN, KIN, kinship
 from napari_pamreg.core.sections.links import NO_MATCHES, Matches
 from napari_pamreg.core.sections.mlesac import mlesac
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -15,13 +17,17 @@ from napari_pamreg.core.sections.symmetry import likely_poses
 from napari_pamreg.core.sections.transforms import corners, is_mirrored, move
 from napari_pamreg.core.sections.views import View
 
-ACCEPTED = 5.0
-CONVINCING = 7.0
+# Evidence from blocks. The best pose of two unrelated images seldom reaches 3.
+FAINT = 1.0  # accepted only if ResNet50 sees the same tissue in that pose
+HINTED = 2.5  # accepted for a pose that was given, not searched for
+ACCEPTED = 3.7
+CONVINCING = 4.5  # ends the search
 OTHER_FACE = 1.1  # how many times better a section must match before it is turned over
 RIVAL = 0.7  # of the best ring correlation
 LEAST_RIVAL = 0.4
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
-SEARCH_TRIALS = 3
+TRIALS = 3  # of the many poses that one way proposes
+SETTLING_ROUNDS = 5
 
 
 class Proposal(NamedTuple):
@@ -31,11 +37,19 @@ class Proposal(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A proposal after block matching on all but the finest level."""
+    """A proposal after block matching on the three coarsest levels."""
 
     blocks: Blocks
-    evidence: float
+    agreement: Agreement
     matches: Matches
+
+    @property
+    def evidence(self) -> float:
+        return self.agreement.evidence
+
+    @property
+    def quality(self) -> float:
+        return float(np.clip(self.agreement.similarity, 0, 1))
 
     @property
     def matrix(self) -> np.ndarray:
@@ -45,113 +59,118 @@ class Candidate(NamedTuple):
 def verified(fixed: View, moving: View, proposal: Proposal) -> Candidate | None:
     """Refine a proposal, and measure how far its agreement exceeds what chance would give."""
     fixed.optics.poll()
-    top = fixed.optics.depth - 1
-    found: Blocks | None = blocks.start(proposal.matrix)
-    log = []
-    for level, radius, smoothing in [(top, 3, 1.5), (top - 1, 4, 1.5), (top - 1, 2, 1.2), (top - 2, 3, 1.2)]:
-        assert found
-        if level < 0:
-            level = 0
-        found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius, smoothing)
-        if found is None:
+    coarse, middle, fine = list(zip(fixed.levels, moving.levels, strict=True))[::-1][:3]
+    start = blocks.start(proposal.matrix)
+    found = blocks.improved(*coarse, start, radius=3, shear=False) or start
+    for _ in range(SETTLING_ROUNDS):
+        if not (better := blocks.improved(*middle, found, radius=4)):
             return None
-        log.append((found.similarity, found.support, found.count))
-    assert found
-    return Candidate(found, log[-1][0] * np.sqrt(log[-1][2]) * 3, proposal.matches)
+        change, found = move(better.matrix, better.fixed) - move(found.matrix, better.fixed), better
+        if np.abs(change).max() < middle[0].step:
+            break
+    found = blocks.improved(*middle, found, radius=2) or found
+    found = blocks.improved(*fine, found, radius=3) or found
+    return Candidate(found, blocks.agreement(fixed.levels, moving.levels, found), proposal.matches)
 
 
 class Search:
     """Tries ever costlier ways to place one section on another, until one is convincing."""
 
     def __init__(
-        self,
-        fixed: View,
-        moving: View,
-        settings: SectionSettings,
-        mirrored: bool = False,
-        strict: bool = False,
+        self, fixed: View, moving: View, settings: SectionSettings, mirrored: bool = False, strict: bool = False
     ) -> None:
         """`mirrored` is the face to expect. If `strict`, the other is not considered."""
         self.fixed, self.moving, self.settings = fixed, moving, settings
         self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
-        self.best: Candidate | None = None
+        self._tolerance = TOLERANCE * fixed.optics.side
+        self._candidates: list[Candidate] = []
         self._tried: list[np.ndarray] = []
+        self._kinships: dict[int, float] = {}
 
-    def run(self, wanted: float = CONVINCING, quick: bool = False) -> Candidate | None:
-        """Stop at `wanted` evidence or, if `quick`, after the first way. Returns None unless accepted."""
-        for way in self._ways()[: 1 if quick else None]:
-            for proposal in way():
-                self._consider(proposal)
-            if self.best and self.best.evidence >= wanted:
+    def run(self, wanted: float = CONVINCING) -> Candidate | None:
+        """Stop once there is `wanted` evidence. Returns None if no pose is accepted."""
+        for way in self._ways():
+            if any(c.evidence >= wanted for c in self._candidates):
                 break
-        if not self.best or self.best.evidence < ACCEPTED:
-            return None
-        for proposal in self._rivals():
-            self._consider(proposal)
-        return self.best
+            for proposal in way():
+                self.consider(proposal)
+            if wanted <= CONVINCING and any(
+                HINTED <= c.evidence < wanted and self._kinship(c) >= CLOSE_KIN for c in self._candidates
+            ):
+                break
+        if any(c.evidence >= HINTED for c in self._candidates):
+            for proposal in self._rivals():
+                self.consider(proposal)
+        if accepted := [c for c in self._candidates if c.evidence >= ACCEPTED]:
+            return max(accepted, key=self._merit)
+        faint = sorted((c for c in self._candidates if c.evidence >= FAINT), key=self._merit)[-TRIALS - 1 :]
+        return max((c for c in faint if self._kinship(c) >= KIN), key=self._kinship, default=None)
+
+    def consider(self, proposal: Proposal) -> None:
+        """Add a pose to the candidates, unless it has been tried."""
+        if self.strict and is_mirrored(proposal.matrix) != self.mirrored:
+            return
+        if any(self._gap(proposal.matrix, earlier) < self._tolerance for earlier in self._tried):
+            return
+        self._tried.append(proposal.matrix)
+        if candidate := verified(self.fixed, self.moving, proposal):
+            self._tried.append(candidate.matrix)
+            self._candidates.append(candidate)
 
     def _ways(self) -> list[Callable[[], Iterator[Proposal]]]:
-        return {
-            "auto": [self._cells, self._rivals, self._keypoints, self._turned_cells, self._fine_cells],
-            "both": [self._cells_and_keypoints, self._keypoints, self._turned_cells, self._fine_cells],
-            "resnet": [self._cells, self._turned_cells, self._fine_cells],
+        costly = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+        ways: dict[str, list[Callable[[], Iterator[Proposal]]]] = {
+            "auto": [self._cells, self._rivals, self._keypoints, *costly],
+            "both": [self._cells_and_keypoints, self._keypoints, *costly],
+            "resnet": [self._cells, *costly],
             "sift": [self._keypoints],
-        }[self.settings.features]
+        }
+        return ways[self.settings.features]
 
     def _cells(self) -> Iterator[Proposal]:
-        yield from self._consensus([(self.fixed.cells, self.moving.cells)])
+        return self._consensus([(self.fixed.cells, self.moving.cells)])
 
     def _fine_cells(self) -> Iterator[Proposal]:
-        yield from self._consensus([(self.fixed.fine_cells, self.moving.fine_cells)])
+        return self._consensus([(self.fixed.fine_cells, self.moving.fine_cells)])
 
     def _cells_and_keypoints(self) -> Iterator[Proposal]:
         fixed, moving = self.fixed, self.moving
-        yield from self._consensus([(fixed.cells, moving.cells), (fixed.keypoints, moving.keypoints)])
+        return self._consensus([(fixed.cells, moving.cells), (fixed.keypoints, moving.keypoints)])
 
     def _keypoints(self) -> Iterator[Proposal]:
         yield from self._consensus([(self.fixed.keypoints, self.moving.keypoints)])
         yield from self._consensus([(self.fixed.keypoints, self.moving.mirrored_keypoints)], mirrored=True)
 
-    def _turned_cells(self) -> Iterator[Proposal]:
+    def _turned_cells(self, sweep: int) -> Iterator[Proposal]:
         proposals = [
             proposal
-            for cells, mirrored in self.moving.turned_cells
-            for proposal in self._consensus([(self.fixed.search_cells, cells)], mirrored)
+            for cells, mirrored in self.moving.turned_cells(sweep)
+            for proposal in self._consensus([(self.fixed.cells, cells)], mirrored)
         ]
-        yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:SEARCH_TRIALS]
+        yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:TRIALS]
 
     def _rivals(self) -> Iterator[Proposal]:
         poses = likely_poses(self.fixed.rings, self.moving.rings)
-        yield from (
-            Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL)
-        )
+        return (Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL))
 
-    def _consensus(
-        self, features: list[tuple[Features, Features]], mirrored: bool = False
-    ) -> Iterator[Proposal]:
+    def _consensus(self, features: list[tuple[Features, Features]], mirrored: bool = False) -> Iterator[Proposal]:
         self.fixed.optics.poll()
         matches = Matches.joined(*(match(*pair) for pair in features))
-        tolerance = TOLERANCE * self.fixed.optics.side
         found = mlesac(
-            matches.moving, matches.fixed, "similarity", tolerance, mirrored=mirrored, rng=self.settings.seed
+            matches.moving, matches.fixed, "similarity", self._tolerance, mirrored=mirrored, rng=self.settings.seed
         )
         if found:
             yield Proposal(found.matrix, matches._replace(inliers=found.inliers), found.likelihood)
 
-    def _consider(self, proposal: Proposal) -> None:
-        if self.strict and is_mirrored(proposal.matrix) != self.mirrored:
-            return
+    def _kinship(self, candidate: Candidate) -> float:
+        if id(candidate) not in self._kinships:
+            self._kinships[id(candidate)] = kinship(self.fixed, self.moving, candidate.matrix)
+        return self._kinships[id(candidate)]
+
+    def _gap(self, first: np.ndarray, second: np.ndarray) -> float:
         outline = corners(self.moving.image.shape)
-        landed = move(proposal.matrix, outline)
-        if any(
-            np.abs(landed - earlier).max() < TOLERANCE * self.fixed.optics.side for earlier in self._tried
-        ):
-            return
-        self._tried.append(landed)
-        if candidate := verified(self.fixed, self.moving, proposal):
-            self._tried.append(move(candidate.matrix, outline))
-            if not self.best or self._merit(candidate) > self._merit(self.best):
-                self.best = candidate
+        return float(np.abs(move(first, outline) - move(second, outline)).max())
 
     def _merit(self, candidate: Candidate) -> float:
-        return candidate.evidence / (1 if is_mirrored(candidate.matrix) == self.mirrored else OTHER_FACE)
+        merit = candidate.agreement.similarity * candidate.agreement.area**0.5
+        return merit if is_mirrored(candidate.matrix) == self.mirrored else merit / OTHER_FACE

@@ -10,7 +10,7 @@ from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.sections.features import below_adaptive_threshold, sift_points
 from napari_pamreg.core.sections.links import RESNET, SIFT, Link, Matches, anchors_of
 from napari_pamreg.core.sections.mlesac import mlesac
-from napari_pamreg.core.sections.pairs import ACCEPTED, Proposal, verified
+from napari_pamreg.core.sections.pairs import HINTED, Proposal, verified
 from napari_pamreg.core.sections.preprocess import stretched
 from napari_pamreg.core.sections.resnet import ResNet
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -34,26 +34,20 @@ class Chain:
         self._recent: list[tuple[int, View, Keypoints]] = []
 
     def add(self, index: int, view: View) -> None:
-        points = keypoints(
-            prepared(view.image, self.settings), view.optics.network, self.settings, view.optics.poll
-        )
+        points = keypoints(prepared(view.image, self.settings), view.optics.network, self.settings, view.optics.poll)
         joined = {index}
         for other, fixed, fixed_points in reversed(self._recent):
             view.optics.poll()
             if other in joined:
                 joined |= {link.fixed for link in self.links[-2 * LONGEST_GAP :] if link.moving == other}
-            elif link := self._link(
-                (other, index), fixed, view, nearest(fixed_points, points, self.settings)
-            ):
+            elif link := self._link((other, index), fixed, view, nearest(fixed_points, points, self.settings)):
                 joined |= {link.fixed for link in self.links[-2 * LONGEST_GAP :] if link.moving == other}
                 self.links.append(link)
         self._recent = [*self._recent[-LONGEST_GAP:], (index, view, points)]
 
     def _link(self, pair: tuple[int, int], fixed: View, moving: View, matches: Matches) -> Link | None:
         tolerance, model = TOLERANCE * max(fixed.image.shape), self.settings.linear_model
-        found = mlesac(
-            matches.moving, matches.fixed, model, tolerance, samples=SAMPLES, rng=self.settings.seed
-        )
+        found = mlesac(matches.moving, matches.fixed, model, tolerance, samples=SAMPLES, rng=self.settings.seed)
         if not found or not is_plausible(found.matrix, corners(moving.image.shape)):
             return None
         source, target = matches.moving[found.inliers], matches.fixed[found.inliers]
@@ -61,12 +55,11 @@ class Chain:
             return None
         # The paper accepts every fit. Block correlation only judges it here, and never changes it.
         check = verified(fixed, moving, Proposal(found.matrix))
-        if not check or check.evidence < ACCEPTED:
+        if not check or check.evidence < HINTED:
             return None
         scatter = float(np.median(np.linalg.norm(move(found.matrix, source) - target, axis=1)))
         shown = matches._replace(inliers=found.inliers).thinned()
-        quality = float(np.clip(check.blocks.similarity, 0, 1))
-        return Link(*pair, found.matrix, anchors_of(source), scatter, 1, quality, matches=shown)
+        return Link(*pair, found.matrix, anchors_of(source), scatter, 1, check.quality, matches=shown)
 
 
 def prepared(image: np.ndarray, settings: SectionSettings) -> np.ndarray:

@@ -1,23 +1,92 @@
-"""Dust, slide edges and other marks that are fixed to the camera, and so would hold the sections still."""
+"""Dust, slide edges and other marks that are fixed to the camera, and so would hold the sections still.
 
+Detail that all sections share in the same place is either such a mark, or tissue that is already aligned.
+It is a mark if the rest of the picture, matched without it, moves and leaves it behind.
+"""
+
+import itertools
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 
-from napari_pamreg.core.sections import blocks
 from napari_pamreg.core.sections.pairs import Search
 from napari_pamreg.core.sections.preprocess import blurred, stretched
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.sections.transforms import move, swap_xy
-from napari_pamreg.core.sections.views import Optics, View
+from napari_pamreg.core.sections.transforms import move
+from napari_pamreg.core.sections.views import Optics, View, spread_sample, tissue_mask
 
 NO_PATTERN = np.zeros((0, 0), bool)
+SAMPLE = 9  # sections
+PROBES = 3  # pairs
+FAINT = 0.4  # of the contrast that changes between the sections
+REACH = 25  # working pixels across the surroundings that a mark is compared with
+HARMLESS = 0.02  # of the tissue's area; robust fitting ignores fewer marks than this
+EVERYTHING = 0.95
 
 
 def fixed_pattern(images: Sequence[np.ndarray], optics: Optics, settings: SectionSettings) -> np.ndarray:
+    """Flag the working pixels, counted from the top left corner, that show fixed marks."""
+    sample = spread_sample(images, SAMPLE)
+    height, width = np.min([image.shape for image in sample], 0)
+    sample = [image[:height, :width] for image in sample]
+    shared = _shared_detail(sample)
+    if shared.mean() < HARMLESS / 10:
+        return NO_PATTERN
+    pattern = _cores(np.mean(sample, 0, np.float32), shared)
+    tissue = tissue_mask(sample[0])
+    if not HARMLESS * tissue.sum() < (shared & tissue).sum() < EVERYTHING * tissue.sum():
+        return NO_PATTERN
+    for pair in spread_sample(list(itertools.pairwise(images)), PROBES):
+        fixed, moving = (view_without(pattern, image, optics) for image in pair)
+        found = Search(fixed, moving, settings).run()
+        if found and _leaves_behind(found.matrix, *pair, np.argwhere(shared)):
+            return pattern
     return NO_PATTERN
 
 
 def view_without(pattern: np.ndarray, image: np.ndarray, optics: Optics) -> View:
-    return View(image, None, optics)
+    """Return a view in which the marks are painted over with their surroundings, and carry no texture."""
+    if not pattern.size:
+        return View(image, None, optics)
+    usable, part = np.ones(image.shape, np.float32), pattern[: image.shape[0], : image.shape[1]]
+    usable[: part.shape[0], : part.shape[1]] = ~part
+    paint = np.median(image)
+    for width in (12, 2):  # from far around first, so that the middle of a wide mark is filled too
+        paint = (blurred(image * usable, width) + 0.01 * paint) / (blurred(usable, width) + 0.01)
+    return View(stretched(np.where(usable, image, paint)), usable > 0, optics)
+
+
+def _detail(image: np.ndarray) -> np.ndarray:
+    plane = image.astype(np.float32)
+    return blurred(plane, 0.7) - blurred(plane, 2)
+
+
+def _shared_detail(images: Sequence[np.ndarray]) -> np.ndarray:
+    """Flag the pixels around which the images' detail has a high mean correlation, pair by pair."""
+    details = np.array([_detail(image) for image in images])
+    apart, together = blurred((details**2).sum(0), 1.5), blurred(details.sum(0) ** 2, 1.5)
+    shared, whole = (together - apart) / (len(images) - 1), apart
+    # Detail much fainter than what changes between the sections does no harm.
+    faint = FAINT**2 * np.quantile(whole - shared, 0.95) + 0.1 * len(images)
+    return shared / (whole + faint) > 0.4 + 1 / len(images)  # few images often agree by chance
+
+
+def _cores(mean: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Narrow the shared detail, which spreads as far as the filters do, to the marks and edges themselves."""
+    spots = np.abs(mean - cv2.medianBlur(mean.round().astype(np.uint8), REACH))
+    strength = np.maximum(spots, np.hypot(*np.gradient(mean)))
+    cores = strength > 0.12 * cv2.dilate(strength, np.ones((REACH, REACH)))
+    near = cv2.dilate(shared.view(np.uint8), np.ones((5, 5)))
+    return cv2.dilate(near & cores, np.ones((3, 3))) > 0
+
+
+def _leaves_behind(matrix: np.ndarray, fixed: np.ndarray, moving: np.ndarray, marks: np.ndarray) -> bool:
+    """Whether the detail at the (N, 2) marks agrees clearly worse once the moving image is moved."""
+
+    def detail_at(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return map_coordinates(_detail(image), points.T, order=1)
+
+    own = detail_at(moving, marks)
+    return bool(own @ detail_at(fixed, move(matrix, marks)) < 0.8 * (own @ detail_at(fixed, marks)))

@@ -83,9 +83,7 @@ def sample_sections(
         places = warp.to_reference(lattice((size, size)).reshape(-1, 2)).reshape(size, size, 2)
         y, x = np.ascontiguousarray(np.moveaxis(places, -1, 0), np.float32)
         anatomy = block.cut(depth, slant * depth)
-        image = cv2.remap(
-            _drawn(anatomy, contrast, rng), x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-        )
+        image = cv2.remap(_drawn(anatomy, contrast, rng), x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         sections.append(_recorded(image + noise * rng.standard_normal(image.shape, np.float32), contrast))
         labels.append(cv2.remap(anatomy.labels, x, y, cv2.INTER_NEAREST))
         warps.append(warp)

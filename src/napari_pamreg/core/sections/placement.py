@@ -22,10 +22,9 @@ from napari_pamreg.core.sections.transforms import (
 from napari_pamreg.core.sections.warps import Field, Warp
 
 STATUSES = ("reference", "placed", "doubtful", "manual", "excluded", "failed")
-BRIDGE = (
-    1e-3  # the weight of an excluded section's links: they count only where nothing else joins the series
-)
+BRIDGE = 1e-3  # the weight of an excluded section's links: they count only where nothing else joins the series
 LOOSE = 0.03  # the scatter, as a share of the section's side, beyond which the model does not fit
+FAINT_WEIGHT = 0.1
 TURNED = 30  # degrees worth reporting
 MAX_GROWTH = 8  # of a section's extent, once placed
 
@@ -83,9 +82,7 @@ def place(
         field = solve_fields(trusted, poses, sizes, reference, progress).resized(1 / survey.scales[reference])
         knots, grid = field.knots.astype(np.float32), np.array([field.origin, field.spacing])
 
-    matrices = (
-        resizing(1 / survey.scales[reference]) @ _parked(poses, placed, sizes) @ resizing(survey.scales)
-    )
+    matrices = resizing(1 / survey.scales[reference]) @ _parked(poses, placed, sizes) @ resizing(survey.scales)
     matrices /= matrices[:, 2:, 2:]
     # Rounding error must not make an unmoved section be interpolated.
     matrices = np.where(np.abs(matrices - np.rint(matrices)) < 1e-10, np.rint(matrices), matrices) + 0.0
@@ -96,9 +93,7 @@ def place(
             touching[index].append((link, share))
     quality = np.array([max((link.quality for link, _ in touching[k]), default=0.0) for k in range(count)])
     verdicts = [
-        _verdict(matrices[k], touching[k], sizes[k], settings)
-        if placed[k]
-        else _failure(survey, groups, k, reference)
+        _verdict(matrices[k], touching[k], sizes[k], settings) if placed[k] else _failure(survey, groups, k, reference)
         for k in range(count)
     ]
     verdicts[reference] = "reference", "" if links or count == 1 else "no other section matches it"
@@ -166,6 +161,8 @@ def _verdict(
     doubts = []
     if np.average([share for _, share in measured], weights=[link.weight for link, _ in measured]) < 0.5:
         doubts.append("its neighbours disagree on where it lies")
+    if max(link.weight for link, _ in measured) < FAINT_WEIGHT:
+        doubts.append("it matches only faintly")
     if settings.model != "elastic" and min(link.scatter for link, _ in measured) > LOOSE * size.mean():
         doubts.append(f"the {settings.model} model fits it loosely")
     return "doubtful" if doubts else "placed", ", ".join(doubts + notes)

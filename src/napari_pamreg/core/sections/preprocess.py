@@ -33,9 +33,7 @@ def working_scales(shapes: np.ndarray, pixel_sizes: ArrayLike | None, fit_size: 
     wanted = np.clip(sides[typical] / sizes[typical].min(), SMALLEST_WORKING_SIDE, fit_size)
     scales = sizes * min(wanted / sides[typical], 3 * fit_size / sides.max(), 16_000 / (shapes * sizes).max())
     if (shapes * scales).prod(1).sum() > MAX_WORKING_BYTES:
-        raise PamregError(
-            f"{len(shapes):,} sections at fit_size {fit_size} exceed the limit of 6 GB. Lower it."
-        )
+        raise PamregError(f"{len(shapes):,} sections at fit_size {fit_size} exceed the limit of 6 GB. Lower it.")
     return scales
 
 
@@ -46,29 +44,21 @@ def _checked_pixel_sizes(pixel_sizes: ArrayLike | None, count: int) -> np.ndarra
             raise ValueError
         sizes = np.broadcast_to(sizes[:, None] if sizes.ndim == 1 else sizes, (count, 2))
     except (TypeError, ValueError):
-        raise PamregError(
-            f"pixel_sizes needs a number or a (y, x) pair for each of {count} sections."
-        ) from None
+        raise PamregError(f"pixel_sizes needs a number or a (y, x) pair for each of {count} sections.") from None
     if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() > 100 * sizes.min():
         raise PamregError("pixel_sizes must be positive, and within a factor of 100 of each other.")
     return sizes / sizes.min()
 
 
-def working_images(
-    series: Series, scales: np.ndarray, settings: SectionSettings, stage: Stage
-) -> list[np.ndarray]:
-    return [
-        working_image(series[k], scales[k], settings, stage.poll) for k in stage.through(range(len(series)))
-    ]
+def working_images(series: Series, scales: np.ndarray, settings: SectionSettings, stage: Stage) -> list[np.ndarray]:
+    return [working_image(series[k], scales[k], settings, stage.poll) for k in stage.through(range(len(series)))]
 
 
 def working_image(
     section: Section, scale: np.ndarray, settings: SectionSettings, poll: Callable[[], object]
 ) -> np.ndarray:
     image = reduced(section, scale, settings.channel, poll)
-    if (
-        settings.preset == "paper" and section.data.dtype == np.uint8
-    ):  # α and β act on the grey levels as they are
+    if settings.preset == "paper" and section.data.dtype == np.uint8:  # α and β act on the grey levels as they are
         return cast(np.nan_to_num(image), np.uint8)
     return stretched(image)
 
@@ -87,9 +77,7 @@ def reduced(
     strips = []
     for top in range(0, height - height % down, rows):
         poll()
-        strip = section.read(
-            slice(top, min(top + rows, height - height % down)), slice(0, width - width % across)
-        )
+        strip = section.read(slice(top, min(top + rows, height - height % down)), slice(0, width - width % across))
         size = strip.shape[1] // across, strip.shape[0] // down
         planes = _planes(strip, section.is_rgb, channel)
         strips.append([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
@@ -138,5 +126,5 @@ def border_level(image: np.ndarray) -> float:
     return float(np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])))
 
 
-def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (2 * round(3 * sigma) + 1,) * 2, sigma)
+def blurred(image: np.ndarray, sigma: float, border: int = cv2.BORDER_REFLECT_101) -> np.ndarray:
+    return cv2.GaussianBlur(image, (2 * round(3 * sigma) + 1,) * 2, sigma, borderType=border)

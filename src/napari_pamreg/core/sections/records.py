@@ -30,6 +30,7 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "link_weight": (np.float64, ("L",)),
     "link_quality": (np.float64, ("L",)),
     "link_manual": (np.bool_, ("L",)),
+    "link_flow_spacing": (np.int64, ("L",)),
     "match_counts": (np.int64, ("L",)),
     "match_fixed": (np.float32, ("M", 2)),
     "match_moving": (np.float32, ("M", 2)),
@@ -56,9 +57,7 @@ def pack(
         **{f"match_{name}": column for name, column in matches._asdict().items()},
         "match_counts": [len(link.matches.fixed) for link in links],
         "flow_shapes": [link.flow.shape[:2] for link in links],
-        "flows": np.concatenate(
-            [np.zeros((0, 2), np.float32), *(link.flow.reshape(-1, 2) for link in links)]
-        ),
+        "flows": np.concatenate([np.zeros((0, 2), np.float32), *(link.flow.reshape(-1, 2) for link in links)]),
     }
     arrays = {}
     for name, (dtype, shape) in LAYOUT.items():
@@ -73,9 +72,7 @@ def pack(
     return record, arrays
 
 
-def unpack(
-    record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> tuple[SectionSettings, Survey, Placement]:
+def unpack(record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[SectionSettings, Survey, Placement]:
     lengths = _lengths(arrays)
     count, reference = lengths["N"], record["reference"]
     status, reasons = tuple(record["status"]), tuple(map(str, record["reasons"]))
@@ -103,9 +100,7 @@ def _lengths(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
         array = arrays[name]
         _require(array.dtype == dtype and array.ndim == len(shape) and np.isfinite(array).all(), name)
         for wanted, length in zip(shape, array.shape, strict=True):
-            _require(
-                length == (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted), name
-            )
+            _require(length == (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted), name)
     return lengths
 
 
@@ -123,21 +118,14 @@ def _check_geometry(arrays: Mapping[str, np.ndarray], reference: int) -> None:
 
 
 def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Link]:
-    fixed, moving, counts, flows = (
-        arrays[n] for n in ("link_fixed", "link_moving", "match_counts", "flow_shapes")
-    )
+    fixed, moving, counts, flows = (arrays[n] for n in ("link_fixed", "link_moving", "match_counts", "flow_shapes"))
     _require(_within(np.r_[fixed, moving], 0, lengths["N"] - 1) and (fixed != moving).all(), "the links")
-    _require(
-        _within(arrays["link_weight"], 1e-12, 1e6) and _within(arrays["link_scatter"], 0, 1e6), "the links"
-    )
-    _require(
-        _within(arrays["link_anchors"], -1e6, 1e6) and _within(arrays["link_matrix"], -1e6, 1e6), "the links"
-    )
-    _require(
-        is_sound(arrays["link_matrix"], (arrays["shapes"] * arrays["scales"])[moving]).all(), "the links"
-    )
+    _require(_within(arrays["link_weight"], 1e-12, 1e6) and _within(arrays["link_scatter"], 0, 1e6), "the links")
+    _require(_within(arrays["link_anchors"], -1e6, 1e6) and _within(arrays["link_matrix"], -1e6, 1e6), "the links")
+    _require(is_sound(arrays["link_matrix"], (arrays["shapes"] * arrays["scales"])[moving]).all(), "the links")
     _require(_within(counts, 0, lengths["M"]) and counts.sum() == lengths["M"], "the matches")
     _require(_within(arrays["match_source"], 0, len(SOURCES) - 1), "the matches")
+    _require(_within(arrays["link_flow_spacing"], 1, MAX_WORKING_SIDE), "the flows")
     _require(_within(flows, 0, lengths["F"]) and flows.prod(1).sum() == lengths["F"], "the flows")
     matches = [np.split(arrays[f"match_{name}"], np.cumsum(counts)[:-1]) for name in Matches._fields]
     cells = np.split(arrays["flows"], np.cumsum(flows.prod(1))[:-1])

@@ -93,9 +93,7 @@ def _checked_output(out: Output | None, shape: tuple[int, ...], dtype: np.dtype)
         raise PamregError(f"{problem}, more than is free. Pass an array on disk as out.") from None
 
 
-def _tile(
-    section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.ndarray, labels: bool
-) -> np.ndarray:
+def _tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.ndarray, labels: bool) -> np.ndarray:
     """Return the (Y, X, channels) pixels that the section shows at reference rows y and columns x."""
     grid = warp.grid_to_section(y, x)
     shrink = 1 / np.sqrt(abs(np.linalg.det(warp.matrix / warp.matrix[2, 2])))

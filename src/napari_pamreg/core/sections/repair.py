@@ -11,7 +11,7 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.linking import has_other_polarity
 from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of
-from napari_pamreg.core.sections.pairs import ACCEPTED, Proposal, Search, verified
+from napari_pamreg.core.sections.pairs import HINTED, Proposal, Search, verified
 from napari_pamreg.core.sections.pattern import view_without
 from napari_pamreg.core.sections.placement import Survey, place
 from napari_pamreg.core.sections.preprocess import working_image
@@ -86,21 +86,14 @@ def corrected(
     groups = groups_of(survey.links, len(fit))
     placed = np.flatnonzero((groups == groups[fit.reference]) & (np.arange(len(fit)) != index))
     if not len(placed):
-        raise PamregError(
-            f"No other section is placed on section {index}. Correct one of the others instead."
-        )
+        raise PamregError(f"No other section is placed on section {index}. Correct one of the others instead.")
     near = sorted(placed.tolist(), key=lambda k: (survey.excluded[k], abs(k - index)))
     # Former partners are tied on again, since this section may be all that joins them.
-    dropped = [
-        link for link in survey.links if index in (link.fixed, link.moving) and link.other(index) in placed
-    ]
+    dropped = [link for link in survey.links if index in (link.fixed, link.moving) and link.other(index) in placed]
     partners = {link.other(index) for link in dropped} | {near[0]}
-    relative = {
-        k: np.linalg.solve(poses[k], wanted) for k in {*partners, *near[: 2 * fit.settings.neighbours]}
-    }
+    relative = {k: np.linalg.solve(poses[k], wanted) for k in {*partners, *near[: 2 * fit.settings.neighbours]}}
     manual = [
-        _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES)
-        for k in sorted(partners)
+        _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES) for k in sorted(partners)
     ]
 
     links = [link for link in survey.links if link not in dropped]
@@ -122,29 +115,15 @@ def _checked_pose(pose: ArrayLike | None) -> np.ndarray:
     return matrix
 
 
-def _checked_points(
-    fit: SectionFit, index: int, neighbour: int, points: tuple[ArrayLike, ArrayLike]
-) -> Matches:
+def _checked_points(fit: SectionFit, index: int, neighbour: int, points: tuple[ArrayLike, ArrayLike]) -> Matches:
     """Return the user's point pairs in working pixels."""
     if neighbour == index or neighbour in fit.failed:
-        raise PamregError(
-            f"The points must refer to another section that is placed, not to section {neighbour}."
-        )
+        raise PamregError(f"The points must refer to another section that is placed, not to section {neighbour}.")
     sides = [np.asarray(side, float) for side in points]
     shape = sides[0].shape if sides else ()
-    if (
-        len(sides) != 2
-        or sides[1].shape != shape
-        or shape[1:] != (2,)
-        or not shape[0]
-        or not np.isfinite(sides).all()
-    ):
-        raise PamregError(
-            "points must be two equally long lists of (y, x): the section's, then the neighbour's."
-        )
-    moving, fixed = (
-        move(resizing(fit.survey.scales[k]), p) for k, p in zip((index, neighbour), sides, strict=True)
-    )
+    if len(sides) != 2 or sides[1].shape != shape or shape[1:] != (2,) or not shape[0] or not np.isfinite(sides).all():
+        raise PamregError("points must be two equally long lists of (y, x): the section's, then the neighbour's.")
+    moving, fixed = (move(resizing(fit.survey.scales[k]), p) for k, p in zip((index, neighbour), sides, strict=True))
     return Matches.of(fixed, moving, MANUAL)
 
 
@@ -166,13 +145,9 @@ def _manual_link(fit: SectionFit, other: int, index: int, matrix: np.ndarray, sh
     size = _size(fit.survey, index)
     outline, mirrored = corners(size), bool(is_mirrored(matrix))
     if not is_plausible(matrix, outline):
-        raise PamregError(
-            f"That would collapse, blow up or badly shear section {index}. Check the pose or points."
-        )
+        raise PamregError(f"That would collapse, blow up or badly shear section {index}. Check the pose or points.")
     if np.abs(move(matrix, outline).mean(0)).max() > 2 * (size + _size(fit.survey, other)).max():
-        raise PamregError(
-            f"That would put section {index} far away from its neighbours. Check the pose or points."
-        )
+        raise PamregError(f"That would put section {index} far away from its neighbours. Check the pose or points.")
     if mirrored and model == "translation":
         raise PamregError("The translation model cannot turn a section over. Fit with the rigid model.")
     matrix = estimate(model, outline, move(matrix, outline), mirrored=mirrored)
@@ -196,12 +171,13 @@ def _matched_again(
         if is_blank(fixed.image):
             continue
         for moving in [own, own.inverted] if has_other_polarity(fixed, own) else [own]:
-            found = verified(fixed, moving, Proposal(matrix))
             if search:
                 contest = Search(fixed, moving, settings, bool(is_mirrored(matrix)), strict=True)
-                contest.best = found
+                contest.consider(Proposal(matrix))
                 found = contest.run()
-            if found and found.evidence >= ACCEPTED:
+            else:
+                found = verified(fixed, moving, Proposal(matrix))
+            if found and (search or found.evidence >= HINTED):
                 links.append(link_from((other, index), fixed, moving, found, settings))
                 break
     return [link for link in links if link]

@@ -81,9 +81,7 @@ def score_sections(
     """
     series, stage = as_series(sections, axes), Stage(progress, "Scoring sections")
     zoom = min(1, SCORED_SIDE / np.sqrt(series.shapes.prod(1).max()))
-    warps, failed, channel = (
-        (fit.warps(series.shapes), fit.failed, fit.settings.channel) if fit else ([], [], None)
-    )
+    warps, failed, channel = (fit.warps(series.shapes), fit.failed, fit.settings.channel) if fit else ([], [], None)
     images = (
         stretched(reduced(section, np.full(2, zoom), channel, stage.poll)) / np.float32(255)
         for section in stage.through(series.sections)

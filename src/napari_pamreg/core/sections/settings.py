@@ -38,9 +38,7 @@ class SectionSettings(Settings):
         description="What finds the rough pose. auto starts with ResNet50 and adds SIFT where that is in "
         "doubt. sift needs no download.",
     )
-    neighbours: int = Field(
-        3, ge=1, le=10, description="How many sections on each side every section is matched to."
-    )
+    neighbours: int = Field(3, ge=1, le=10, description="How many sections on each side every section is matched to.")
     fit_size: int = Field(
         512,
         ge=256,

@@ -12,16 +12,8 @@ from scipy.sparse.linalg import spsolve
 
 from napari_pamreg.core.sections.links import Link, ends
 from napari_pamreg.core.sections.settings import Model
-from napari_pamreg.core.sections.transforms import centre_of, move, translation
+from napari_pamreg.core.sections.transforms import GENERATORS, centre_of, exponential, move, translation
 
-_YY, _YX, _Y, _XY, _XX, _X, _PY, _PX, _ = np.eye(9).reshape(9, 3, 3)
-GENERATORS = {
-    "translation": np.array([_Y, _X]),
-    "rigid": np.array([_Y, _X, _XY - _YX]),
-    "similarity": np.array([_Y, _X, _XY - _YX, _YY + _XX]),
-    "affine": np.array([_Y, _X, _YY, _YX, _XY, _XX]),
-    "homography": np.array([_Y, _X, _YY, _YX, _XY, _XX, _PY, _PX]),
-}
 STRAIN = 0.03  # how much a section is typically stretched
 CREEP_LENGTH = 40  # sections; the pull towards no strain reaches full strength in a series this long
 LEAST_SCATTER = 0.02  # working pixels
@@ -54,9 +46,7 @@ def solve(
     generators, pull = GENERATORS[model], min(1, (len(members) - 2) / CREEP_LENGTH) ** 2 / STRAIN**2
 
     for _ in range(ROUNDS):
-        errors, slopes = _link_errors(
-            np.linalg.solve(state[fixed], state[moving]), anchors, targets, generators
-        )
+        errors, slopes = _link_errors(np.linalg.solve(state[fixed], state[moving]), anchors, targets, generators)
         distance = np.sqrt(2 * (errors**2).mean(1))
         agreement = 1 / (1 + (distance / (2 * scatter + 1 / radius)) ** 2) ** 2
         terms = [
@@ -66,7 +56,7 @@ def solve(
         hessian, gradient = (first + second for first, second in zip(*terms, strict=True))
         # Nothing fixes where the series as a whole lies; slight damping leaves it where it is.
         step = spsolve(sparse.csc_array(hessian + sparse.diags_array(1e-11 * hessian.diagonal())), -gradient)
-        state = state @ _exponential(np.tensordot(step.reshape(len(members), -1), generators, 1))
+        state = state @ exponential(np.tensordot(step.reshape(len(members), -1), generators, 1))
         if np.abs(step).max() < 1e-6:
             break
     state = state @ units
@@ -101,9 +91,7 @@ def _link_errors(
     points = np.concatenate([anchors, np.ones_like(anchors[..., :1])], -1).swapaxes(1, 2)
     moved = relative @ points
     landed = moved[:, :2] / moved[:, 2:]
-    changes = np.concatenate(
-        [-generators @ moved[:, None], relative[:, None] @ generators @ points[:, None]], 1
-    )
+    changes = np.concatenate([-generators @ moved[:, None], relative[:, None] @ generators @ points[:, None]], 1)
     slopes = (changes[:, :, :2] - landed[:, None] * changes[:, :, 2:]) / moved[:, None, 2:]
     errors = landed - targets.swapaxes(1, 2)
     return errors.reshape(len(errors), -1), slopes.reshape(*slopes.shape[:2], -1)
@@ -131,8 +119,3 @@ def _normal(
     where = tuple(index.ravel() for index in np.broadcast_arrays(columns[:, :, None], columns[:, None]))
     hessian = sparse.coo_array(((weighted @ slopes.swapaxes(1, 2)).ravel(), where), (count * size,) * 2)
     return hessian, np.bincount(columns.ravel(), (weighted @ errors[..., None]).ravel(), count * size)
-
-
-def _exponential(steps: np.ndarray) -> np.ndarray:
-    """The Cayley transform: like the matrix exponential, it keeps a rigid matrix exactly rigid."""
-    return np.linalg.solve(np.eye(3) - steps / 2, np.eye(3) + steps / 2)

@@ -41,7 +41,5 @@ def likely_poses(fixed: Rings, moving: Rings, count: int = 2) -> list[tuple[floa
         peaks = np.flatnonzero((scores > np.roll(scores, 1)) & (scores >= np.roll(scores, -1)))
         for peak in peaks[np.argsort(-scores[peaks])[:count]]:
             turn = rotation(2 * np.pi * peak / SPOKES) @ face
-            poses.append(
-                (float(scores[peak]), translation(fixed.centre) @ turn @ translation(-moving.centre))
-            )
+            poses.append((float(scores[peak]), translation(fixed.centre) @ turn @ translation(-moving.centre)))
     return sorted(poses, key=lambda pose: -pose[0])

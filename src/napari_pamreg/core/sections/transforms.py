@@ -13,6 +13,16 @@ MIRROR = np.diag([1.0, -1.0, 1.0])
 MAX_SCALE = 2.5  # between neighbours, once pixel sizes are accounted for
 MAX_ASPECT = 1.6  # a knife compresses a section by a third at worst
 
+# The directions in which each model lets a matrix change.
+_YY, _YX, _Y, _XY, _XX, _X, _PY, _PX, _ = np.eye(9).reshape(9, 3, 3)
+GENERATORS = {
+    "translation": np.array([_Y, _X]),
+    "rigid": np.array([_Y, _X, _XY - _YX]),
+    "similarity": np.array([_Y, _X, _XY - _YX, _YY + _XX]),
+    "affine": np.array([_Y, _X, _YY, _YX, _XY, _XX]),
+    "homography": np.array([_Y, _X, _YY, _YX, _XY, _XX, _PY, _PX]),
+}
+
 
 def move(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply (..., 3, 3) matrices to (..., N, 2) points."""
@@ -44,6 +54,11 @@ def resizing(factor: ArrayLike) -> np.ndarray:
     matrix = translation((factors - 1) / 2)
     matrix[..., [0, 1], [0, 1]] = factors
     return matrix
+
+
+def exponential(steps: np.ndarray) -> np.ndarray:
+    """The Cayley transform: like the matrix exponential, it keeps a rigid matrix exactly rigid."""
+    return np.linalg.solve(np.eye(3) - steps / 2, np.eye(3) + steps / 2)
 
 
 def swap_xy(matrix: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A working image with what is derived from it, each computed once and only when it is asked for."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,17 +10,17 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.device import pick_device
-from napari_pamreg.core.sections.blocks import Level, depth_for, pyramid
-from napari_pamreg.core.sections.features import Features, resnet_features, sift_features
+from napari_pamreg.core.progress import Item
+from napari_pamreg.core.sections.features import Features, hull_of, resnet_features, sift_features
 from napari_pamreg.core.sections.preprocess import blurred, resized
 from napari_pamreg.core.sections.resnet import ResNet, load_resnet
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stages import Stage
 from napari_pamreg.core.sections.symmetry import Rings, rings
+from napari_pamreg.core.sections.textures import BROAD, NARROW, Band, Level, depth_for, pyramid
 from napari_pamreg.core.sections.transforms import MIRROR, rotation
 
-UPRIGHT_SIDE = 256  # pixels across the tissue, as ResNet50 sees it
-SEARCH_SIDE = 208
+CELLS_SIDE = 240  # pixels across the tissue, as ResNet50 sees it
 ANGLES = 8  # its cells tolerate a little over half the 45° between these
 
 
@@ -31,6 +32,7 @@ class Optics:
     network: ResNet | None
     side: float  # of a typical section's tissue, in working pixels
     depth: int  # of the pyramids
+    flow_spacing: int  # working pixels between the vectors of an elastic flow
     poll: Callable[[], object]
 
 
@@ -39,25 +41,30 @@ def optics_for(
 ) -> Optics:
     device = pick_device(settings.device)
     network = (
-        load_resnet(settings.weights, device, stage.progress)
-        if with_network and settings.features != "sift"
-        else None
+        load_resnet(settings.weights, device, stage.progress) if with_network and settings.features != "sift" else None
     )
-    boxes = [cv2.boundingRect(tissue_mask(image).view(np.uint8))[2:] for image in spread_sample(images, 9)]
+    hulls = [hull_of(tissue_mask(image)) for image in spread_sample(images, 9)]
     # However small the typical tissue, the largest image must stay affordable for ResNet50.
-    side = max(
-        float(np.sqrt(np.median(np.prod(boxes, axis=1)))), np.sqrt(max(image.size for image in images)) / 4
-    )
-    return Optics(device, network, side, depth_for(side), stage.poll)
+    area = max(statistics.median_low(map(cv2.contourArea, hulls)), max(image.size for image in images) / 25)
+    side = area**0.5
+    depth = depth_for(side)
+    # A long series gets coarser flows, so that its fit stays small and is solved again quickly.
+    spacing = (4 if len(images) <= 24 else 8 if len(images) <= 100 else 16) << _finest_flow_level(depth)
+    return Optics(device, network, side, depth, spacing, stage.poll)
 
 
-def spread_sample(images: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
+def _finest_flow_level(depth: int) -> int:
+    return max(depth - 4, 0)
+
+
+def spread_sample(images: Sequence[Item], count: int) -> list[Item]:
     return [images[k] for k in np.linspace(0, len(images) - 1, min(count, len(images))).round().astype(int)]
 
 
 class View:
     def __init__(self, image: np.ndarray, usable: np.ndarray | None, optics: Optics) -> None:
         self.image, self.usable, self.optics = image, usable, optics
+        self._sweeps: dict[int, list[tuple[Features, bool]]] = {}
 
     @cached_property
     def tissue(self) -> np.ndarray:
@@ -65,7 +72,12 @@ class View:
 
     @cached_property
     def levels(self) -> list[Level]:
-        return pyramid(self.image, self.usable, self.optics.depth, self.optics.device)
+        return self._pyramid(NARROW, range(self.optics.depth))
+
+    @cached_property
+    def broad_levels(self) -> list[Level]:
+        finest = _finest_flow_level(self.optics.depth)
+        return self._pyramid(BROAD, range(finest, finest + 3))
 
     @cached_property
     def rings(self) -> Rings:
@@ -85,24 +97,25 @@ class View:
 
     @cached_property
     def cells(self) -> Features:
-        return self._resnet(UPRIGHT_SIDE, [np.eye(3)])[0]
+        return self._resnet(CELLS_SIDE, [np.eye(3)])[0]
 
     @cached_property
     def fine_cells(self) -> Features:
-        return self._resnet(2 * UPRIGHT_SIDE, [np.eye(3)])[0]
+        return self._resnet(2 * CELLS_SIDE, [np.eye(3)])[0]
 
-    @cached_property
-    def search_cells(self) -> Features:
-        return self._resnet(SEARCH_SIDE, [np.eye(3)])[0]
+    def turned_cells(self, sweep: int) -> list[tuple[Features, bool]]:
+        """Return the cells at several angles on both faces, each with whether it is mirrored.
 
-    @cached_property
-    def turned_cells(self) -> list[tuple[Features, bool]]:
-        """The cells at every angle and on both faces, each with whether it is mirrored."""
-        found = []
-        for step in range(ANGLES):
-            turn = rotation(2 * np.pi * step / ANGLES)
-            found += zip(self._resnet(SEARCH_SIDE, [turn, turn @ MIRROR]), (False, True), strict=True)
-        return found
+        Sweep 1 lies halfway between the angles of sweep 0.
+        """
+        if sweep not in self._sweeps:
+            turns = [rotation(2 * np.pi * (step + sweep / 2) / ANGLES) for step in range(ANGLES)]
+            faces = (self._resnet(CELLS_SIDE, [turn, turn @ MIRROR]) for turn in turns)
+            self._sweeps[sweep] = [entry for both in faces for entry in zip(both, (False, True), strict=True)]
+        return self._sweeps[sweep]
+
+    def _pyramid(self, band: Band, numbers: range) -> list[Level]:
+        return pyramid(self.image, self.usable, self.optics.depth, band, numbers, self.optics.device)
 
     def _sift(self, mirrored: bool) -> Features:
         self.optics.poll()

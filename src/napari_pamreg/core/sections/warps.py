@@ -7,7 +7,7 @@ from scipy.ndimage import map_coordinates
 
 from napari_pamreg.core.sections.transforms import corners, move
 
-MAX_SLOPE = 0.7  # of a field; below 1, p + field(p) cannot fold and its inverse is a contraction
+PRECISION = 1e-5  # pixels, of a field's inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,24 @@ class Field:
         where = ((points - self.origin) / self.spacing).T
         planes = np.moveaxis(self.knots, -1, 0)
         return np.stack([map_coordinates(p, where, float, 3, "nearest", prefilter=False) for p in planes], -1)
+
+    def undone(self, targets: np.ndarray) -> np.ndarray:
+        """Solve p + field(p) = target for (N, 2) points, by Newton's method."""
+        points, reach = targets.copy(), np.ones((len(targets), 1))
+        misses, nudges = self.at(points), np.diag(1e-3 * self.spacing)
+        for _ in range(100):
+            unsolved = np.flatnonzero(np.abs(misses).max(1) > PRECISION)
+            if not len(unsolved):
+                break
+            here, miss = points[unsolved], misses[unsolved]
+            shift = miss + targets[unsolved] - here
+            slopes = np.stack([(self.at(here + nudge) - shift) / nudge.sum() for nudge in nudges], -1)
+            there = here - reach[unsolved] * np.linalg.solve(np.eye(2) + slopes, miss[..., None])[..., 0]
+            new = there + self.at(there) - targets[unsolved]
+            better = (new**2).sum(1) < (miss**2).sum(1)
+            points[unsolved[better]], misses[unsolved[better]] = there[better], new[better]
+            reach[unsolved, 0] = np.where(better, 1, reach[unsolved, 0] / 2)  # halve a step that overshot
+        return points
 
     def on_grid(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return the (2, Y, X) displacements at every pairing of y and x, far faster than `at` would."""
@@ -56,13 +74,8 @@ class Warp:
         return move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
 
     def to_reference(self, points: np.ndarray) -> np.ndarray:
-        target = found = move(self.matrix, points)
-        for _ in range(200 if self.field else 0):
-            assert self.field
-            previous, found = found, target - self.field.at(found)
-            if not (np.abs(found - previous) > 1e-6).any():
-                break
-        return found
+        moved = move(self.matrix, points)
+        return self.field.undone(moved) if self.field else moved
 
     def grid_to_section(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return the (2, Y, X) section coordinates of every pairing of y and x."""

@@ -1,0 +1,71 @@
+"""The dense deformation between two sections, by variational optical flow on their textures.
+
+Starting from the blocks' smooth map, Gauss-Newton minimises the squared difference of the textures plus
+a penalty on the flow's slope. Sharp, shared structure bends the flow locally; elsewhere it stays smooth.
+"""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pamreg.core.sections.blocks import Blocks, bend_on
+from napari_pamreg.core.sections.preprocess import blurred
+from napari_pamreg.core.sections.textures import Level, as_planes, linearised, resampled
+from napari_pamreg.core.sections.transforms import lattice, move
+from napari_pamreg.core.sections.views import View
+
+TENSION = 4.0  # the penalty's weight at stiffness 1, beside textures of unit variance
+YIELD = 0.1  # the slope beyond which the penalty grows only linearly, so that tissue can part at a crack
+STEPS = 6  # of Gauss-Newton on each of three levels
+ITERATIONS = 12  # of conjugate gradients in each
+
+
+def dense_flow(fixed: View, moving: View, found: Blocks, matrix: np.ndarray, stiffness: float) -> np.ndarray:
+    """Return the flow of a link whose `matrix` takes the moving section to the fixed one."""
+    optics, spacing, inverse = fixed.optics, fixed.optics.flow_spacing, np.linalg.inv(matrix)
+    rows, columns = fixed.levels[0].cells(spacing)
+    ringed = lattice((rows + 2, columns + 2), spacing) - spacing
+    centres = ringed[1:-1, 1:-1]
+    start = move(matrix, move(found.matrix, centres) + bend_on(found, (rows, columns))) - centres
+    if stiffness > 1:  # a few iterations could not smooth it that far
+        start = blurred(start, (stiffness - 1) * optics.side / 64 / spacing, cv2.BORDER_REPLICATE)
+    flow, straight = as_planes(start, optics.device), as_planes(move(inverse, ringed), optics.device)
+    linear = torch.from_numpy(inverse[:2, :2].astype(np.float32)).to(optics.device)
+    for own, other in list(zip(fixed.broad_levels, moving.broad_levels, strict=True))[::-1]:
+        for _ in range(STEPS):
+            optics.poll()
+            warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
+            flow = flow + _step(flow, own, warped, spacing, TENSION * stiffness**2).clamp(-own.step, own.step)
+    return flow.permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def _ringed(planes: Tensor) -> Tensor:
+    return functional.pad(planes, (1, 1, 1, 1), "replicate")
+
+
+def _step(flow: Tensor, fixed: Level, warped: Tensor, spacing: int, tension: float) -> Tensor:
+    """Solve the linearised problem for the change of a (2, rows, columns) flow."""
+    sums = linearised(fixed, warped, spacing // fixed.step)
+    diagonal, cross, pull = sums[:2], sums[2], sums[3:]
+
+    slopes = sum(slope.square().sum(0) for slope in torch.gradient(flow, spacing=spacing, dim=(1, 2)))
+    springs = tension / spacing**2 * torch.rsqrt(torch.as_tensor(1 + slopes / YIELD**2))
+    vertical, horizontal = (springs[1:] + springs[:-1]) / 2, (springs[:, 1:] + springs[:, :-1]) / 2
+
+    def restoring(field: Tensor) -> Tensor:
+        along_y = functional.pad(field.diff(dim=1) * vertical, (0, 0, 1, 1))
+        along_x = functional.pad(field.diff(dim=2) * horizontal, (1, 1))
+        return along_y.diff(dim=1) + along_x.diff(dim=2)
+
+    change, residual, scale = torch.zeros_like(flow), restoring(flow) - pull, 1 / (diagonal + 4 * springs)
+    direction = residual * scale
+    size = (residual * direction).sum()
+    for _ in range(ITERATIONS):
+        effect = diagonal * direction + cross * direction.flip(0) - restoring(direction)
+        length = size / ((direction * effect).sum() + 1e-20)
+        change, residual = change + length * direction, residual - length * effect
+        previous, size = size, (residual.square() * scale).sum()
+        direction = residual * scale + size / (previous + 1e-20) * direction
+    return change

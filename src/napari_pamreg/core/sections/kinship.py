@@ -1,0 +1,48 @@
+"""A second opinion on a faint match: whether ResNet50 sees the same things in the same places.
+
+It recognises a cell or a vessel whose outline has changed too much for pixels to correlate, as across a
+missing section of an electron microscopy series.
+"""
+
+import cv2
+import numpy as np
+import torch
+
+from napari_pamreg.core.sections.features import inner_cells, standardised
+from napari_pamreg.core.sections.preprocess import resized
+from napari_pamreg.core.sections.resnet import STRIDE
+from napari_pamreg.core.sections.transforms import resizing, swap_xy
+from napari_pamreg.core.sections.views import CELLS_SIDE, View
+
+KIN = 1.1  # unrelated images stay below about 0.6
+CLOSE_KIN = 2.0  # leaves no doubt
+LEAST_CELLS = 16
+
+
+def kinship(fixed: View, moving: View, matrix: np.ndarray) -> float:
+    """Return by how much the cells' mean cosine exceeds that of decoys, times the root of their number.
+
+    The decoys are the placed section upside down and mirrored. A similar outline, and the cells' own
+    sense of where they lie in the image, favour them just as much.
+    """
+    optics, zoom = fixed.optics, CELLS_SIDE / fixed.optics.side
+    if not optics.network:
+        return 0
+    optics.poll()
+    own, placing = resized(fixed.image, zoom), swap_xy(resizing(zoom) @ matrix @ resizing(1 / zoom))[:2]
+    other = cv2.warpAffine(resized(moving.image, zoom), placing, own.shape[::-1], borderMode=cv2.BORDER_REFLECT)
+    own_tissue, other_tissue = (resized(view.tissue.view(np.uint8), zoom) for view in (fixed, moving))
+    overlap = own_tissue & cv2.warpAffine(other_tissue, placing, own.shape[::-1])
+    left, top, width, height = cv2.boundingRect(overlap)
+    own, other, overlap = (image[top : top + height, left : left + width] for image in (own, other, overlap))
+    kept = np.flatnonzero(inner_cells(overlap[::STRIDE, ::STRIDE] > 0))
+    if len(kept) < LEAST_CELLS:
+        return 0
+    with torch.inference_mode():
+        maps = optics.network(
+            optics.network.batch(np.array([own, other, other[::-1, ::-1], other[::-1], other[:, ::-1]]))
+        )
+    first, *rest = (standardised(cells, kept) for cells in maps)
+    cosine, *decoys = (float((first * cells).sum(1).mean()) for cells in rest)
+    chance = sum(decoys) / len(decoys)
+    return (cosine - chance) * len(kept) ** 0.5 if cosine > 2 * chance else 0
