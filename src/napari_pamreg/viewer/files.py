@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
@@ -14,6 +15,8 @@ from napari_pamreg.io.paths import stem
 from napari_pamreg.io.stack import SeveralArraysError, Stack
 from napari_pamreg.viewer.reader import layer_data
 from napari_pamreg.viewer.source import Source
+
+PATCH = 128  # pixels across
 
 
 def add_stack(viewer: ViewerModel, stack: Stack, path: Path, layout: Layout | None = None) -> Layer:
@@ -41,32 +44,42 @@ class Origin:
 
 
 def origin_of(source: Source) -> Origin | None:
-    """Return the file of a one-layer source, if it still holds an image of that shape and type."""
+    """Return the file of a one-layer source, if it still holds the same image."""
     layer = source.layers[0]
     if len(source.layers) > 1 or not (path := path_of(layer)):
         return None
-    layout = layer.metadata.get("layout") or Layout()
     try:
-        try:
-            stack = read(path, layout, lazy=True)
-            variables = stack.variables
-        except SeveralArraysError as error:
-            variables = tuple(error.choices)
-        if variables:  # the reader ends each layer's name with its array's
-            named = [variable for variable in variables if f": {variable}" in source.name]
-            layout = layout.model_copy(update={"variable": max(named, key=len, default="")})
-            stack = read(path, layout, lazy=True)
+        stack, layout = _reopened(path, layer.metadata.get("layout") or Layout(), source.name)
+        order = list(range(len(stack.axes)))
+        if "stack" in layer.metadata and layer.metadata["axes"] != stack.axes:  # the reader put the plane last
+            order.sort(key=lambda axis: "YXS".find(stack.axes[axis]))
+        if not _look_alike(stack.data if order == sorted(order) else stack.transposed(order).data, source.data):
+            return None
     except PamregError:
-        return None
-    shown = layer.metadata["axes"] if "stack" in layer.metadata else stack.axes
-    order = list(range(len(shown)))
-    if shown != stack.axes and sorted(shown) == sorted(stack.axes):
-        order.sort(key=lambda axis: "YXS".find(stack.axes[axis]))
-    if _outline(stack.data if order == sorted(order) else stack.transposed(order).data) != _outline(source.data):
         return None
     axes = source.axes and "".join(source.axes[order.index(axis)] for axis in range(len(order)))
     return Origin(path, layout, axes, not stack.guessed and axes == stack.axes)
 
 
-def _outline(data: Any) -> list[tuple[Any, ...]]:
-    return [(tuple(image.shape), image.dtype.name) for image in (data if isinstance(data, list) else [data])]
+def _reopened(path: Path, layout: Layout, name: str) -> tuple[Stack, Layout]:
+    """Read a layer's file. Of several arrays, the reader has put the layer's own in its name."""
+    try:
+        stack = read(path, layout, lazy=True)
+        if not (variables := stack.variables):
+            return stack, layout
+    except SeveralArraysError as error:
+        variables = tuple(error.choices)
+    variable = max((each for each in variables if f": {each}" in name), key=len, default=variables[0])
+    layout = layout.model_copy(update={"variable": variable})
+    return read(path, layout, lazy=True), layout
+
+
+def _look_alike(first: Any, second: Any) -> bool:
+    """Compare the shapes, and a patch from the middle."""
+    if isinstance(first, list) or isinstance(second, list):
+        return type(first) is type(second) and len(first) == len(second) and _look_alike(first[0], second[0])
+    if tuple(first.shape) != tuple(second.shape):
+        return False
+    *leading, rows, columns = (length // 2 for length in first.shape)
+    patch = (*leading, slice(rows, rows + PATCH), slice(columns, columns + PATCH))
+    return np.array_equal(first[patch], second[patch], equal_nan=True)

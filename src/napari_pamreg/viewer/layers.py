@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 
@@ -71,7 +72,10 @@ def show_result(viewer: ViewerModel, role: str, result: Result) -> Layer:
         return layer
     metadata = {"axes": result.axes, "channels": source.layers[0].metadata.get("channels", ())}
     layer = source.kind(data, name=f"{source.name} {role}", metadata=metadata, **options, **result.grid.options())
-    if isinstance(layer, Labels | Points):
+    if isinstance(layer, Image):
+        ranges = [owner.contrast_limits_range for owner in source.layers if isinstance(owner, Image)]
+        layer.contrast_limits_range = np.min(ranges), np.max(ranges)
+    else:
         (layer.events.paint if isinstance(layer, Labels) else layer.events.data).connect(_hand_over)
     _insert(viewer, layer, known)
     return layer

@@ -1,5 +1,7 @@
 """Line correction of a layer: the whole of it, and the frame that is being looked at."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 import torch
 from napari.layers import Labels
 
+from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.correct import fit_lines
@@ -17,11 +20,13 @@ from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.vci import runs_in_rows
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.io.lazy import Box, LazyArray, slices
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source
 
 ROLE = "corrected"
+LARGEST_LIVE = 2**25  # pixels of a frame that is read without being asked for
 VOLUME_CHUNK = 16  # lines and depths. A volume is written a few lines at a time, and viewed a depth at a time.
 
 
@@ -63,11 +68,22 @@ class Frame:
         return lag.mean(0), lag.mean(1)
 
 
+class _Polled(LazyArray):
+    def __init__(self, data: Array, poll: Callable[[], object]) -> None:
+        super().__init__(data.shape, data.dtype)
+        self.data, self.poll = data, poll
+
+    def read(self, box: Box) -> np.ndarray:
+        self.poll()
+        return np.asarray(self.data[slices(box)])
+
+
 class Scan:
     """A source read a frame at a time. It remembers what is slow to find, and belongs to one worker thread."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, poll: Callable[[], object]) -> None:
+        """`poll` is called while a volume is read, and may raise to stop that."""
+        self.source, self._poll = source, poll
         self._planes = lru_cache(2)(self._read)
         self._orientation = lru_cache(4)(self._orient)
 
@@ -83,6 +99,8 @@ class Scan:
                 f"The axes are {recording.axes}, and only a layer that ends in YX can be shown live. "
                 "Open raw file puts them in that order."
             )
+        if math.prod(recording.plane) > LARGEST_LIVE:
+            raise PamregError("Frames of {} × {} are too large to be shown live.".format(*recording.plane))
         indices = [min(max(0, index), n - 1) for index, n in zip(position, recording.data.shape, strict=False)]
         frame = np.ravel_multi_index([indices[axis] for axis in recording.frame_axes], recording.frame_shape)
         channel = indices[recording.axes.index("C")] if "C" in recording.axes else 0
@@ -102,7 +120,8 @@ class Scan:
         """Fit and correct this frame by itself."""
         index, channel = self.locate(position)
         planes, options = self._planes(index, None), settings.model_dump() | {"axes": "CYX", "motion": "none"}
-        options |= self._orientation(settings.lines, settings.mirrored, settings.device)
+        if self.recording.count > 1:
+            options |= self._orientation(settings.lines, settings.mirrored, settings.device)
         if self.recording.is_volume:
             options |= {"method": "geometry", "weights": None}
         fit = fit_lines(planes, progress=progress, **options)
@@ -114,7 +133,7 @@ class Scan:
         return runs_in_rows(self.recording, "auto")
 
     def _read(self, index: int, result: Result | None) -> np.ndarray:
-        data = result.levels[0] if result else self.recording.data
+        data = _Polled(result.levels[0] if result else self.recording.data, self._poll)
         return replace(self.recording, data=data, rows=True).pictures(slice(index, index + 1))[0]
 
     @torch.inference_mode()

@@ -1,5 +1,6 @@
 """A section beside its neighbour, reduced for display, and what the user points out on the two."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -34,11 +35,20 @@ class Pair:
     grid: Grid
     matches: Matches
 
+    def cut_out(self) -> tuple[np.ndarray, Grid]:
+        """Return the moving section without the empty canvas round it, and where that lies."""
+        left, top, width, height = cv2.boundingRect(self.moving)
+        if not width:
+            return self.moving, self.grid
+        return self.moving[top : top + height, left : left + width], self.grid.shifted((top, left))
+
 
 class Pairing:
     """A source's sections, as they lie and as a fit places them. Lengths are the reference's pixels."""
 
-    def __init__(self, source: Source, fit: SectionFit | None) -> None:
+    def __init__(self, source: Source, fit: SectionFit | None, poll: Callable[[], object]) -> None:
+        """`poll` is called while a section is read, and may raise to stop that."""
+        self._poll = poll
         self.source, self.fit, self.series = source, fit, series_of(source)
         self.reference = fit.reference if fit else 0
         self.grid = source.grid(self.reference)
@@ -64,9 +74,10 @@ class Pairing:
         return Pair(index, neighbour, after, fixed, moving, grid, self._matches(neighbour, index, warps))
 
     def dragged(self, pair: Pair, grid: Grid) -> dict[str, Any]:
-        """Return the options of `repair` for a section whose picture was moved to another grid."""
+        """Return the options of `repair` for a section whose `cut_out` was moved to another grid."""
         assert self.fit
-        motion = self._to_fitted @ grid.onto(pair.grid) @ np.linalg.inv(self._to_fitted)
+        shown = grid.onto(pair.grid) @ pair.grid.onto(pair.cut_out()[1])
+        motion = self._to_fitted @ shown @ np.linalg.inv(self._to_fitted)
         return {"section": pair.index, "pose": (motion @ self.fit.matrices[pair.index]).tolist()}
 
     def clicked(self, pair: Pair, points: np.ndarray) -> dict[str, Any]:
@@ -114,7 +125,7 @@ class Pairing:
             if len(smaller) == len(self.series) and max(smaller[index].shape) >= SIDE:
                 section = smaller[index]
         zoom = np.full(2, min(1, SIDE / max(section.shape)))
-        picture = stretched(reduced(section, zoom, self.fit.settings.channel if self.fit else None))
+        picture = stretched(reduced(section, zoom, self.fit.settings.channel if self.fit else None, self._poll))
         bright_field = border_level(picture) > 127
         return ~picture if bright_field else picture, zoom * section.shape / self.series[index].shape
 

@@ -8,6 +8,7 @@ from napari.components import ViewerModel
 from napari.layers import Shapes
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.scores import WHOLE
 from napari_pamreg.core.sections.transforms import move
 from napari_pamreg.io.tables import SHAPES, Roi
 from napari_pamreg.viewer.grid import Grid
@@ -27,6 +28,11 @@ def add_layer(viewer: ViewerModel, plane: Grid, side: int, rois: Sequence[Roi] =
     return layer
 
 
+def is_free(layer: Shapes) -> bool:
+    """Whether a layer can be given names and captions without covering notes of the user's."""
+    return FEATURE in layer.features or not (len(layer.features.columns) or np.any(layer.text.values != ""))
+
+
 def rois_of(layer: Shapes, plane: Grid) -> dict[int, Roi]:
     """Return the closed shapes by their index in the layer. Each holds for every frame."""
     matrix, names = Grid.of(layer).plane().onto(plane), _names(layer)
@@ -39,7 +45,7 @@ def rois_of(layer: Shapes, plane: Grid) -> dict[int, Roi]:
 
 def rename(layer: Shapes, index: int, name: str) -> None:
     names = _names(layer)
-    if not (name := name.strip()) or name in names[:index] + names[index + 1 :]:
+    if not (name := name.strip()) or name in [WHOLE, *names[:index], *names[index + 1 :]]:
         raise PamregError("Give each ROI a name of its own.")
     layer.features[FEATURE] = [*names[:index], name, *names[index + 1 :]]
 
@@ -47,7 +53,7 @@ def rename(layer: Shapes, index: int, name: str) -> None:
 def caption(layer: Shapes, captions: dict[int, str]) -> None:
     """Write beside each shape. The texts are given as a list, since a format would read braces in a name."""
     texts = {"array": [captions.get(index, "") for index in range(layer.nshapes)], "default": ""}
-    layer.text.update({"string": texts, "color": COLOUR, "anchor": "upper_left", "size": 10}, recurse=False)
+    layer.text.update({"string": texts, "color": COLOUR, "anchor": "upper_left", "size": 9}, recurse=False)
 
 
 def _names(layer: Shapes) -> list[str]:
@@ -57,7 +63,7 @@ def _names(layer: Shapes) -> list[str]:
     unused = (name for number in itertools.count(1) if (name := f"ROI {number}") not in given)
     names: list[str] = []
     for name in given:
-        names.append(name if isinstance(name, str) and name.strip() and name not in names else next(unused))
+        names.append(name if isinstance(name, str) and name.strip() and name not in [WHOLE, *names] else next(unused))
     if names and (names != given or FEATURE not in features):
         layer.features = features.assign(**{FEATURE: np.array(names, object)})
     return names

@@ -12,7 +12,6 @@ from napari.layers import Image, Shapes
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QSpinBox, QTableWidgetItem
 
-from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.scores import WHOLE, score_lines
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.tables import Roi, read_rois, write_csv, write_rois
@@ -38,10 +37,13 @@ class ContinuityPanel(Panel):
         self.source: Source | None = None
         self.readout: Readout | None = None
         self._read: Callable[[tuple[int, ...], Result | None], Readout] | None = None
+        self._scan: lines.Scan | None = None
         self._shown: list[int] = []  # the shape of each ROI's row
         self._plotted: tuple[Source, Result | None] | None = None
         self.picker = LayerPicker(viewer, (Image,), "The raw recording. After is its corrected layer.")
-        self.shapes = LayerPicker(viewer, (Shapes,), "The layer whose rectangles, ellipses and polygons are scored.")
+        self.shapes = LayerPicker(
+            viewer, (Shapes,), "The layer whose rectangles, ellipses and polygons are scored.", rois.is_free
+        )
         self.live, self.mapper = LiveView(self), LiveView(self)
         self.table = Table(["ROI", *(f"{a.upper()}\n{b}" for a, b in (c.split("_") for c in COLUMNS))], 0)
         self.table.itemChanged.connect(partial(self.attempt, self._rename))
@@ -136,7 +138,7 @@ class ContinuityPanel(Panel):
         self._follow_source()
         source, result = self.source, self.result
         self.plot.setVisible(self._plotted == (source, result))
-        self.switch.setEnabled(result is not None)
+        self.switch.offer_after(result is not None)
         if not (read := self._read):
             self.live.note.say("Open an image, or try File > Open Sample > PAMReg.")
             return
@@ -173,7 +175,8 @@ class ContinuityPanel(Panel):
             self.live.reset()
             self._plotted = None
             self._forget_frame()
-            self._read = lru_cache(1)(partial(_read, lines.Scan(self.source))) if self.source else None
+            self._scan = lines.Scan(self.source, self.live.check) if self.source else None
+            self._read = lru_cache(1)(partial(_read, self._scan)) if self._scan else None
 
     def _forget_frame(self) -> None:
         self.readout = None
@@ -215,14 +218,16 @@ class ContinuityPanel(Panel):
     def _refresh_map(self) -> None:
         if self.aids.was_deleted(MAP):
             self.show_map.setChecked(False)
-        if not (self.readout and self.show_map.isChecked() and self.is_on_top):
+        if not (self.readout and self.show_map.isChecked() and self.may_overlay):
             self.mapper.reset()
             self.aids.clear()
             return
         readout, options, plane = self.readout, (self.switch.is_after, self.window_size.value()), self._plane
 
         def done(local: np.ndarray) -> None:
-            self.aids.show(MAP, MAP, Image, local, plane, colormap="viridis", contrast_limits=(0.5, 1), opacity=0.7)
+            look: dict[str, Any] = {"colormap": "viridis", "contrast_limits": (0.5, 1), "opacity": 0.7}
+            is_new = self.aids[MAP] is None
+            self.aids.show(MAP, MAP, Image, local, plane, **look).colorbar.visible |= is_new
 
         self.mapper.want((readout, options), lambda progress: readout.local(*options), done)
 
@@ -234,9 +239,8 @@ class ContinuityPanel(Panel):
         self.start(lambda progress: score_lines(source.data, fit, progress=progress, **options), done, source.layers)
 
     def _go_to(self, index: int) -> None:
-        if self.source:
-            recording = Recording.of(self.source.data, self.source.axes)
-            self.source.grid().go_to(self.viewer.dims, lines.indices_of(recording, index))
+        if self._scan:
+            self._scan.source.grid().go_to(self.viewer.dims, lines.indices_of(self._scan.recording, index))
 
 
 def _read(scan: lines.Scan, position: tuple[int, ...], result: Result | None) -> Readout:

@@ -31,20 +31,20 @@ class Dock(QWidget):
         self._layout.addWidget(self._notice)
         self._notice.setMargin(8)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(340)
+        self.setMinimumWidth(380)
         self._loader.failed.connect(self._notice.fail)
         modules = [f"napari_pamreg.viewer.{name}" for name in self.SLOW_IMPORTS]
         self._loader.submit(lambda progress: [*map(import_module, modules)], self._build)
 
     def sizeHint(self) -> QSize:
-        return QSize(380, 600)
+        return QSize(400, 600)
 
     def event(self, event: Any) -> bool:
         if event.type() == QEvent.Type.ParentChange:
             if isinstance(holder := self.parent(), QDockWidget):
                 holder.visibilityChanged.connect(self._set_on_top)
             elif holder is None:  # which is all that napari does to a widget when its dock is closed
-                self._loader.cancel()
+                self._loader.close()
                 if self.panel:
                     self.panel.shut_down()
         return super().event(event)

@@ -88,7 +88,9 @@ def _control(name: str, field: FieldInfo) -> Any:
     if kinds[0] is bool:
         return widgets.CheckBox(value=field.default)
     bounds = {key: getattr(rule, key) for rule in field.metadata for key in ("ge", "gt", "le") if hasattr(rule, key)}
-    limits = {"min": bounds.get("ge", bounds.get("gt", -LARGEST)), "max": min(bounds.get("le", LARGEST), LARGEST)}
+    if bounds.get("le", 0) > LARGEST:
+        return widgets.LineEdit(value=str(field.default))
+    limits = {"min": bounds.get("ge", bounds.get("gt", -LARGEST)), "max": bounds.get("le", LARGEST)}
     if kinds[0] is int:
         return widgets.SpinBox(value=field.default, step=1, **limits)
     return widgets.FloatSpinBox(value=field.default, step=0.25, **limits)

@@ -74,6 +74,10 @@ class JobPanel(Panel):
         return run if run and self.source and self.source.has_pixels_of(run.result.source) else None
 
     @property
+    def can_undo(self) -> bool:
+        return bool(self.run and self.run.earlier)
+
+    @property
     def device(self) -> str:
         return str(self.form.controls["device"].value)
 
@@ -103,11 +107,11 @@ class JobPanel(Panel):
         self.picker.sync()
         self.target.sync(without=[*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)])
         self.status.show_device(str(pick_device(self.device)))
-        if self.aids.was_deleted(OVERLAY):
-            self.view.setCurrentText(OFF)
         try:
             self._follow_source()
-            if self.source and self.is_on_top and self.needs_frame():
+            if self.aids.was_deleted(OVERLAY):
+                self.view.setCurrentText(OFF)
+            if self.source and self.may_overlay and self.needs_frame():
                 self.refresh_overlay(self.source)
             else:
                 self.live.reset()

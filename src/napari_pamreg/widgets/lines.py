@@ -1,7 +1,8 @@
 """The Correct lines widget."""
 
 from functools import partial
-from typing import Any
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 from magicgui import widgets
@@ -10,6 +11,7 @@ from napari.layers import Image, Labels
 from psygnal import Signal
 
 from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.viewer import lines, pictures
@@ -57,7 +59,7 @@ class ManualLag:
 
 
 class LinesPanel(JobPanel):
-    JOB = lines
+    JOB: ClassVar[ModuleType] = lines
     FIT = LineFit
     ALONG = "T"
     TARGETS = Image, Labels
@@ -102,14 +104,14 @@ class LinesPanel(JobPanel):
         if (run := self.run) is not self._plotted:
             self._plotted = run
             self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=run.fit.failed if run else ())
-        self.confidence.setVisible(run is not None)
+        self.confidence.setVisible(run is not None and run.fit.confidence.size > 1)
         if not self.picker.layers:
             self._scan = None
             self.live.note.say("Open an image, or try File > Open Sample > PAMReg.")
 
     def refresh_overlay(self, source: Source) -> None:
         if not self._scan or self._scan.source is not source:
-            self._scan, self.frame = Scan(source), None
+            self._scan, self.frame = Scan(source, self.live.check), None
         scan, settings, run = self._scan, self.form.value(), self.run
         result = run.result if run and run.recipe.settings == settings else None
         position = (*source.grid().position(self.viewer.dims)[:-2], 0, 0)
@@ -156,7 +158,7 @@ class LinesPanel(JobPanel):
 
     def _go_to(self, index: int) -> None:
         if self.run and self.source:
-            recording = self.run.fit.recording_of(self.source.data, self.run.result.axes)
+            recording = Recording(self.source.data, self.run.result.axes)
             self.source.grid().go_to(self.viewer.dims, indices_of(recording, index))
 
 

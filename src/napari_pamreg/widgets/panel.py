@@ -6,7 +6,7 @@ from typing import Any
 
 from napari import Viewer
 from napari.layers import Layer
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QPushButton, QScrollArea, QVBoxLayout, QWidget
 
 from napari_pamreg.core.progress import Progress
@@ -61,7 +61,8 @@ class Panel(QWidget):
         self.jobs.cancelled.connect(lambda: self.say(self._farewell))
         self.jobs.settled.connect(self.update_now)
         self.status.cancel.clicked.connect(lambda: self.cancel())
-        self._emitters = viewer.layers.events, viewer.dims.events.point
+        dims = viewer.dims.events
+        self._emitters = viewer.layers.events, dims.point, dims.order, dims.ndisplay
         for emitter in self._emitters:
             emitter.connect(self.poke)
 
@@ -75,7 +76,6 @@ class Panel(QWidget):
         scroller.setWidget(page)
         scroller.setWidgetResizable(True)
         scroller.setFrameShape(QScrollArea.Shape.NoFrame)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroller, layout = scroller, QVBoxLayout(self)
         layout.setContentsMargins(2 * SPACING, SPACING, SPACING, SPACING)
         layout.addWidget(scroller, 1)
@@ -149,6 +149,12 @@ class Panel(QWidget):
         """Bring the controls and the live view up to date."""
 
     @property
+    def may_overlay(self) -> bool:
+        """Whether a flat picture belongs on the canvas. In 3D, or seen from the side, it would be in the way."""
+        dims = self.viewer.dims
+        return self.is_on_top and sorted(dims.displayed) == [dims.ndim - 2, dims.ndim - 1]
+
+    @property
     def is_idle(self) -> bool:
         """Whether nothing is running or about to."""
         return not (self._pokes.isActive() or any(runner.is_busy for runner in self.findChildren(Runner)))
@@ -160,7 +166,7 @@ class Panel(QWidget):
         for emitter in self._emitters:
             emitter.disconnect(self.poke)
         for runner in self.findChildren(Runner):
-            runner.cancel()
+            runner.close()
         self.aids.clear()
 
     def _has_lost_a_layer(self) -> bool:

@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
 from napari_pamreg.core.errors import PamregError
 
 SPACING = 4
-LABEL_WIDTH = 92
+LABEL_WIDTH = 84
 ROW_HEIGHT = 22
 
 
@@ -86,7 +86,7 @@ class Choice(QComboBox):
         super().__init__()
         self.setToolTip(tip(hint))
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(6)
+        self.setMinimumWidth(60)
         self.addItems(entries)
         ignore_wheel(self)
 
@@ -99,7 +99,7 @@ class Fold(QWidget):
     def __init__(self, title: str, *widgets: QWidget) -> None:
         super().__init__()
         self.title, self.heading, self.content = title, QPushButton(), column(*widgets)
-        self.heading.setStyleSheet("text-align: left; background: transparent; font-weight: bold")
+        self.heading.setStyleSheet("text-align: left; background: transparent; font-weight: bold; border: none")
         self.heading.clicked.connect(lambda: self.set_open(not self.is_open))
         self.content.setContentsMargins(SPACING, 0, 0, 2 * SPACING)
         column(self.heading, self.content, into=self)

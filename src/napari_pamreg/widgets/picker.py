@@ -1,6 +1,7 @@
 """Choosing a layer, or a group of layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
@@ -14,11 +15,18 @@ from napari_pamreg.widgets.parts import Choice
 class LayerPicker(Choice):
     """Lists the viewer's layers of some kinds, top first. The choice stays until its layer goes."""
 
-    def __init__(self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], hint: str) -> None:
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        kinds: tuple[type[Layer], ...],
+        hint: str,
+        is_safe: Callable[[Any], bool] = lambda layer: True,
+    ) -> None:
+        """Only a layer that `is_safe` is chosen unasked."""
         super().__init__(hint)
-        self.viewer, self.kinds = viewer, kinds
+        self.viewer, self.kinds, self._is_safe = viewer, kinds, is_safe
         self._entries: list[tuple[Layer, ...]] = []
-        self.setPlaceholderText("none yet")
+        self.setPlaceholderText("none")
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -53,5 +61,7 @@ class LayerPicker(Choice):
         active = self.viewer.layers.selection.active
         if result := result_in(active):
             active = result.source.layers[0]
-        ranked = sorted(offered, key=lambda layer: (layer is not active, result_in(layer) is not None))
+        ranked = sorted(
+            filter(self._is_safe, offered), key=lambda layer: (layer is not active, result_in(layer) is not None)
+        )
         return tuple(ranked[:1])

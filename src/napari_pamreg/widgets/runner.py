@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 from typing import Any, TypeVar
 
@@ -26,10 +27,18 @@ class _Task:
     is_cancelled: bool = False
     report: tuple[int, int, str] | None = None
 
-    def progress(self, done: int, total: int, stage: str) -> None:
+    def check(self) -> None:
         if self.is_cancelled or self.closing.is_set():
             raise CancelledError
+
+    def progress(self, done: int, total: int, stage: str) -> None:
+        self.check()
         self.report = done, total, stage
+
+
+def _end(thread: ThreadPoolExecutor, closing: Event, *_: object) -> None:
+    closing.set()
+    thread.shutdown(wait=False)
 
 
 class Runner(QObject):
@@ -52,8 +61,8 @@ class Runner(QObject):
         self._timer = QTimer(self)
         self._timer.setInterval(POLL)
         self._timer.timeout.connect(self._poll)
-        closing = self._closing = Event()
-        self.destroyed.connect(lambda: closing.set())
+        self._closing = Event()
+        self.destroyed.connect(partial(_end, self._thread, self._closing))  # a method would be gone by then
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
 
@@ -71,6 +80,16 @@ class Runner(QObject):
         self._waiting = None
         if self._running:
             self._running[0].is_cancelled = True
+
+    def check(self) -> None:
+        """Raise if the work in hand is cancelled. It is for helpers of the work that outlive one piece of it."""
+        if running := self._running:
+            running[0].check()
+
+    def close(self) -> None:
+        """Cancel, and let the thread end."""
+        self.cancel()
+        _end(self._thread, self._closing)
 
     def _advance(self) -> None:
         if self._waiting and not self._running:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from pathlib import Path
+from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 from napari import Viewer
@@ -33,7 +35,7 @@ MATCH_ROLES = "matches", "match errors"
 
 
 class SectionsPanel(JobPanel):
-    JOB = sections
+    JOB: ClassVar[ModuleType] = sections
     FIT = SectionFit
     ALONG = "Z"
     TARGETS = Image, Labels, Points
@@ -116,8 +118,10 @@ class SectionsPanel(JobPanel):
         self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
         self.side.show_result(run.result if run else None)
         self.repair.refresh()
-        self.switch.setEnabled(run is not None and not self.repair.is_editing)
-        self.matches.setEnabled(run is not None)
+        self.switch.offer_after(run is not None)
+        self.switch.setEnabled(not self.repair.is_editing)
+        for fold in (self.quality, self.repair, self.side):
+            fold.setEnabled(run is not None)
         if run:
             self.quality.plot.mark(self.index)
         if not self.picker.layers:
@@ -143,7 +147,7 @@ class SectionsPanel(JobPanel):
         fit = self.run.fit if self.run else None
         if not self.pairing or self.pairing.source is not source or self.pairing.fit is not fit:
             self.live.reset()
-            self.pairing, self.pair = Pairing(source, fit), None
+            self.pairing, self.pair = Pairing(source, fit, self.live.check), None
         return self.pairing
 
     def _receive(self, pair: Pair) -> None:
@@ -155,7 +159,7 @@ class SectionsPanel(JobPanel):
             fit, index = self.run.fit, pair.index
             reason = f": {fit.reasons[index]}" if fit.reasons[index] else ""
             text += f" {fit.status[index].capitalize()}, quality {fit.quality[index]:.2f}{reason}."
-            tone = "warning" if fit.status[index] in ("failed", "doubtful") else tone
+            tone = "warning" if fit.status[index] in ("failed", "doubtful", "manual") else tone
         self.live.note.say(text, tone)
 
     def _draw(self) -> None:

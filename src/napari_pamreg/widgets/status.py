@@ -10,7 +10,7 @@ from napari_pamreg.batch.rows import describe
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.widgets.parts import column, label_of, row
 
-COLOURS = {"plain": "", "warning": "color: #c48200", "error": "color: #e5534b"}
+COLOURS = {"plain": "", "warning": "color: #b87900", "error": "color: #e5534b"}
 FLAG = re.compile(r"(?<= )--(axes|variable|shape|dtype|layout|overwrite)\b")
 STEPS = 1000
 

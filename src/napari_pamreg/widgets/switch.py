@@ -26,11 +26,17 @@ class Switch(QWidget):
     def is_after(self) -> bool:
         return self.after.isChecked()
 
+    def offer_after(self, exists: bool) -> None:
+        """Rest on Before while there is nothing else, and move to After when that appears."""
+        if exists != self.after.isEnabledTo(self):
+            (self.after if exists else self.before).setChecked(True)
+            self.after.setEnabled(exists)
+
     def flip(self) -> None:
         (self.before if self.is_after else self.after).setChecked(True)
 
 
 def _flip(viewer: Viewer) -> None:
     for panel in panels_of(viewer):
-        if panel.is_on_top and (switch := panel.findChild(Switch)) and switch.isEnabled():
+        if panel.is_on_top and (switch := panel.findChild(Switch)) and switch.after.isEnabled():
             switch.flip()

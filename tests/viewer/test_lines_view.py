@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from napari.layers import Image
+
+import napari_pamreg as pr
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.scanner import sample_recording
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.viewer import lines, pictures, scratch
+from napari_pamreg.viewer.source import Source
+
+
+def ignore(*_):
+    pass
+
+
+@pytest.mark.parametrize("rows", [True, False])
+def test_forward_lines_are_magenta_and_backward_lines_green(rows):
+    plane = np.zeros((7, 7), np.uint8)
+    plane[0::2, 1], plane[1::2, 4], plane[:, 6] = 200, 200, 200
+    picture = pictures.by_direction(plane, True) if rows else pictures.by_direction(plane.T, False).swapaxes(0, 1)
+    for x, colour in [(1, (200, 0, 200)), (4, (0, 200, 0)), (6, (200, 200, 200))]:
+        assert (picture[:, x] == colour).all()
+
+
+@pytest.mark.parametrize("plane", [np.zeros((4, 4)), np.full((4, 4), np.nan), np.eye(4, dtype=bool)])
+def test_any_plane_can_be_shown(plane):
+    (shown,) = pictures.stretched_alike(plane)
+    np.testing.assert_array_equal(shown, 255 * (plane == 1))
+
+
+def test_a_volume_is_previewed_on_its_projection_and_corrected_on_disk(monkeypatch):
+    monkeypatch.setattr(scratch, "LARGEST_IN_MEMORY", 0)
+    pulse = np.diff(np.exp(-(np.linspace(-4, 4, 21) ** 2))).astype(np.float32)
+    volume = pulse[:, None, None] * sample_recording(1, 128)
+    source = Source.of([Image(volume, axis_labels=tuple("AYX"))])
+    scan, fit = lines.Scan(source, ignore), lines.fit_source(source, LineSettings(), ignore)
+    result = lines.apply(source, fit, source, "auto", ignore)
+    np.testing.assert_array_equal(result.levels[0][:], pr.correct_lines(volume, axes="AYX"))
+    for frame in (scan.preview((5, 0, 0), LineSettings(), ignore), scan.corrected((5, 0, 0), result)):
+        assert pr.vci(frame.after) > pr.vci(frame.before)
+
+
+def test_what_cannot_be_shown_live_is_said_without_reading_it():
+    for data, axes, reason in [((9000, 9000), "YX", "too large"), ((20, 20, 20), "YXT", "ends in YX")]:
+        layer = Image(np.zeros((16,) * len(axes)))
+        source = replace(Source.of([layer], axes), levels=(np.broadcast_to(0, data),))
+        with pytest.raises(PamregError, match=reason):
+            lines.Scan(source, ignore).raw((0,) * len(axes))
