@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
@@ -14,6 +15,7 @@ from napari_pamreg.core.sections.paper import Chain
 from napari_pamreg.core.sections.pattern import NO_PATTERN, fixed_pattern, view_without
 from napari_pamreg.core.sections.placement import Survey, place
 from napari_pamreg.core.sections.preprocess import working_images, working_scales
+from napari_pamreg.core.sections.resnet import weights_file
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stages import Stage
@@ -55,6 +57,9 @@ def fit_sections(
     settings, series = SectionSettings.of(**options), as_series(sections, axes)
     if settings.reference is not None and settings.reference >= len(series):
         raise PamregError(f"reference={settings.reference}: the sections count from 0 to {len(series) - 1}.")
+    pick_device(settings.device)  # a missing device or missing weights must not cost the reading of a series
+    if settings.features != "sift" and len(series) > 1:
+        weights_file(settings.weights, progress)
     scales = working_scales(series.shapes, pixel_sizes, settings.fit_size)
     images = working_images(series, scales, settings, Stage(progress, "Reading sections"))
     blank = np.array([is_blank(image) for image in images])

@@ -70,17 +70,18 @@ def improved(fixed: Level, moving: Level, found: Blocks, radius: int, shear: boo
 
 
 def agreement(fixed: list[Level], moving: list[Level], found: Blocks) -> Agreement:
-    """Let every block of the three coarsest levels search widely, and count those that end where the map says.
+    """Let every block of two middle levels search widely, and count those that end where the map says.
 
-    An outline or a slide edge that happens to fit wins few blocks, however strong its contrast.
+    An outline or a slide edge that happens to fit wins few blocks, however strong its contrast. On the
+    coarsest level it would win many, so that one is left out.
     """
     evidence = []
-    for own, other in zip(fixed[::-1][:3], moving[::-1], strict=False):
+    for own, other in zip(fixed[::-1][1:3], moving[::-1][1:3], strict=True):
         peaks = _peaks(own, other, found, TEST_RADIUS, toll=0)
         area = float(peaks.overlap.sum()) + 1e-6
         share = float(peaks.overlap[np.hypot(peaks.shift[..., 0], peaks.shift[..., 1]) < 1.25].sum()) / area
         evidence.append((share - CHANCE) * area**0.5)
-    return Agreement(sum(sorted(evidence)[-2:]) / 2, float((peaks.overlap * peaks.unshifted).sum()) / area, area)
+    return Agreement(sum(evidence) / 2, float((peaks.overlap * peaks.unshifted).sum()) / area, area)
 
 
 def bend_on(found: Blocks, cells: tuple[int, int]) -> np.ndarray:

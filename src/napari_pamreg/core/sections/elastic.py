@@ -8,13 +8,16 @@ where the distortions u are independent and small, and the anatomy's steps v cha
 Only u is undone, so a slanted tube stays slanted. The least-squares system is the same at every place.
 """
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.links import Link
+from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.preprocess import blurred
 from napari_pamreg.core.sections.transforms import corners, lattice, move
 from napari_pamreg.core.sections.warps import Field
 
@@ -22,9 +25,11 @@ MAX_KNOTS = 256  # along a side
 ALL_KNOTS = 500_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
 LEAST_KNOTS = 40
 MAX_SQUEEZE = 0.85
+BROAD = 0.06  # the σ that parts broad from fine, as a share of a section's side
 # Standard deviations, with that of a section's distortion as the unit.
 FLOW_ERROR = 0.1
-ANATOMY_BEND = 0.04  # the change of v from one gap to the next
+BROAD_BEND = 0.03  # the change of v from one gap to the next
+FINE_BEND = 0.3  # likewise, for detail: a slanted vessel crosses any one place within a few sections
 ANATOMY_STEP = 1.0  # v itself, in a long series
 ANATOMY_LENGTH = 12  # sections; in a much shorter series, anatomy cannot be told from distortion
 
@@ -33,7 +38,7 @@ def solve_fields(
     links: list[Link], poses: np.ndarray, sizes: np.ndarray, reference: int, progress: Progress | None = None
 ) -> Field:
     """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
-    members = np.unique([[link.fixed, link.moving] for link in links])
+    members = np.unique(ends(links))
     outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
     most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
     spacing = max(np.ptp(outline, axis=0).max() / most, 4, *(link.flow_spacing for link in links))
@@ -42,16 +47,15 @@ def solve_fields(
     places = (origin + lattice(shape) * spacing).astype(np.float32)
 
     flows = [_flow_on(places, link, poses) for link in tracked(links, progress, "Collecting deformations")]
-    design, prior = _system(links, len(poses), members, reference)
-    weighted = design.T * np.array([link.weight for link in links]) / FLOW_ERROR**2
-    factors = splu(sparse.csc_array(weighted @ design + prior))
+    broad, fine = (_solver(links, len(poses), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
+    width = BROAD * float(np.median(sizes[members])) / spacing
     knots, cells = np.zeros((len(poses), *shape, 2), np.float32), lattice(shape).astype(np.float32)
     # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
     for _ in tracked(range(3), progress, "Solving deformations"):
         starts = cells + knots / np.float32(spacing)
         measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
-        solution = factors.solve(weighted @ measured.reshape(len(links), -1))
-        knots = solution[: len(poses)].reshape(knots.shape).astype(np.float32)
+        knots = fine(measured)
+        knots += np.array([blurred(field, width, cv2.BORDER_REPLICATE) for field in broad(measured) - knots])
     knots[reference] = 0
     knots = np.array([unfolded(field, spacing) for field in knots])
     return Field(knots, origin, np.full(2, spacing))
@@ -95,10 +99,8 @@ def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
     return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
 
 
-def _system(
-    links: list[Link], count: int, members: np.ndarray, reference: int
-) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Return the links' equations in the unknowns (u, v), and the precision of the prior on those."""
+def _solver(links: list[Link], count: int, reference: int, bend: float) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the least-squares map from the links' flows to the sections' distortions u."""
     entries = []
     for row, link in enumerate(links):
         gaps, sign = range(*sorted((link.fixed, link.moving))), np.sign(link.moving - link.fixed)
@@ -107,7 +109,16 @@ def _system(
     design = sparse.csr_array((values.astype(float), (rows, columns)), (len(links), 2 * count))
     distortion = np.ones(count)
     distortion[reference] = 1e9
-    step = ANATOMY_STEP * min(1, len(members) / ANATOMY_LENGTH) ** 3
-    bend = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
-    anatomy = bend.T @ bend / ANATOMY_BEND**2 + sparse.eye_array(count) / (step**2 * len(members))
-    return design, sparse.csr_array(sparse.block_diag([sparse.diags_array(distortion), anatomy]))
+    linked = len(np.unique(ends(links)))
+    step = ANATOMY_STEP * min(1, linked / ANATOMY_LENGTH) ** 3
+    change = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
+    anatomy = change.T @ change / bend**2 + sparse.eye_array(count) / (step**2 * linked)
+    weighted = design.T * np.array([link.weight for link in links]) / FLOW_ERROR**2
+    prior = sparse.block_diag([sparse.diags_array(distortion), anatomy])
+    factors = splu(sparse.csc_array(weighted @ design + prior))
+
+    def distortions(flows: np.ndarray) -> np.ndarray:
+        solution = factors.solve(weighted @ flows.reshape(len(links), -1))
+        return solution[:count].reshape(count, *flows.shape[1:]).astype(np.float32)
+
+    return distortions

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from scipy.ndimage import binary_erosion
 from torch import Tensor
 from torch.nn import functional
 
@@ -80,15 +81,10 @@ def _cells(maps: Tensor, points: np.ndarray, tissue: np.ndarray) -> Features:
     pixels = np.rint(points).astype(int)
     inside = pixels.clip(0, np.array(tissue.shape) - 1)
     on_tissue = (pixels == inside).all(1) & tissue[tuple(inside.T)]
-    kept = np.flatnonzero(inner_cells(on_tissue.reshape(maps.shape[1:])))
+    # The outer ring of cells sees the network's zero padding, and would match in any two images.
+    inner = binary_erosion(np.ones(maps.shape[1:], bool)).ravel()
+    kept = np.flatnonzero(inner & on_tissue)
     return Features(points[kept], standardised(maps, kept).to(fast_dtype(maps.device)), RESNET)
-
-
-def inner_cells(flags: np.ndarray) -> np.ndarray:
-    """Clear the outer ring: those cells see the network's zero padding, and match in any two images."""
-    inner = np.zeros_like(flags)
-    inner[1:-1, 1:-1] = flags[1:-1, 1:-1]
-    return inner
 
 
 def standardised(maps: Tensor, kept: np.ndarray) -> Tensor:

@@ -4,6 +4,7 @@ import csv
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -302,10 +303,15 @@ class SectionFit:
     def _layout(self, shapes: np.ndarray, canvas: Extent) -> tuple[list[Warp], Canvas]:
         if canvas not in ("union", "reference"):
             raise PamregError(f"canvas={canvas!r}: choose union or reference.")
-        warps = self.warps(shapes)
-        if canvas == "reference":
-            return warps, Canvas((0, 0), tuple(shapes[self.reference].tolist()))
-        return warps, enclosing(warps, shapes)
+        if (key := (shapes.tobytes(), canvas)) not in self._layouts:
+            warps, own = self.warps(shapes), Canvas((0, 0), tuple(shapes[self.reference].tolist()))
+            self._layouts[key] = warps, own if canvas == "reference" else enclosing(warps, shapes)
+        return self._layouts[key]
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[bytes, str], tuple[list[Warp], Canvas]]:
+        """The layouts so far, so that a preview of one section need not place all of them again."""
+        return {}
 
     def _with_status(self, wanted: str) -> list[int]:
         return [index for index, status in enumerate(self.status) if status == wanted]

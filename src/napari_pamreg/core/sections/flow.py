@@ -16,9 +16,11 @@ from napari_pamreg.core.sections.textures import Level, as_planes, linearised, r
 from napari_pamreg.core.sections.transforms import lattice, move
 from napari_pamreg.core.sections.views import View
 
-TENSION = 4.0  # the penalty's weight at stiffness 1, beside textures of unit variance
+TENSION = 5.0  # the penalty's weight at stiffness 1, beside textures of unit variance
+LEAST_TENSION = 0.3
 YIELD = 0.1  # the slope beyond which the penalty grows only linearly, so that tissue can part at a crack
-STEPS = 6  # of Gauss-Newton on each of three levels
+USUAL_MISFIT = 0.2  # one less the correlation
+STEPS = 5  # of Gauss-Newton on each of three levels
 ITERATIONS = 12  # of conjugate gradients in each
 
 
@@ -37,15 +39,23 @@ def dense_flow(fixed: View, moving: View, found: Blocks, matrix: np.ndarray, sti
         for _ in range(STEPS):
             optics.poll()
             warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
-            flow = flow + _step(flow, own, warped, spacing, TENSION * stiffness**2).clamp(-own.step, own.step)
+            tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=LEAST_TENSION)
+            flow = flow + _step(flow, own, warped, spacing, tension).clamp(-own.step, own.step)
     return flow.permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def _unlikeness(fixed: Tensor, warped: Tensor) -> Tensor:
+    """Return 1 for textures as unlike as two stains, and less for closer ones, which deserve more trust."""
+    both = (fixed != 0) & (warped != 0)
+    misfit = ((fixed - warped).square() * both).sum() / (((fixed.square() + warped.square()) * both).sum() + 1e-6)
+    return (misfit / USUAL_MISFIT).clamp(max=1)
 
 
 def _ringed(planes: Tensor) -> Tensor:
     return functional.pad(planes, (1, 1, 1, 1), "replicate")
 
 
-def _step(flow: Tensor, fixed: Level, warped: Tensor, spacing: int, tension: float) -> Tensor:
+def _step(flow: Tensor, fixed: Level, warped: Tensor, spacing: int, tension: Tensor) -> Tensor:
     """Solve the linearised problem for the change of a (2, rows, columns) flow."""
     sums = linearised(fixed, warped, spacing // fixed.step)
     diagonal, cross, pull = sums[:2], sums[2], sums[3:]

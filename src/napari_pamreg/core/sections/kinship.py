@@ -7,15 +7,18 @@ missing section of an electron microscopy series.
 import cv2
 import numpy as np
 import torch
+from scipy.ndimage import binary_erosion
 
-from napari_pamreg.core.sections.features import inner_cells, standardised
+from napari_pamreg.core.sections.features import standardised
 from napari_pamreg.core.sections.preprocess import resized
 from napari_pamreg.core.sections.resnet import STRIDE
 from napari_pamreg.core.sections.transforms import resizing, swap_xy
 from napari_pamreg.core.sections.views import CELLS_SIDE, View
 
-KIN = 1.1  # unrelated images stay below about 0.6
-CLOSE_KIN = 2.0  # leaves no doubt
+KIN = 0.85  # unrelated textures stay below about 0.5
+CLOSE_KIN = 1.7  # leaves no doubt
+OVER_CHANCE = 3.5  # times the decoys' cosine; unrelated specimens of one shape reach about 2.5
+RIM = 2  # cells left out along the outline
 LEAST_CELLS = 16
 
 
@@ -34,8 +37,10 @@ def kinship(fixed: View, moving: View, matrix: np.ndarray) -> float:
     own_tissue, other_tissue = (resized(view.tissue.view(np.uint8), zoom) for view in (fixed, moving))
     overlap = own_tissue & cv2.warpAffine(other_tissue, placing, own.shape[::-1])
     left, top, width, height = cv2.boundingRect(overlap)
+    if not width:
+        return 0
     own, other, overlap = (image[top : top + height, left : left + width] for image in (own, other, overlap))
-    kept = np.flatnonzero(inner_cells(overlap[::STRIDE, ::STRIDE] > 0))
+    kept = np.flatnonzero(binary_erosion(overlap[::STRIDE, ::STRIDE], iterations=RIM))
     if len(kept) < LEAST_CELLS:
         return 0
     with torch.inference_mode():
@@ -45,4 +50,4 @@ def kinship(fixed: View, moving: View, matrix: np.ndarray) -> float:
     first, *rest = (standardised(cells, kept) for cells in maps)
     cosine, *decoys = (float((first * cells).sum(1).mean()) for cells in rest)
     chance = sum(decoys) / len(decoys)
-    return (cosine - chance) * len(kept) ** 0.5 if cosine > 2 * chance else 0
+    return (cosine - chance) * len(kept) ** 0.5 if cosine > OVER_CHANCE * chance else 0

@@ -12,6 +12,7 @@ from napari_pamreg.core.sections.views import View
 
 LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
 USUAL = 0.6  # a match with less than this share of the recent evidence is searched further
+LEAST_POLARITY = 4  # grey levels between an image's mean and its background
 
 
 class Walk:
@@ -29,14 +30,14 @@ class Walk:
         earlier = sorted(self._views, reverse=True)
         self._views[index], self._groups[index], self._poses[index] = view, [index], np.eye(3)
         confirmed = 0
-        for distance, other in enumerate(earlier):
+        for other in sorted(earlier, key=self._is_alone):  # strays last, as they seldom match
             if self._groups[other] is self._groups[index]:
                 if confirmed < self.settings.neighbours:
                     self._confirm(other, index)
                     confirmed += 1
             elif self._is_alone(index):
                 confirmed += self._join(other, index)
-            elif distance < self.settings.neighbours:
+            elif earlier.index(other) < self.settings.neighbours:
                 # A stray has been described in every pose already, so it is the one to move.
                 confirmed += self._join(index, other) if self._is_alone(other) else self._join(other, index)
         for old in earlier[max(LONGEST_GAP, self.settings.neighbours - 1) :]:
@@ -98,4 +99,4 @@ class Walk:
 def has_other_polarity(fixed: View, moving: View) -> bool:
     """Whether one section is dark on a bright background and the other bright on a dark one."""
     first, second = (view.image.mean() - border_level(view.image) for view in (fixed, moving))
-    return bool(first * second < 0)
+    return bool(first * second < 0 and min(abs(first), abs(second)) > LEAST_POLARITY)

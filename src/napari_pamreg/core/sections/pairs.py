@@ -14,15 +14,16 @@ from napari_pamreg.core.sections.links import NO_MATCHES, Matches
 from napari_pamreg.core.sections.mlesac import mlesac
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.symmetry import likely_poses
-from napari_pamreg.core.sections.transforms import corners, is_mirrored, move
+from napari_pamreg.core.sections.transforms import corners, degrees_turned, is_mirrored, move
 from napari_pamreg.core.sections.views import View
 
-# Evidence from blocks. The best pose of two unrelated images seldom reaches 3.
-FAINT = 1.0  # accepted only if ResNet50 sees the same tissue in that pose
-HINTED = 2.5  # accepted for a pose that was given, not searched for
-ACCEPTED = 3.7
-CONVINCING = 4.5  # ends the search
-OTHER_FACE = 1.1  # how many times better a section must match before it is turned over
+# Evidence from blocks. The best pose of two unrelated images seldom reaches 2.6.
+FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
+HINTED = 2.2  # accepted for a pose that was given, not searched for
+ACCEPTED = 3.0
+CONVINCING = 3.5  # ends the search
+OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
+HALF_TURN = 1.04  # likewise, before it is turned by 180°
 RIVAL = 0.7  # of the best ring correlation
 LEAST_RIVAL = 0.4
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
@@ -34,6 +35,9 @@ class Proposal(NamedTuple):
     matrix: np.ndarray  # moving to fixed
     matches: Matches = NO_MATCHES
     likelihood: float = 0
+
+
+Way = Callable[[], Iterator[Proposal]]
 
 
 class Candidate(NamedTuple):
@@ -94,9 +98,8 @@ class Search:
                 break
             for proposal in way():
                 self.consider(proposal)
-            if wanted <= CONVINCING and any(
-                HINTED <= c.evidence < wanted and self._kinship(c) >= CLOSE_KIN for c in self._candidates
-            ):
+            nearly = [c for c in self._candidates if HINTED <= c.evidence < wanted <= CONVINCING]
+            if any(self._kinship(c) >= CLOSE_KIN for c in nearly):
                 break
         if any(c.evidence >= HINTED for c in self._candidates):
             for proposal in self._rivals():
@@ -117,9 +120,9 @@ class Search:
             self._tried.append(candidate.matrix)
             self._candidates.append(candidate)
 
-    def _ways(self) -> list[Callable[[], Iterator[Proposal]]]:
-        costly = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
-        ways: dict[str, list[Callable[[], Iterator[Proposal]]]] = {
+    def _ways(self) -> list[Way]:
+        costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+        ways: dict[str, list[Way]] = {
             "auto": [self._cells, self._rivals, self._keypoints, *costly],
             "both": [self._cells_and_keypoints, self._keypoints, *costly],
             "resnet": [self._cells, *costly],
@@ -172,5 +175,8 @@ class Search:
         return float(np.abs(move(first, outline) - move(second, outline)).max())
 
     def _merit(self, candidate: Candidate) -> float:
-        merit = candidate.agreement.similarity * candidate.agreement.area**0.5
+        """Rank the candidates by how well they match, and near ties by how little they move the section."""
+        # On Fisher's scale, 0.97 against 0.9 is as clear a difference as 0.5 against 0.35.
+        merit = np.arctanh(min(candidate.quality, 0.98)) * candidate.agreement.area**0.5
+        merit /= HALF_TURN ** (abs(degrees_turned(candidate.matrix)) / 180)
         return merit if is_mirrored(candidate.matrix) == self.mirrored else merit / OTHER_FACE

@@ -32,18 +32,21 @@ class Chain:
         self.settings = settings
         self.links: list[Link] = []
         self._recent: list[tuple[int, View, Keypoints]] = []
+        self._groups: dict[int, int] = {}  # recent sections that are joined share a number
 
     def add(self, index: int, view: View) -> None:
         points = keypoints(prepared(view.image, self.settings), view.optics.network, self.settings, view.optics.poll)
-        joined = {index}
+        self._groups[index] = index
         for other, fixed, fixed_points in reversed(self._recent):
+            if self._groups[other] == self._groups[index]:
+                continue
             view.optics.poll()
-            if other in joined:
-                joined |= {link.fixed for link in self.links[-2 * LONGEST_GAP :] if link.moving == other}
-            elif link := self._link((other, index), fixed, view, nearest(fixed_points, points, self.settings)):
-                joined |= {link.fixed for link in self.links[-2 * LONGEST_GAP :] if link.moving == other}
+            if link := self._link((other, index), fixed, view, nearest(fixed_points, points, self.settings)):
                 self.links.append(link)
+                old, new = self._groups[index], self._groups[other]
+                self._groups = {k: new if group == old else group for k, group in self._groups.items()}
         self._recent = [*self._recent[-LONGEST_GAP:], (index, view, points)]
+        self._groups = {k: self._groups[k] for k, _, _ in self._recent}
 
     def _link(self, pair: tuple[int, int], fixed: View, moving: View, matches: Matches) -> Link | None:
         tolerance, model = TOLERANCE * max(fixed.image.shape), self.settings.linear_model

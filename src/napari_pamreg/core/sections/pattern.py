@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy.fft import dctn, idctn
 from scipy.ndimage import map_coordinates
 
 from napari_pamreg.core.sections.pairs import Search
@@ -34,7 +35,7 @@ def fixed_pattern(images: Sequence[np.ndarray], optics: Optics, settings: Sectio
     shared = _shared_detail(sample)
     if shared.mean() < HARMLESS / 10:
         return NO_PATTERN
-    pattern = _cores(np.mean(sample, 0, np.float32), shared)
+    pattern = _cores(np.array(sample, np.float32).mean(0), shared)
     tissue = tissue_mask(sample[0])
     if not HARMLESS * tissue.sum() < (shared & tissue).sum() < EVERYTHING * tissue.sum():
         return NO_PATTERN
@@ -47,15 +48,26 @@ def fixed_pattern(images: Sequence[np.ndarray], optics: Optics, settings: Sectio
 
 
 def view_without(pattern: np.ndarray, image: np.ndarray, optics: Optics) -> View:
-    """Return a view in which the marks are painted over with their surroundings, and carry no texture."""
+    """Return a view in which the marks are levelled with their surroundings, and carry no texture."""
     if not pattern.size:
         return View(image, None, optics)
-    usable, part = np.ones(image.shape, np.float32), pattern[: image.shape[0], : image.shape[1]]
+    usable, part = np.ones(image.shape, bool), pattern[: image.shape[0], : image.shape[1]]
     usable[: part.shape[0], : part.shape[1]] = ~part
-    paint = np.median(image)
-    for width in (12, 2):  # from far around first, so that the middle of a wide mark is filled too
-        paint = (blurred(image * usable, width) + 0.01 * paint) / (blurred(usable, width) + 0.01)
-    return View(stretched(np.where(usable, image, paint)), usable > 0, optics)
+    return View(stretched(_levelled(image, usable)), usable, optics)
+
+
+def _levelled(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Rebuild an image from its gradients at usable pixels only, by solving Poisson's equation.
+
+    That fills a speck from its surroundings, and also levels the step at a slide's edge.
+    """
+    plane = image.astype(np.float32)
+    down = np.pad(np.diff(plane, axis=0) * (usable[1:] & usable[:-1]), [(1, 1), (0, 0)])
+    across = np.pad(np.diff(plane, axis=1) * (usable[:, 1:] & usable[:, :-1]), [(0, 0), (1, 1)])
+    rows, columns = (2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in image.shape)
+    # The small constant also lets the slowest shading, a vignette's, fade.
+    eigenvalues = rows[:, None] + columns - (8 / max(image.shape)) ** 2
+    return idctn(dctn(np.diff(down, axis=0) + np.diff(across, axis=1)) / eigenvalues)
 
 
 def _detail(image: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from napari_pamreg.core.sections.warps import Field, Warp
 STATUSES = ("reference", "placed", "doubtful", "manual", "excluded", "failed")
 BRIDGE = 1e-3  # the weight of an excluded section's links: they count only where nothing else joins the series
 LOOSE = 0.03  # the scatter, as a share of the section's side, beyond which the model does not fit
-FAINT_WEIGHT = 0.1
+FAINT_WEIGHT = 0.08
 TURNED = 30  # degrees worth reporting
 MAX_GROWTH = 8  # of a section's extent, once placed
 
@@ -97,7 +97,7 @@ def place(
         for k in range(count)
     ]
     verdicts[reference] = "reference", "" if links or count == 1 else "no other section matches it"
-    for index in np.flatnonzero(survey.excluded):
+    for index in np.flatnonzero(survey.excluded).tolist():
         verdicts[index] = "excluded", "left out on request"
     status, reasons = zip(*verdicts, strict=True)
     return Placement(reference, matrices, knots, grid, quality if count > 1 else np.ones(1), status, reasons)

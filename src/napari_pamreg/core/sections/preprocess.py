@@ -82,14 +82,14 @@ def reduced(
         planes = _planes(strip, section.is_rgb, channel)
         strips.append([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
     planes = [resized(np.vstack(parts), scale * (down, across)) for parts in zip(*strips, strict=True)]
-    return planes[0] if len(planes) == 1 else np.mean([stretched(plane) for plane in planes], 0, np.float32)
+    return planes[0] if len(planes) == 1 else np.array([stretched(p) for p in planes], np.float32).mean(0)
 
 
 def _planes(strip: np.ndarray, is_rgb: bool, channel: int | None) -> list[np.ndarray]:
     if channel is not None and strip.shape[2] > 1:
         return [strip[..., channel].astype(np.float32)]
     if is_rgb:
-        colours = np.ascontiguousarray(strip[..., :3], np.uint8 if strip.dtype == np.uint8 else np.float32)
+        colours: np.ndarray = np.ascontiguousarray(strip[..., :3], np.uint8 if strip.dtype == np.uint8 else np.float32)
         return [cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY).astype(np.float32, copy=False)]
     return [strip[..., k].astype(np.float32) for k in range(strip.shape[2])]
 

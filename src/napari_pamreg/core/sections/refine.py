@@ -20,6 +20,11 @@ def link_from(
 ) -> Link | None:
     """Return None if the model cannot be fitted plausibly."""
     found, optics = candidate.blocks, fixed.optics
+    if settings.model == "elastic":  # a strong local bend takes the blocks more rounds than a pose does
+        for level in (-2, -2, -3, -3):
+            optics.poll()
+            found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=3) or found
+    rough = found
     for level in range(max(optics.depth - 4, 0), -1, -1):
         optics.poll()
         found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=2) or found
@@ -43,7 +48,7 @@ def link_from(
         weight=(candidate.evidence / USUAL_EVIDENCE) ** 2,
         quality=candidate.quality,
         matches=matches.thinned(),
-        flow=dense_flow(fixed, moving, candidate.blocks, matrix, settings.stiffness) if is_elastic else NO_FLOW,
+        flow=dense_flow(fixed, moving, rough, matrix, settings.stiffness) if is_elastic else NO_FLOW,
         flow_spacing=optics.flow_spacing,
     )
 

@@ -33,8 +33,6 @@ from napari_pamreg.core.sections.transforms import (
 )
 from napari_pamreg.core.sections.views import is_blank, optics_for
 
-MANUAL_WEIGHT = 1e-3  # low, so that a rough pose does not pull on the sections around it
-
 
 def resolved(
     fit: SectionFit, survey: Survey, exclude: Iterable[int], include: Iterable[int], reference: int | None
@@ -93,14 +91,15 @@ def corrected(
     partners = {link.other(index) for link in dropped} | {near[0]}
     relative = {k: np.linalg.solve(poses[k], wanted) for k in {*partners, *near[: 2 * fit.settings.neighbours]}}
     manual = [
-        _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES) for k in sorted(partners)
+        _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES) for k in near if k in partners
     ]
 
     links = [link for link in survey.links if link not in dropped]
     if series is not None:
         links += _matched_again(fit, series, index, relative, flip, Stage(progress, "Matching sections"))
-    groups = groups_of(links, len(fit))
-    links += [link for link in manual if groups[link.fixed] != groups[index]]
+    for link in manual:  # only as many as it takes to join everything again, so that none pulls on another
+        groups = groups_of(links, len(fit))
+        links += [link] if groups[link.fixed] != groups[index] else []
     return replace(survey, links=links, excluded=survey.excluded & (np.arange(len(fit)) != index))
 
 
@@ -151,7 +150,7 @@ def _manual_link(fit: SectionFit, other: int, index: int, matrix: np.ndarray, sh
     if mirrored and model == "translation":
         raise PamregError("The translation model cannot turn a section over. Fit with the rigid model.")
     matrix = estimate(model, outline, move(matrix, outline), mirrored=mirrored)
-    return Link(other, index, matrix, anchors_of(outline), 5, MANUAL_WEIGHT, 0, manual=True, matches=shown)
+    return Link(other, index, matrix, anchors_of(outline), scatter=0, weight=1, quality=0, manual=True, matches=shown)
 
 
 def _matched_again(

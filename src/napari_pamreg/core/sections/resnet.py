@@ -21,6 +21,7 @@ REVISION = "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"
 FILENAME = "model.safetensors"
 STRIDE = 16  # cell (i, j) of the third stage is centred on pixel (16 i, 16 j)
 CHANNELS = 1024
+HEAD_GAIN = 16  # makes up for a loss that is a mean over a cell's 256 pixels, so the head learns at the paper's rate
 IMAGENET_MEAN, IMAGENET_STD = 0.449, 0.226
 
 
@@ -78,7 +79,7 @@ class ResNet(nn.Module):
                 "replicate",
             )
         else:
-            drawn = functional.pixel_shuffle(self.head(self(images)), STRIDE).float() + IMAGENET_MEAN
+            drawn = functional.pixel_shuffle(self.head(HEAD_GAIN * self(images)), STRIDE).float() + IMAGENET_MEAN
         return drawn[..., : images.shape[2], : images.shape[3]]
 
     def batch(self, images: np.ndarray) -> Tensor:
@@ -115,7 +116,7 @@ def read_resnet(path: Path) -> ResNet:
 
 
 def _folded(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    state = {}
+    state: dict[str, Tensor] = {}
     for name, weight in tensors.items():
         if weight.ndim != 4:
             continue

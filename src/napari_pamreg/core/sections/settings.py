@@ -30,8 +30,8 @@ class SectionSettings(Settings):
         1.0,
         ge=0.25,
         le=16,
-        description="For the elastic model: how smooth the deformation is. Doubling it doubles the size "
-        "of the smallest patch that can move on its own.",
+        description="For the elastic model: how smooth the deformation is. 1 follows single vessels and "
+        "glands, and 8 bends only the section as a whole.",
     )
     features: Literal["auto", "sift", "resnet", "both"] = Field(
         "auto",

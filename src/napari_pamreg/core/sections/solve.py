@@ -14,10 +14,11 @@ from napari_pamreg.core.sections.links import Link, ends
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import GENERATORS, centre_of, exponential, move, translation
 
-STRAIN = 0.03  # how much a section is typically stretched
+STRAIN = 0.01  # the σ of the pull towards no stretch; tight, as neighbouring links share much of their error
 CREEP_LENGTH = 40  # sections; the pull towards no strain reaches full strength in a series this long
 LEAST_SCATTER = 0.02  # working pixels
-ROUNDS = 12
+WIDEST_KERNEL = 0.5  # of a section's radius
+ROUNDS = 25
 
 
 def solve(
@@ -45,10 +46,13 @@ def solve(
     state = units[home] @ poses[members] @ np.linalg.inv(units)
     generators, pull = GENERATORS[model], min(1, (len(members) - 2) / CREEP_LENGTH) ** 2 / STRAIN**2
 
+    width = WIDEST_KERNEL
     for _ in range(ROUNDS):
         errors, slopes = _link_errors(np.linalg.solve(state[fixed], state[moving]), anchors, targets, generators)
         distance = np.sqrt(2 * (errors**2).mean(1))
-        agreement = 1 / (1 + (distance / (2 * scatter + 1 / radius)) ** 2) ** 2
+        # The kernel starts wide and narrows, so that the many can overrule a wrong link that the chain used.
+        width = min(0.7 * width, 2 * distance.max())
+        agreement = 1 / (1 + (distance / (2 * scatter + max(width, 1 / radius))) ** 2) ** 2
         terms = [
             _normal(errors, slopes, weights * (agreement + 1e-6), np.c_[fixed, moving], len(members)),
             _normal(*_strains(state, generators), pull, np.arange(len(members))[:, None], len(members)),
@@ -57,7 +61,7 @@ def solve(
         # Nothing fixes where the series as a whole lies; slight damping leaves it where it is.
         step = spsolve(sparse.csc_array(hessian + sparse.diags_array(1e-11 * hessian.diagonal())), -gradient)
         state = state @ exponential(np.tensordot(step.reshape(len(members), -1), generators, 1))
-        if np.abs(step).max() < 1e-6:
+        if np.abs(step).max() < 1e-6 and width < 1 / radius:
             break
     state = state @ units
     poses[members] = np.linalg.solve(state[home], state)

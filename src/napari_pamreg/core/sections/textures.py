@@ -29,7 +29,7 @@ class Band(NamedTuple):
 
 
 NARROW = Band(0.7, 3, 5)  # sharp correlation peaks, for blocks
-BROAD = Band(0.7, 12, 10)  # keeps the shapes of lumina, for optical flow
+BROAD = Band(0.7, 20, 16)  # keeps the shapes of lumina, for optical flow
 
 
 class Level(NamedTuple):

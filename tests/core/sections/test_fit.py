@@ -1,0 +1,183 @@
+"""Applying, saving and exporting a fit."""
+
+import csv
+from dataclasses import replace
+
+import cv2
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_pamreg import PamregError, SectionFit, fit_sections
+from napari_pamreg.core.sections import records, render
+from napari_pamreg.core.sections.phantoms import sample_sections
+from napari_pamreg.core.sections.transforms import corners, move, resizing
+from napari_pamreg.core.storage import reading, retrieve
+
+
+class Watched:
+    """A lazy array that remembers its largest read."""
+
+    def __init__(self, data):
+        self.data, self.shape, self.dtype, self.largest = data, data.shape, data.dtype, 0
+
+    def __getitem__(self, key):
+        self.largest = max(self.largest, self.data[key].size)
+        return self.data[key].copy()
+
+
+def test_the_canvas_crops_nothing_and_is_filled_with_each_background(fit, sample):
+    sections = sample.sections.copy()
+    sections[4] = 255 - sections[4]
+    aligned, origin = fit.apply(sections), np.array(fit.origin())
+    assert aligned.shape == fit.output_shape(sections) and aligned.dtype == np.uint8
+    outlines = np.array([fit.map_points(k, corners((192, 192))) for k in range(6)]).reshape(-1, 2) - origin
+    assert np.abs([outlines.min(0), outlines.max(0) + 1 - aligned.shape[1:3]]).max() <= 0.5
+    assert np.abs(aligned[:, 0, 0, 0].astype(int) - [245, 245, 245, 245, 10, 245]).max() <= 2
+    top, left = -origin
+    assert np.array_equal(aligned[2, top : top + 192, left : left + 192], sections[2])
+
+
+def test_the_reference_canvas_is_a_window_of_the_union(fit, sample):
+    top, left = np.negative(fit.origin())
+    window = fit.apply(sample.sections)[:, top : top + 192, left : left + 192]
+    assert np.abs(fit.apply(sample.sections, canvas="reference").astype(int) - window).max() <= 1
+
+
+@pytest.mark.parametrize("which", [("fit", "sample"), ("elastic_fit", "distorted")])
+def test_labels_and_points_follow_the_images(request, which):
+    fit, sample = map(request.getfixturevalue, which)
+    labels = sample.labels.astype(np.uint64) * (2**60 + 1)
+    moved = fit.apply(labels, labels=True)
+    assert moved.dtype == np.uint64 and set(np.unique(moved)) == set(np.unique(labels))
+    for index in range(len(fit)):
+        points = fit.map_points(index, np.argwhere(sample.labels[index] == 3)) - fit.origin()
+        assert np.abs(np.argwhere(moved[index] == labels.max()).mean(0) - points.mean(0)).max() < 0.3
+
+
+@pytest.mark.parametrize("model", ["affine", "elastic"])
+def test_a_fit_at_low_resolution_applies_at_full_resolution(model):
+    sample = sample_sections(2, 642, contrast="mri", thickness=0, strain=0.04, noise=0)
+    small = [cv2.resize(image[:640, :640], (160, 160), interpolation=cv2.INTER_AREA) for image in sample.sections]
+    fit = fit_sections(small, model=model, reference=0)
+    ramps = np.broadcast_to(np.indices((642, 642), np.float32), (2, 2, 642, 642))
+    sources = fit.apply(ramps, axes="ZCYX", canvas="reference")[1]
+    points = np.argwhere(sample.labels[0] == 1)[::997]
+    errors = np.linalg.norm(sources[:, *points.T].T - sample.map_points(0, points, 1), axis=1)
+    assert errors.max() < 0.5
+
+
+def test_a_resolution_that_is_no_whole_multiple_applies_too(fit):
+    shapes = np.full((6, 2), 480)
+    expected = resizing(2.5) @ fit.matrices[0] @ resizing(0.4)
+    assert np.allclose(fit.warps(shapes)[0].matrix, expected)
+
+
+@pytest.mark.parametrize("axes", ["ZCYX", "CZYX", "ZYXC", "YXZC", "TCXY"])
+def test_the_axes_keep_their_order(fit, sample, axes):
+    order = ["ZYXC".index(axis) for axis in axes.replace("T", "Z")]
+    expected = fit.apply(sample.sections).transpose(order)
+    assert np.array_equal(fit.apply(sample.sections.transpose(order), axes=axes), expected)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", ">u2", "i4", "u8", "f2", "f4", "f8"])
+def test_the_dtype_is_kept_and_overshoot_never_wraps(fit, sample, dtype):
+    top = np.iinfo(dtype).max if np.dtype(dtype).kind in "iu" else 1
+    masks = (sample.labels > 0).astype(dtype) * np.array(top, dtype)
+    aligned = fit.apply(masks.astype(dtype))
+    assert aligned.dtype == dtype
+    assert np.mean((aligned > top / 2) != fit.apply(sample.labels > 0, labels=True)) < 0.002
+
+
+def test_grey_sections_join_rgb_ones(fit, sample):
+    aligned = fit.apply([sample.sections[0, ..., 1], *sample.sections[1:]])
+    assert np.array_equal(aligned[0], fit.apply(sample.sections)[0][..., [1, 1, 1]])
+
+
+def test_lazy_sections_are_read_and_written_in_pieces(fit, sample, monkeypatch):
+    expected, lazy = fit.apply(sample.sections), Watched(sample.sections)
+    monkeypatch.setattr(render, "TILE", 48)
+    monkeypatch.setattr("napari_pamreg.core.sections.preprocess.STRIP_VALUES", 20_000)
+    again = fit_sections(lazy, reference=2)
+    out = again.apply(lazy, out=np.zeros_like(expected))
+    assert lazy.largest <= 20_000
+    assert np.abs(out.astype(int) - expected).max() <= 2
+
+
+def test_dask_goes_in_and_zarr_comes_out(fit, sample):
+    out = zarr.zeros(fit.output_shape(sample.sections), dtype="u1")
+    assert fit.apply(da.from_array(sample.sections, (1, 100, 100, 3)), out=out) is out
+    assert np.array_equal(out[:], fit.apply(sample.sections))
+
+
+def test_one_section_renders_alone(elastic_fit, distorted):
+    assert np.array_equal(elastic_fit.render(distorted.sections, 2), elastic_fit.apply(distorted.sections)[2])
+
+
+def test_data_of_another_geometry_is_refused(fit, sample):
+    with pytest.raises(PamregError, match="for 6 sections, but the data has 5"):
+        fit.apply(sample.sections[:5])
+    with pytest.raises(PamregError, match="Section 5 is 192 × 150 pixels, but was 192 × 192"):
+        fit.apply([*sample.sections[:5], sample.sections[5, :, :150]])
+    with pytest.raises(PamregError, match="out has shape"):
+        fit.apply(sample.sections, out=np.zeros((6, 4, 4, 3)))
+    with pytest.raises(PamregError, match="limit in memory"):
+        fit.apply(np.broadcast_to(np.uint8(0), (6, 192_000, 192_000)))
+    with pytest.raises(PamregError, match="no section 6"):
+        fit.map_points(6, [0, 0])
+
+
+def test_a_degenerate_fit_is_refused_before_any_canvas(fit, sample):
+    matrices = fit.matrices
+    matrices[0, :2, :2] *= 1e7
+    with pytest.raises(PamregError, match="degenerate"):
+        replace(fit, placement=replace(fit.placement, matrices=matrices)).apply(sample.sections)
+
+
+@pytest.mark.parametrize("which", [("fit", "sample"), ("elastic_fit", "distorted")])
+def test_a_saved_fit_gives_the_same_pixels_and_can_be_repaired(request, which, tmp_path):
+    fit, sample = map(request.getfixturevalue, which)
+    fit.save(tmp_path / "fit")
+    loaded = SectionFit.from_stored(*retrieve(tmp_path / "fit", SectionFit.KIND)[1:])
+    assert (loaded.settings, loaded.status, loaded.reasons) == (fit.settings, fit.status, fit.reasons)
+    assert np.array_equal(loaded.apply(sample.sections), fit.apply(sample.sections))
+    assert np.array_equal(*(f.repair(reference=0).apply(sample.sections) for f in (loaded, fit)))
+
+
+def test_a_fit_without_links_is_saved_too(tmp_path):
+    fit_sections(np.zeros((2, 32, 32)), reference=0).save(tmp_path / "fit")
+    assert SectionFit.from_stored(*retrieve(tmp_path / "fit", SectionFit.KIND)[1:]).failed == [1]
+
+
+@pytest.mark.parametrize("name", records.LAYOUT)
+@given(place=st.integers(0, 10**6), value=st.sampled_from([np.nan, -1, 0, 1e-30, 7, 1e9, 1e30, None]))
+def test_a_damaged_fit_is_refused_or_stays_small(elastic_fit, distorted, name, place, value):
+    record, arrays = records.pack(elastic_fit.settings, elastic_fit.survey, elastic_fit.placement)
+    damaged = arrays[name] = arrays[name].copy()
+    if value is None or not damaged.size:
+        arrays[name] = damaged[1:]
+    else:
+        with np.errstate(all="ignore"):
+            damaged.flat[place % damaged.size] = np.array(value).astype(damaged.dtype)
+    try:
+        with reading("fit", SectionFit.KIND):
+            loaded = SectionFit.from_stored(record, arrays)
+        shape = loaded.output_shape(distorted.sections)
+    except PamregError as error:
+        assert "damaged" in str(error) or "when fitted" in str(error)
+    else:
+        assert max(shape) < 5000
+
+
+def test_matrices_export_with_their_convention(sample, tmp_path):
+    fit = fit_sections([*sample.sections[:2], np.zeros((50, 50))], reference=0)
+    fit.save_matrices(tmp_path / "matrices.csv")
+    with (tmp_path / "matrices.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    matrix = np.array([[float(rows[1][row + column]) for column in "yx0"] for row in "yxw"])
+    assert np.allclose(move(matrix, np.array([[10.0, 20]])), fit.map_points(1, [[10, 20]]))
+    assert (rows[2]["status"], rows[2]["yy"], rows[2]["reason"]) == ("failed", "", "it is blank")
+    assert "y is the row" in rows[0]["convention"]
