@@ -98,3 +98,14 @@ def test_shapes_on_another_grid_are_scored_where_they_are_seen(user, viewer, rec
     user.wait()
     assert user.cells(panel.table)[1][1:3] == [f"{pr.vci(recording[0], BOX):.3f}", ""]
     assert "Run Correct lines" in panel.live.note.text()
+
+
+def test_axes_named_for_the_correction_hold_for_the_scores(user, viewer, recording):
+    viewer.add_image(recording[:2])
+    lines = user.open("Correct lines")
+    lines.reading.set({"axes": "CYX"})
+    user.press(lines, "Correct lines")
+    panel = user.open("Vessel continuity")
+    user.slide(1)
+    expected = pr.score_lines(recording[:2], pr.fit_lines(recording[:2], axes="CYX"))[1]
+    assert expected["channel"] == 1 and user.cells(panel.table) == [["whole frame", *shown(expected)]]

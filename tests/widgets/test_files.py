@@ -26,22 +26,22 @@ def test_a_batch_with_the_widgets_settings_is_cancelled_resumed_and_opened(
     user.open("Correct lines").form.set({"method": "geometry", "lag": 2})
     user.press(panel, "Use the interactive widget's settings")
     user.press(panel, "Add folder…", inputs)
-    assert "output folder" in user.press(panel, "Run", fails=True)
+    assert "folder to save to" in user.press(panel, "Run", fails=True)
     panel.folder.value = tmp_path / "out"
 
     gate, open_job = gated(recording), jobs.Job.open
     gate.open.clear()
     monkeypatch.setattr(jobs.Job, "open", lambda job: (job.source.stem == "b" and gate[0], open_job(job))[1])
     panel.run_button.click()
-    user.until(lambda: gate.reached.is_set() and states(user, panel).get("b.tif") == "0%")
+    user.until(lambda: gate.reached.is_set() and states(user, panel).get("b") == "0%")
     assert "1 of 3 files finished, about" in panel.status.message.text()
     panel.status.cancel.click()
     gate.open.set()
     user.wait()
-    assert states(user, panel) == {"a.tif": "done", "b.tif": "waiting", "c.tif": "waiting"}
+    assert states(user, panel) == {"a": "done", "b": "waiting", "c": "waiting"}
 
     assert "1 failed" in user.press(panel, "Resume", fails=True)
-    assert list(states(user, panel).items()) == [("c.tif", "failed"), ("a.tif", "unchanged"), ("b.tif", "done")]
+    assert list(states(user, panel).items()) == [("c", "failed"), ("a", "unchanged"), ("b", "done")]
     assert user.button(panel, "Open the report").isEnabled()
     user.click_row(panel.table, 0)
     assert "c.tif" in panel.opener.note.text() and not viewer.layers

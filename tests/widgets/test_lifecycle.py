@@ -97,6 +97,7 @@ def test_opening_a_widget_does_not_wait_for_torch():
 
 def test_the_demo_corrects_both_samples_side_by_side(user, viewer, monkeypatch):
     monkeypatch.setattr("napari_pamreg.viewer.samples.COUNT", 2)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     docks = start_demo(viewer)
     user.until(lambda: all(dock.panel for dock in docks))
     user.wait()

@@ -144,6 +144,21 @@ def test_copied_code_and_command_repeat_the_run(user, viewer, recording, tmp_pat
     assert "input.tif" in user.copy(panel, "Copy as command")
 
 
+def test_a_saved_result_has_its_metadata_and_never_replaces_the_input(user, viewer, recording, tmp_path):
+    data, path = np.stack([recording[:2], recording[2:]], 1), tmp_path / "scan.ome.tif"
+    pr.write(path, data, axes="TCYX", spacing={"Y": 2, "X": 3}, channels=["532", "558"])
+    viewer.open(path, plugin="napari-pamreg")
+    panel = user.open("Correct lines")
+    user.press(panel, "Correct lines")
+    assert "is an input" in user.press(panel, "Save result…", path, fails=True)
+    np.testing.assert_array_equal(pr.read(path).data, data)
+
+    user.press(panel, "Save result…", tmp_path / "out.ome.tif")
+    saved = pr.read(tmp_path / "out.ome.tif")
+    assert (saved.axes, saved.spacing, saved.channels) == ("TCYX", {"Y": 2, "X": 3}, ("532", "558"))
+    np.testing.assert_array_equal(saved.data, pr.load_fit(tmp_path / "out.ome.tif.pamreg").apply(data))
+
+
 def test_a_lazy_pyramid_is_corrected_on_disk_a_piece_at_a_time(user, viewer, recording, monkeypatch):
     monkeypatch.setattr(scratch, "LARGEST_LAZY_IN_MEMORY", 0)
     lazy = da.from_array(recording, (1, 128, 128))

@@ -143,7 +143,7 @@ def test_a_drag_and_then_point_pairs_move_a_section(user, viewer, panel, sample)
     assert user.names == ["raw", "raw aligned", "sections overlay"]
 
 
-def test_several_layers_of_different_pixel_sizes(user, viewer, sample):
+def test_several_layers_of_different_pixel_sizes(user, viewer, sample, tmp_path):
     images = [sample.sections[0], sample.sections[1], cv2.resize(sample.sections[2], None, fx=1.5, fy=1.5)]
     layers = [viewer.add_image(image, name=f"s{k}", scale=[576 / len(image)] * 2) for k, image in enumerate(images)]
     layers[1].translate = 40, -15
@@ -158,6 +158,8 @@ def test_several_layers_of_different_pixel_sizes(user, viewer, sample):
     np.testing.assert_allclose(result.data_to_world((1, 0, 0))[1:], layers[1].data_to_world(fit.origin()))
     exec(user.copy(panel, "Copy as Python"), names := {"viewer": viewer})
     np.testing.assert_array_equal(names["result"], result.data)
+    user.press(panel, "Save result…", tmp_path / "saved.ome.tif")
+    assert pr.read(tmp_path / "saved.ome.tif").spacing == {}  # the layers have a scale, but no units
 
 
 def test_a_folder_of_mixed_sizes_with_a_blank_section(user, viewer, sample, tmp_path):
@@ -176,6 +178,9 @@ def test_a_folder_of_mixed_sizes_with_a_blank_section(user, viewer, sample, tmp_
     words = shlex.split(user.copy(panel, "Copy as command").replace("\\", "/"))
     assert run(words[1:]) == 0
     np.testing.assert_array_equal(pr.read(words[4]).data, result.data)
+
+    user.press(panel, "Save result…", tmp_path / "saved.tif")
+    np.testing.assert_array_equal(pr.read(tmp_path / "saved.tif").data, result.data)
 
     panel.target.choose([viewer.add_labels(sample.labels, name="mask")])
     user.press(panel, "Apply")

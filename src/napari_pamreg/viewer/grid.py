@@ -48,6 +48,12 @@ class Grid:
         """The homogeneous matrix from pixels to the world, in this grid's units."""
         return self.affine @ self._physical
 
+    def micrometres(self) -> dict[int, float]:
+        """Return the size of a pixel along each axis whose unit is a length."""
+        sizes = np.linalg.norm(self.matrix[:-1, :-1], axis=0)
+        steps = {axis: sizes[axis] * unit for axis, unit in enumerate(self.units) if unit != "pixel"}
+        return {axis: float(step.m_as("um")) for axis, step in steps.items() if step.check("[length]")}
+
     def shifted(self, offset: Sequence[float]) -> Self:
         """Return the grid whose first pixel is this one's pixel at `offset`."""
         return replace(self, translate=(self._physical @ [*offset, 1])[:-1])

@@ -144,7 +144,8 @@ def _update(layer: Any, data: Any, grid: Grid) -> None:
 def _insert(viewer: ViewerModel, layer: Layer, role: _Role) -> None:
     _roles[layer] = role
     below = [index for index, other in enumerate(viewer.layers) if _height(other) <= _height(layer)]
-    viewer.layers.insert(max(below, default=-1) + 1, layer)
+    viewer.add_layer(layer)  # inserting it lower down at once makes napari's layer list warn
+    viewer.layers.move(len(viewer.layers) - 1, max(below, default=-1) + 1)
 
 
 def _height(layer: Layer) -> int:

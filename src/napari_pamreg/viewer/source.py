@@ -10,6 +10,7 @@ from napari.layers import Image, Labels, Layer, Points
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.io.lazy import Stacked
+from napari_pamreg.io.stack import Stack
 from napari_pamreg.viewer.grid import Grid
 
 LOOKS: dict[type[Layer], tuple[str, ...]] = {
@@ -41,8 +42,8 @@ class Source:
         A letter for each axis of the data, or None where nothing says and the core is to guess.
     look
         The keywords that make another layer look the same.
-    parts
-        The name of each section, where they have names.
+    stack
+        What its file said, if this plugin read it.
     """
 
     layers: tuple[Layer, ...]
@@ -51,27 +52,32 @@ class Source:
     axes: str | None
     grids: tuple[Grid, ...]
     look: dict[str, Any]
-    parts: tuple[str, ...]
+    stack: Stack | None
 
     @classmethod
     def of(cls, layers: Sequence[Layer], axes: str | None = None, along: str = "T") -> Self:
         """Take a snapshot. `along` names the first axis of RGB images that do not name it themselves."""
         first, grids = layers[0], tuple(map(Grid.of, layers))
         if len(layers) == 1:
-            parts = tuple(getattr(first.metadata.get("stack"), "parts", ()))
             axes = axes or _axes_of(first, along)
-            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), parts)
+            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), _stack_of(first))
         if len({layer.ndim for layer in layers}) > 1:
             raise PamregError("The layers differ in their number of axes. Select one layer for each section.")
-        names = tuple(layer.name for layer in layers)
         own = max((_axes_of(layer, "T") or "" for layer in layers), key=len)
         images = [_levels_of(layer)[0] for layer in layers]
         axes = axes or (f"Z{own}" if own else None)
-        return cls(tuple(layers), name_of(layers), (images,), axes, grids, _look_of(layers), names)
+        return cls(tuple(layers), name_of(layers), (images,), axes, grids, _look_of(layers), None)
 
     @property
     def data(self) -> Any:
         return self.levels[0]
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The name of each section, where they are files or layers."""
+        if len(self.layers) > 1:
+            return tuple(layer.name for layer in self.layers)
+        return tuple(self.stack.parts) if self.stack else ()
 
     @property
     def kind(self) -> type[Layer]:
@@ -105,12 +111,16 @@ def _kind_of(layer: Layer) -> type[Layer]:
     return next(kind for kind in LOOKS if isinstance(layer, kind))
 
 
+def _stack_of(layer: Layer) -> Stack | None:
+    return stack if isinstance(stack := layer.metadata.get("stack"), Stack) else None
+
+
 def _levels_of(layer: Any) -> tuple[Any, ...]:
     if isinstance(layer, Points):
         return (layer.data.copy(),)
-    stack = layer.metadata.get("stack")
-    is_padded = isinstance(layer.data, Stacked) and isinstance(getattr(stack, "data", None), list)
-    if is_padded and stack.axes == layer.metadata.get("axes"):
+    stack = _stack_of(layer)
+    is_padded = stack and isinstance(layer.data, Stacked) and isinstance(stack.data, list)
+    if stack and is_padded and stack.axes == layer.metadata.get("axes"):
         return (stack.data,)
     return tuple(layer.data) if layer.multiscale else (layer.data,)
 
@@ -118,7 +128,7 @@ def _levels_of(layer: Any) -> tuple[Any, ...]:
 def _axes_of(layer: Layer, along: str) -> str | None:
     """Return the axes that the layer's labels or its file name. The labels come first, as users can edit them."""
     samples = "S" if getattr(layer, "rgb", False) else ""
-    is_guess = getattr(layer.metadata.get("stack"), "guessed", False)
+    is_guess = (stack := _stack_of(layer)) and stack.guessed
     labels = "".join(label.upper() if len(label) == 1 else "?" for label in layer.axis_labels) + samples
     stored = str(layer.metadata.get("axes", ""))
     for axes in (labels, stored):

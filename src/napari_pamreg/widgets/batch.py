@@ -22,6 +22,7 @@ from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.io.formats import read
+from napari_pamreg.io.paths import stem
 from napari_pamreg.io.stack import Stack
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.widgets.docks import panels_of
@@ -56,7 +57,7 @@ class BatchPanel(Panel):
         self.overwrite.setToolTip(tip("Also replace files that no batch made, or that were edited since."))
         self.scheduler.setToolTip(tip("The address of a dask scheduler whose workers see the same files."))
         self.scheduler.setPlaceholderText("this computer")
-        self.table = Table(["File", "State", "Details"], wide=2, most=10)
+        self.table = Table(["File", "State", "Details"], wide=2, most=8)
         self.table.setToolTip(tip("Click a finished file to open its result."))
         self.table.cellClicked.connect(lambda line, _: self.attempt(self.open_result, line))
         self.jobs.progressed.connect(self._show_rows)
@@ -84,9 +85,9 @@ class BatchPanel(Panel):
         output = [("Format", self.ending), ("Overwrite", self.overwrite), ("Scheduler", self.scheduler)]
         self.lay_out(
             labelled("Job", self.job),
-            self.inputs,
             row(files, folder, remove),
-            labelled("Output folder", self.folder.native),
+            self.inputs,
+            labelled("Save to", self.folder.native),
             borrow,
             self.run_button,
             self.table,
@@ -129,7 +130,7 @@ class BatchPanel(Panel):
 
     def run(self) -> None:
         if (folder := self._folder) is None:
-            raise PamregError("Choose an output folder.")
+            raise PamregError("Choose the folder to save to.")
         paths, settings = self._paths(), self.form.value()
         options: dict[str, Any] = {
             "layout": self.reading.form.value(),
@@ -160,7 +161,7 @@ class BatchPanel(Panel):
             if self._opened is not None and self._opened in self.viewer.layers:
                 self.viewer.layers.remove(self._opened)
             self._opened = add_stack(self.viewer, stack, chosen.output)
-            self.opener.note.say(chosen.message, "warning" if chosen.flagged else "plain")
+            self.opener.note.say(f"{chosen.source}: {chosen.message}", "warning" if chosen.flagged else "plain")
 
         self.opener.submit(lambda progress: read(chosen.output), done)
 
@@ -216,7 +217,7 @@ def _state(row: Row) -> str:
 
 
 def _cells(row: Row) -> tuple[str, str, str]:
-    return shortened(row.source.name), _state(row), in_our_words(row.message.removeprefix(f"{row.source} "))
+    return shortened(stem(row.output)), _state(row), in_our_words(row.message.removeprefix(f"{row.source} "))
 
 
 def _headline(status: Status) -> str:

@@ -70,6 +70,7 @@ class ContinuityPanel(Panel):
         export = button("Export CSV…", "Write the scores of every frame, channel and ROI.", self.export)
         save = self.button("Save ROIs…", "Write the ROIs as CSV.", self.save_rois, lambda: self.source and self._shown)
         load = button("Load ROIs…", "Open saved ROIs as a new layer.", self.load_rois)
+        self.time_fold = Fold("VCI over time", plot, self.plot)
         hint = "Draw a rectangle. Ellipses and polygons are among the layer's tools."
         self.lay_out(
             labelled("Layer", self.picker),
@@ -77,7 +78,7 @@ class ContinuityPanel(Panel):
             self.main_button("Draw an ROI", hint, self.draw, lambda: self.source),
             self.table,
             self.live.note,
-            Fold("VCI over time", plot, self.plot),
+            self.time_fold,
             Fold("Local VCI map", row(self.show_map, self.switch), labelled("Window", self.window_size)),
             self.mapper.note,
             Fold("Export, save and load", export, row(save, load)),
@@ -85,8 +86,8 @@ class ContinuityPanel(Panel):
 
     @property
     def result(self) -> Result | None:
-        """The correction of the chosen layer, if there is one."""
-        result = result_in(find(self.viewer, self.picker.layers, lines.ROLE))
+        """The correction of the chosen layer, if it has one and still holds the same pixels."""
+        result = self._correction
         return result if result and self.source and self.source.has_pixels_of(result.source) else None
 
     def rois(self) -> dict[int, Roi]:
@@ -154,6 +155,10 @@ class ContinuityPanel(Panel):
         self._refresh_map()
 
     @property
+    def _correction(self) -> Result | None:
+        return result_in(find(self.viewer, self.picker.layers, lines.ROLE))
+
+    @property
     def _shapes(self) -> Any:
         return self.shapes.layers[0]
 
@@ -168,7 +173,9 @@ class ContinuityPanel(Panel):
         return self.source.grid().plane(self._position)
 
     def _follow_source(self) -> None:
-        known, self.source = self.source, Source.of(self.picker.layers) if self.picker.layers else None
+        layers, result = self.picker.layers, self._correction
+        axes = result.source.axes if result else None  # they may have been named in Correct lines
+        known, self.source = self.source, Source.of(layers, axes) if layers else None
         if known and self.source and known.is_like(self.source):
             self.source = known
         elif self.source is not known:

@@ -9,7 +9,7 @@ from napari.layers import Layer
 from napari_pamreg.widgets.docks import PLUGIN, Dock
 
 WIDGETS = {"sections": "Align sections", "lines": "Correct lines"}  # the last one's tab is in front
-GAP = 1.25  # from the left of one sample to the left of the next, in widths
+GAP = 1.4  # from the left of one sample to the left of the next, in widths
 
 
 def open_demo() -> None:
@@ -23,7 +23,6 @@ def start_demo(viewer: napari.Viewer) -> list[Dock]:
     """Add the samples and their widgets, each of which runs as soon as it has loaded."""
     layers: dict[str, Any] = {key: viewer.open_sample(PLUGIN, key)[0] for key in WIDGETS}
     layers["sections"].translate = 0, 0, GAP * layers["lines"].extent.world[1, -1]
-    viewer.reset_view(margin=0.15)  # the aligned sections will need more room
     docks = []
     for key, name in WIDGETS.items():
         dock = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
@@ -33,5 +32,12 @@ def start_demo(viewer: napari.Viewer) -> list[Dock]:
 
 
 def _run(dock: Dock, layer: Layer) -> None:
-    dock.panel.picker.choose([layer])
-    dock.panel.attempt(dock.panel.fit)
+    def show_all() -> None:
+        panel.jobs.settled.disconnect(show_all)
+        dock.viewer.reset_view()
+
+    panel = dock.panel
+    panel.jobs.settled.connect(show_all)
+    panel.picker.choose([layer])
+    panel.attempt(panel.fit)
+    dock.viewer.reset_view()

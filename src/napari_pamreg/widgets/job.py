@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -15,7 +16,8 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fits import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.viewer.files import Origin, origin_of
+from napari_pamreg.io.paths import check_output, fit_path
+from napari_pamreg.viewer.files import Origin, origin_of, path_of, save_result
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import OVERLAY, Result, find, result_in, show_result
 from napari_pamreg.viewer.recipes import UNSAVED, Recipe
@@ -93,11 +95,13 @@ class JobPanel(Panel):
         apply = self.button(
             "Apply", "Apply the fit to that layer.", self.apply_to_target, lambda: self.run and self.target.layers
         )
+        hint = "Write it with its axes and pixel size, and its fit beside it."
+        result = self.button("Save result…", hint, self.save_result, has_run)
         save = self.button("Save fit…", "Keep the fit, to apply it later.", self.save_fit, has_run)
         load = self.button("Load fit…", "Apply a saved fit to the layer.", self.load_fit, lambda: self.source)
         python = self.button("Copy as Python", "Code that repeats this run.", self.copy_python, has_run)
         command = self.button("Copy as command", "A command that repeats this run.", self.copy_command, has_run)
-        rows = labelled("Other layer", self.target, apply), row(save, load, *more), row(python, command)
+        rows = labelled("Other layer", self.target, apply), row(result, *more), row(save, load), row(python, command)
         return Fold("Apply, save and copy", *rows)
 
     def refresh(self) -> None:
@@ -151,7 +155,7 @@ class JobPanel(Panel):
                 show_result(self.viewer, self.JOB.ROLE, result)
             self._runs[source.layers] = Run(results[0], recipe, earlier)
             self.switch.after.setChecked(True)
-            self.say(results[0].fit.summary(), "warning" if results[0].fit.failed else "plain")
+            self._report(results[0].fit)
 
         self.start(work, done, [*source.layers, *followers])
 
@@ -172,12 +176,22 @@ class JobPanel(Panel):
 
         self.start(lambda progress: self.JOB.apply(source, run.fit, target, device, progress), done, [layer])
 
+    def save_result(self) -> None:
+        run = self.run
+        assert run
+        if path := ask_save(self, "Save the result", f"{self.JOB.ROLE}.ome.tif"):
+            check_output(path, filter(None, map(path_of, self.viewer.layers)), overwrite=True)
+            self.start(partial(save_result, run.result, path), lambda _: self._note_saved(run, path, fit_path(path)))
+
     def save_fit(self) -> None:
-        assert self.run and self.source
+        assert self.run
         if path := ask_save(self, "Save the fit", "fit.pamreg"):
             self.run.fit.save(path)
-            self._runs[self.source.layers] = replace(self.run, recipe=replace(self.run.recipe, saved=path))
-            self.say(f"Saved {path}.")
+            self._note_saved(self.run, path, path)
+
+    def _note_saved(self, run: Run, path: Path, fit: Path) -> None:
+        self._runs[run.result.source.layers] = replace(run, recipe=replace(run.recipe, saved=fit))
+        self.say(f"Saved {path}.")
 
     def load_fit(self) -> None:
         if path := ask_open(self, "Load a fit", "Fits (*.pamreg)"):
@@ -228,6 +242,11 @@ class JobPanel(Panel):
             self.live.reset()
             if not (known and self.source and known.layers == self.source.layers):
                 self.drop_overlay()
+                if self.source and not self.jobs.is_busy:
+                    self._report(self.run.fit if self.run else None)
+
+    def _report(self, fit: Any) -> None:
+        self.say(fit.summary() if fit else "", "warning" if fit and fit.failed else "plain")
 
     def _result_layer(self, layer: Layer) -> Layer | None:
         return find(self.viewer, [layer], self.JOB.ROLE) if layer in self.viewer.layers else None

@@ -8,7 +8,7 @@ import numpy as np
 from magicgui import widgets
 from napari import Viewer
 from napari.layers import Image, Labels
-from psygnal import Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.recording import Recording
@@ -26,12 +26,13 @@ from napari_pamreg.widgets.training import TrainingFold
 DIRECTIONS, HOT = "directions", "hot"
 
 
-class ManualLag:
+class ManualLag(QObject):
     """The control of `lag`: None while it is measured. Ticking the box starts from the measured value."""
 
     changed = Signal()
 
     def __init__(self) -> None:
+        super().__init__()
         self.by_hand = widgets.CheckBox(text="set by hand")
         self.pixels = widgets.FloatSpinBox(min=-9999, max=9999, step=0.25, value=0, enabled=False)
         self.pixels.native.setSuffix(" px")

@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
 from napari_pamreg.core.errors import PamregError
 
 SPACING = 4
-LABEL_WIDTH = 84
+LABEL_WIDTH = 90
 ROW_HEIGHT = 22
 
 
@@ -36,8 +36,8 @@ def label_of(field: str) -> str:
 
 
 def shortened(name: str, most: int = 20) -> str:
-    """Keep the end of a file's name, where its number is."""
-    return name if len(name) <= most else f"…{name[1 - most :]}"
+    """Keep the start of a file's name, and the end, where its number is."""
+    return name if len(name) <= most else f"{name[: most // 2 - 2]}…{name[-most // 2 - 1 :]}"
 
 
 def _box(box: QWidget, layout: QBoxLayout, widgets: Sequence[QWidget], stretch: int | None = None) -> QWidget:

@@ -8,7 +8,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, Qt, Signal
-from qtpy.QtGui import QMouseEvent, QWheelEvent
+from qtpy.QtGui import QMouseEvent, QPalette, QWheelEvent
 from qtpy.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from napari_pamreg.widgets.parts import column, tip
@@ -37,7 +37,9 @@ class _Canvas(pg.PlotWidget):
         """Write the axes in the theme's colour of text."""
         if event.type() == QEvent.Type.PaletteChange and self.plotItem:
             for side in ("left", "bottom"):
-                self.getAxis(side).setTextPen(self.palette().windowText().color())
+                self.getAxis(side).setTextPen(
+                    self.palette().color(QPalette.ColorGroup.Active, QPalette.ColorRole.WindowText)
+                )
         super().changeEvent(event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -82,7 +84,7 @@ class Plot(QWidget):
             dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
             self.canvas.plot(values, pen=colour, connect="finite", **(dots if len(values) <= MOST_DOTS else {}))
             if faint and name in faint:
-                dotted = pg.mkPen(colour, style=Qt.PenStyle.DotLine)
+                dotted = pg.mkPen(colour, width=2, style=Qt.PenStyle.DotLine)
                 self.canvas.plot(np.asarray(faint[name], float), pen=dotted, connect="finite")
             if len(marked := np.asarray(flagged, int)):
                 self.canvas.plot(marked, values[marked], pen=None, symbol="x", symbolPen=RED, symbolBrush=RED)

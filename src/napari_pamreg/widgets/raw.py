@@ -6,7 +6,7 @@ from pathlib import Path
 from magicgui.types import FileDialogMode
 from napari import Viewer
 
-from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.stack import SeveralArraysError, Stack
 from napari_pamreg.viewer.files import add_stack
@@ -46,7 +46,8 @@ class RawPanel(Panel):
                 stack = read(path, layout)
             except SeveralArraysError as error:
                 return error.choices
-            return dict.fromkeys(stack.variables, ()) if stack.variables else stack
+            names = tracked(stack.variables, progress, "Listing the images")
+            return {name: read(path, layout, variable=name, lazy=True).data.shape for name in names} or stack
 
         def done(found: Stack | Listing) -> None:
             if isinstance(found, Stack):
@@ -65,6 +66,8 @@ class RawPanel(Panel):
         self.arrays.setVisible(bool(listing))
 
     def _forget_arrays(self) -> None:
+        if self._names:  # a choice from the list was about that file
+            self.reading.form.set({"variable": None})
         self._list_arrays({})
         self.poke()
 

@@ -1,0 +1,101 @@
+"""Make the pictures in docs/images from the generated samples: python docs/screenshots.py"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+from PIL import Image
+from qtpy.QtWidgets import QApplication
+
+from napari_pamreg.widgets.docks import PLUGIN
+
+FOLDER = Path(__file__).with_name("images")
+
+
+def wait(condition: Callable[[], object]) -> None:
+    """Run the event loop until the condition holds, and a little longer so that the window is painted."""
+    settled = 0
+    while settled < 20:
+        QApplication.processEvents()
+        time.sleep(0.01)
+        settled = settled + 1 if condition() else 0
+
+
+def open_panel(viewer: napari.Viewer, name: str) -> Any:
+    dock = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+    wait(lambda: dock.panel and dock.panel.is_idle)
+    return dock.panel
+
+
+def run(viewer: napari.Viewer, sample: str, name: str) -> Any:
+    viewer.open_sample(PLUGIN, sample)
+    panel = open_panel(viewer, name)
+    panel.run_button.click()
+    wait(lambda: panel.is_idle)
+    if not panel.run:
+        raise SystemExit(panel.status.message.text())
+    viewer.fit_to_view(layers=[viewer.layers[0]], margin=0.02)
+    return panel
+
+
+def grab(panel: Any, caption: str = "") -> tuple[np.ndarray, np.ndarray]:
+    """Return the canvas, and the widget beside it."""
+    viewer = panel.viewer
+    viewer.canvas.overlays.text.update({"text": caption, "visible": bool(caption), "color": "white", "font_size": 16})
+    wait(lambda: panel.is_idle)
+    canvas, window = (viewer.screenshot(canvas_only=only, flash=False)[..., :3] for only in (True, False))
+    corner = panel.parent().parent().pos() * panel.devicePixelRatio()
+    return canvas, window[corner.y() : corner.y() + len(canvas), corner.x() :]
+
+
+def save(name: str, *parts: np.ndarray) -> None:
+    picture = Image.fromarray(np.hstack(parts)).quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    picture.save(FOLDER / f"{name}.png", optimize=True)
+
+
+def save_before_and_after(name: str, panel: Any) -> None:
+    panel.switch.flip()
+    before, _ = grab(panel, "Before")
+    panel.switch.flip()
+    save(name, before, *grab(panel, "After"))
+
+
+def lines(viewer: napari.Viewer) -> None:
+    panel = run(viewer, "lines", "Correct lines")
+    panel.lag_fold.set_open()
+    save_before_and_after("lines", panel)
+
+    panel = open_panel(viewer, "Vessel continuity")
+    panel.draw()
+    shapes = viewer.layers["ROIs"]
+    shapes.add_rectangles([[60, 250], [230, 470]])
+    shapes.add_ellipses([[370, 260], [80, 130]])
+    shapes.mode = "pan_zoom"
+    panel.time_fold.set_open()
+    wait(lambda: panel.is_idle)
+    panel.plot_over_time()
+    save("rois", *grab(panel))
+
+
+def sections(viewer: napari.Viewer) -> None:
+    panel = run(viewer, "sections", "Align sections")
+    save_before_and_after("sections", panel)
+
+    panel.quality.set_open(False)
+    panel.repair.set_open()
+    panel.side.set_open()
+    panel.view.setCurrentText("off")
+    save("side-view", *grab(panel))
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for job in (lines, sections):
+        shown = napari.Viewer()
+        shown.theme = "dark"
+        shown.window.resize(1280, 700)
+        job(shown)
+        shown.close()
