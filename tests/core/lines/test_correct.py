@@ -200,3 +200,8 @@ def test_gpu_agrees_with_cpu_and_with_itself(motion, scene, scanner, rng):
     cpu, gpu, again = (pr.correct_lines(stack, motion=motion, device=device) for device in ("cpu", "cuda", "cuda"))
     assert np.abs(gpu - cpu).mean() < 1e-3
     assert np.abs(gpu - again).max() < 1e-3
+
+
+def test_long_unseen_ends_do_not_change_how_the_rest_is_rendered(scene, psnr):
+    near, far = (Scanner(lag=lag, noise=0.03).scan(scene, np.random.default_rng(0)) for lag in (2.5, 40.5))
+    assert psnr(pr.correct_lines(far), scene, 48) > psnr(pr.correct_lines(near), scene, 48) - 0.3

@@ -52,12 +52,12 @@ class Correction:
         black, span = levels(frames)
         frames = (frames - black).div_(span)
         forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]
-        if not isinstance(self.network, PaperSasNet):
-            backward = respond(along(backward, self.sources), self.response)
-            backward = backward.where(seen_at(self.sources), between(forward, backward.shape[-2]))
+        if isinstance(self.network, PaperSasNet):
+            return torch.addcmul(black, _in_tiles(self.network, forward, backward), span)
+        backward, seen = respond(along(backward, self.sources), self.response), seen_at(self.sources)
         if self.network:
-            backward = _in_tiles(self.network, forward.flatten(0, 1), backward.flatten(0, 1)).view(backward.shape)
-        return torch.addcmul(black, backward, span)
+            backward = _in_tiles(self.network, forward, backward, seen.expand_as(backward))
+        return torch.addcmul(black, backward.where(seen, between(forward, backward.shape[-2])), span)
 
     def __call__(self, frames: Tensor) -> Tensor:
         """Return the corrected backward lines or, with motion, the whole frames."""
@@ -82,14 +82,15 @@ class Correction:
         return anywhere(frames, line, sample, shift) + anywhere(change, line, sample)
 
 
-def _in_tiles(network: Network, forward: Tensor, backward: Tensor) -> Tensor:
+def _in_tiles(network: Network, forward: Tensor, backward: Tensor, *more: Tensor) -> Tensor:
     def cuts(size: int) -> list[tuple[int, int]]:
         count = -(-size // TILE)
         return list(itertools.pairwise(size * k // count for k in range(count + 1)))
 
-    result = torch.empty_like(backward)
+    inputs = [lines.flatten(0, 1) for lines in (forward, backward, *more)]
+    result = torch.empty_like(inputs[1])
     for (top, bottom), (left, right) in itertools.product(*map(cuts, backward.shape[-2:])):
         y, x = max(0, top - MARGIN), max(0, left - MARGIN)
-        tile = network(*(lines[:, y : bottom + MARGIN, x : right + MARGIN] for lines in (forward, backward)))
+        tile = network(*(lines[:, y : bottom + MARGIN, x : right + MARGIN] for lines in inputs))
         result[:, top:bottom, left:right] = tile[:, top - y : bottom - y, left - x : right - x]
-    return result
+    return result.unflatten(0, backward.shape[:2])

@@ -85,11 +85,14 @@ class ResidualSasNet(nn.Module):
         self.renderer = UNet(width + inputs, (width,), outputs, code=32)
         self.filters = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
 
-    def forward(self, forward: Tensor, backward: Tensor) -> Tensor:
-        """Re-render (frame, line, sample) backward lines."""
+    def forward(self, forward: Tensor, backward: Tensor, seen: Tensor | None = None) -> Tensor:
+        """Re-render (frame, line, sample) backward lines, where they were `seen`."""
         count, length = backward.shape[-2:]
         own = backward.clamp(-BRIGHTEST, BRIGHTEST)
         before, after = neighbours(forward.clamp(-BRIGHTEST, BRIGHTEST), count)
+        if seen is not None:
+            index = _folded(seen)
+            own, before, after = (lines.gather(-1, index) for lines in (own, before, after))
         mean = torch.lerp(before, after, 0.5)
         # Differences are taken here, in full precision, because the layers may run in half.
         # They are clipped, or a saturated patch would sway the frame's statistics.
@@ -101,6 +104,15 @@ class ResidualSasNet(nn.Module):
         terms = (weights * self.filters(cells)).permute(0, 2, 3, 1)
         total = torch.eye(self.FOLD, dtype=terms.dtype, device=terms.device).repeat(self.FILTERS, 1)
         return backward.add((terms @ total).flatten(2)[..., :length], alpha=1 / 16)
+
+
+def _folded(seen: Tensor) -> Tensor:
+    """Index each line so that its unseen ends mirror the rest. Any filling would mislead the appearance encoder."""
+    samples = torch.arange(seen.shape[-1], device=seen.device, dtype=torch.float32)
+    count = seen.sum(-1, keepdim=True, dtype=torch.float32)
+    middle = (seen * samples).sum(-1, keepdim=True) / count.clamp(min=1)
+    first, last = (middle - (count - 1) / 2).round(), (middle + (count - 1) / 2).round()
+    return (last - (samples - first).abs_().add_(first - last).abs_()).clamp_(0, len(samples) - 1).long()
 
 
 class PaperSasNet(nn.Module):
