@@ -151,6 +151,14 @@ def test_torn_and_folded_sections_are_placed_by_what_is_left(sample, misplacemen
     assert misplacement(fit, sample).max() < 0.6
 
 
+def test_a_section_torn_in_two_does_not_shift_the_rest_of_the_series(misplacement):
+    sample = sample_sections(5, 192, degrees=0, shift=0, seed=3)
+    sections = [np.pad(image, [(0, 60), (0, 60), (0, 0)], constant_values=PAPER) for image in sample.sections]
+    sections[2][:, 96:] = np.roll(sections[2][:, 96:], (50, 50), (0, 1))
+    sections[1][:, 120:] = sections[3][:, :70] = PAPER  # so that its two neighbours follow different halves
+    assert misplacement(fit_sections(sections, reference=0), sample, skip=[2]).max() < 0.6
+
+
 def test_unrelated_images_fail_and_align_sections_warns():
     rng = np.random.default_rng(0)
     images = [cv2.GaussianBlur(rng.random((200, 200)), (0, 0), 2) for _ in range(2)]

@@ -13,11 +13,12 @@ from torch.nn import functional
 from napari_pamreg.core.sections.blocks import Blocks, bend_on
 from napari_pamreg.core.sections.preprocess import blurred
 from napari_pamreg.core.sections.textures import Level, as_planes, linearised, resampled
-from napari_pamreg.core.sections.transforms import lattice, move
+from napari_pamreg.core.sections.transforms import lattice, move, weighted_median
 from napari_pamreg.core.sections.views import View
 
 TENSION = 5.0  # the penalty's weight at stiffness 1, beside textures of unit variance
 LEAST_TENSION = 0.3
+SLIGHT_BEND = 0.3  # working pixels
 YIELD = 0.1  # the slope beyond which the penalty grows only linearly, so that tissue can part at a crack
 USUAL_MISFIT = 0.2  # one less the correlation
 STEPS = 5  # of Gauss-Newton on each of three levels
@@ -35,11 +36,14 @@ def dense_flow(fixed: View, moving: View, found: Blocks, matrix: np.ndarray, sti
         start = blurred(start, (stiffness - 1) * optics.side / 64 / spacing, cv2.BORDER_REPLICATE)
     flow, straight = as_planes(start, optics.device), as_planes(move(inverse, ringed), optics.device)
     linear = torch.from_numpy(inverse[:2, :2].astype(np.float32)).to(optics.device)
+    # Where the blocks found next to no deformation, a slack flow would only follow interpolation error.
+    bend = weighted_median(np.linalg.norm(move(matrix, found.moving) - found.fixed, axis=1), found.weights)
+    least = max(LEAST_TENSION, TENSION / (1 + (bend / SLIGHT_BEND) ** 2))
     for own, other in list(zip(fixed.broad_levels, moving.broad_levels, strict=True))[::-1]:
         for _ in range(STEPS):
             optics.poll()
             warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
-            tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=LEAST_TENSION)
+            tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=least)
             flow = flow + _step(flow, own, warped, spacing, tension).clamp(-own.step, own.step)
     return flow.permute(1, 2, 0).contiguous().cpu().numpy()
 

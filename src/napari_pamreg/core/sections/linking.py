@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_pamreg.core.sections.links import Link
-from napari_pamreg.core.sections.pairs import CONVINCING, HINTED, Candidate, Proposal, Search, verified
+from napari_pamreg.core.sections.pairs import ACCEPTED, CONVINCING, HINTED, Candidate, Proposal, Search, verified
 from napari_pamreg.core.sections.preprocess import border_level
 from napari_pamreg.core.sections.refine import identity_link, link_from
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -24,7 +24,8 @@ class Walk:
         self._views: dict[int, View] = {}
         self._groups: dict[int, list[int]] = {}  # the sections joined to each, itself included
         self._poses: dict[int, np.ndarray] = {}  # rough, into a frame that its group shares
-        self._evidence: list[float] = []
+        self._evidence: list[float] = []  # of each section's first link
+        self._second_evidence: list[float] = []
 
     def add(self, index: int, view: View) -> None:
         earlier = sorted(self._views, reverse=True)
@@ -33,7 +34,7 @@ class Walk:
         for other in sorted(earlier, key=self._is_alone):  # strays last, as they seldom match
             if self._groups[other] is self._groups[index]:
                 if confirmed < self.settings.neighbours:
-                    self._confirm(other, index)
+                    self._confirm(other, index, insist=confirmed == 1)
                     confirmed += 1
             elif self._is_alone(index):
                 confirmed += self._join(other, index)
@@ -66,13 +67,25 @@ class Walk:
         self._merge(other, index, found.matrix)
         return True
 
-    def _confirm(self, other: int, index: int) -> None:
-        """Link to a section of the same group, starting from the pose that the group implies."""
+    def _confirm(self, other: int, index: int, insist: bool) -> None:
+        """Link to a section of the same group, starting from the pose that the group implies.
+
+        That pose came through the section between, which misleads if it is torn or folded. So where such
+        links usually hold, `insist` follows a failure with a search.
+        """
         fixed, moving = self._views[other], self._views[index]
         if np.array_equal(fixed.image, moving.image):
             self.links.append(identity_link((other, index), fixed.image.shape))
             return
-        found = verified(fixed, moving, Proposal(np.linalg.solve(self._poses[other], self._poses[index])))
+        implied = np.linalg.solve(self._poses[other], self._poses[index])
+        found = verified(fixed, moving, Proposal(implied))
+        usual = float(np.median(self._second_evidence[-7:] or [CONVINCING]))
+        if insist and usual >= CONVINCING and (not found or found.evidence < ACCEPTED):
+            better = Search(fixed, moving, self.settings, bool(is_mirrored(implied))).run()
+            if better and better.evidence >= CONVINCING:
+                found, self._poses[index] = better, self._poses[other] @ better.matrix
+        if insist:
+            self._second_evidence.append(found.evidence if found else 0)
         if found and found.evidence >= HINTED:
             self._link(other, index, found)
 

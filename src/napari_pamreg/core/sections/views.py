@@ -62,6 +62,8 @@ def spread_sample(images: Sequence[Item], count: int) -> list[Item]:
 
 
 class View:
+    """A working image. `usable` flags the pixels that are free of fixed marks, if there are any."""
+
     def __init__(self, image: np.ndarray, usable: np.ndarray | None, optics: Optics) -> None:
         self.image, self.usable, self.optics = image, usable, optics
         self._sweeps: dict[int, list[tuple[Features, bool]]] = {}
