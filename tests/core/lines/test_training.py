@@ -78,3 +78,12 @@ def test_weights_of_the_other_method_and_too_few_frames_are_refused(frames, tmp_
         pr.fit_lines(frames, weights=weights)
     with pytest.raises(pr.PamregError, match="two frames"):
         pr.train_lines(frames[0], tmp_path / "few", **SMALL)
+
+
+def test_calibration_gains_on_a_scanner_unlike_those_of_the_shipped_weights(scene, rng, psnr, tmp_path):
+    scanner = Scanner(lag=5, gain=0.9, blur=2)
+    raw = np.stack([scanner.scan(vessels((128, 128), rng), rng) for _ in range(6)])
+    result = pr.train_lines(raw, tmp_path / "weights", steps=100)
+    assert result.after["PSNR when rescanned"] > result.before["PSNR when rescanned"]
+    unseen = scanner.scan(scene, rng)
+    assert psnr(pr.correct_lines(unseen, weights=result.weights), scene) > psnr(pr.correct_lines(unseen), scene) + 0.2

@@ -18,7 +18,7 @@ from napari_pamreg.core.lines.render import Correction, placed, response_of
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.settings import LineTrainingSettings
-from napari_pamreg.core.lines.simulation import crops, example, truth_loss
+from napari_pamreg.core.lines.simulation import crops, errors, example
 from napari_pamreg.core.lines.weights import SHIPPED, for_inference, load_network
 from napari_pamreg.core.progress import Progress, tracked
 
@@ -26,6 +26,7 @@ MOST_FRAMES = 24
 SIDE = 512  # most pixels of a frame that are used, each way
 RESCANS = 96
 STEPS = 600
+MARGIN = 0.01  # of the detail, to be kept beyond what the shipped weights keep, since real scenes hold finer detail
 
 
 class CalibrationCourse:
@@ -42,13 +43,19 @@ class CalibrationCourse:
         self.examples = _rescanned(chosen, RESCANS, rng, progress)
         self.held_out = _rescanned(held_out[:4], 4, rng, progress).to(device)
         self.network = load_network("sasnet", SHIPPED).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate or 3e-4)
+        self.optimiser, self.rate = torch.optim.Adam(self.network.parameters()), settings.learning_rate or 5e-4
+        self.shipped = for_inference(None, device)
         self.steps = settings.steps or STEPS
 
-    def loss(self, rng: Generator) -> Tensor:
+    def loss(self, step: int, rng: Generator) -> Tensor:
         shape = min(64, self.examples.shape[-2]), min(128, self.examples.shape[-1])
         batch = crops(self.examples, 8, shape, rng).to(self.device)
-        return truth_loss(self.network(batch[:, 0], batch[:, 1]), batch)
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.rate * min((step + 1) / 20, 1 - step / self.steps)
+        (error, lost), (_, allowed) = (
+            errors(net(batch[:, 0], batch[:, 1]), batch) for net in (self.network, self.shipped)
+        )
+        return (error + 200 * (lost - allowed + MARGIN).relu().square()).mean()
 
     def score(self, trained: bool) -> dict[str, float]:
         """Return how well the network, as it stands, restores held-out frames that were scanned again."""

@@ -64,7 +64,7 @@ class PaperCourse:
         self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate or 1e-4, (0.5, 0.999))
         self.steps = settings.steps or EPOCHS * -(-len(examples) // BATCH)
 
-    def loss(self, rng: Generator) -> Tensor:
+    def loss(self, step: int, rng: Generator) -> Tensor:
         pairs = [_pair(self.examples[k]) for k in rng.integers(len(self.examples), size=BATCH)]
         height, width = np.min([CROP, *(pair.shape[1:] for pair in pairs)], 0)
         crops = []

@@ -10,9 +10,11 @@ import torch
 
 from napari_pamreg.core.device import fast_dtype, pick_device
 from napari_pamreg.core.lines.sasnet import ResidualSasNet
-from napari_pamreg.core.lines.simulation import crops, example, random_scanner, random_scene, truth_loss
+from napari_pamreg.core.lines.simulation import crops, errors, example, random_scanner, random_scene
 from napari_pamreg.core.lines.weights import save_network
 from napari_pamreg.core.progress import Progress, tracked
+
+DETAIL = 0.88  # the share of backward-only detail below which the loss objects
 
 
 def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None = None) -> ResidualSasNet:
@@ -42,7 +44,8 @@ def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None =
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             rendered = network(batch[:, 0], batch[:, 1])
         network.zero_grad()
-        truth_loss(rendered, batch).backward()
+        error, lost = errors(rendered, batch)
+        (error + 8 * (lost - (1 - DETAIL)).relu().square()).mean().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
         for view, kernel in zip(flat, hidden, strict=True):
             view.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1)

@@ -189,12 +189,18 @@ def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:
 
 
 def _oscillates(data: Array, axis: int) -> bool:
-    """An RF pulse sums to nothing along its axis. Pictures sum to much more than noise would, and noise to as much."""
-    if data.dtype.kind == "b" or (not isinstance(data, np.ndarray) and data.dtype.kind == "u"):
-        return False  # a lazy unsigned array is not worth a pass over its file
-    key = tuple(EVERY if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape))
-    sample = np.moveaxis(np.asarray(data[key], float), axis, -1).reshape(-1, data.shape[axis])
-    sample = np.nan_to_num(sample, posinf=0, neginf=0)
+    """An RF pulse sums to nothing along its axis. Noise sums to about half its energy, and pictures to far more."""
+    if data.dtype.kind == "b":
+        return False
+    middle = data.shape[axis] // 2
+    glimpse = slice(middle - SMALLEST // 2, middle + SMALLEST // 2)  # spares most recordings a pass over the file
+    return _coherence(data, axis, glimpse) < 2 and _coherence(data, axis, EVERY) < 0.3
+
+
+def _coherence(data: Array, axis: int, part: slice) -> float:
+    key = tuple(part if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape))
+    sample = np.moveaxis(np.nan_to_num(np.asarray(data[key], float), posinf=0, neginf=0), axis, -1)
+    sample = sample.reshape(-1, sample.shape[-1])
     sample = sample - np.median(sample, 0)  # what all A-lines share: the baseline, and a flat echo
-    smooth = (sample[:, 1:] + sample[:, :-1]) ** 2
-    return bool(np.square(sample.sum(1) - sample.sum(1).mean()).sum() < 0.15 * smooth.sum())
+    energy = np.square(sample[:, 1:] + sample[:, :-1]).sum(1).mean()
+    return float(sample.sum(1).var() / energy) if energy else 0.5

@@ -80,7 +80,7 @@ class LineTrainingSettings(Settings):
         None,
         gt=0,
         le=1,
-        description="Adam's step size. By default 0.0001 for paper, as published, and 0.0003 for sasnet.",
+        description="Adam's step size. By default 0.0001 for paper, as published, and 0.0005 for sasnet.",
     )
     resume: bool = Field(False, description="Continue from the checkpoint beside the output.")
     seed: int = Field(0, ge=0, description="Seed of everything random.")

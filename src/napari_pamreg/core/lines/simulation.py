@@ -12,7 +12,6 @@ from napari_pamreg.core.lines.scanlines import between, levels
 from napari_pamreg.core.lines.scanner import Scanner
 
 SIDE = 256
-DETAIL = 0.88  # the share of backward-only detail below which the loss objects
 
 
 def random_scene(rng: Generator) -> np.ndarray:
@@ -58,14 +57,13 @@ def crops(examples: Tensor, count: int, shape: tuple[int, int], rng: Generator) 
     return torch.stack(picked).float()
 
 
-def truth_loss(rendered: Tensor, batch: Tensor) -> Tensor:
-    """Each crop's log squared error, plus a charge for losing detail that only the backward lines saw.
+def errors(rendered: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each crop's log squared error, and the share that it lost of the detail only backward lines saw.
 
     The error alone is least when noisy lines are replaced by their neighbours' mean, which halves the resolution.
     """
     inner = np.s_[:, :-1, 2:-2]
     truth = batch[:, 3]
     error, detail = (rendered - truth)[inner], (truth - between(batch[:, 2], truth.shape[-2]))[inner]
-    energy = detail.square().mean((1, 2))
-    lost = -(error * detail).mean((1, 2)) / (energy + 1e-5)
-    return ((error.square().mean((1, 2)) + 1e-5).log() + 8 * (lost - (1 - DETAIL)).relu().square()).mean()
+    lost = -(error * detail).mean((1, 2)) / (detail.square().mean((1, 2)) + 1e-5)
+    return (error.square().mean((1, 2)) + 1e-5).log(), lost

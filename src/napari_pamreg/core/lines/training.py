@@ -80,7 +80,7 @@ def train_lines(
     saved = time.monotonic()
     for step in range(len(losses), course.steps):
         course.optimiser.zero_grad()
-        loss = course.loss(np.random.default_rng([settings.seed, step]))  # seeded by step, so resuming is exact
+        loss = course.loss(step, np.random.default_rng([settings.seed, step]))  # seeded by step, so resuming is exact
         if not loss.isfinite():
             raise PamregError(f"Training diverged at step {step}. Lower the learning rate.")
         loss.backward()

@@ -51,5 +51,6 @@ def for_inference(network: Network | None, device: torch.device) -> Network:
 
 
 @cache
+@torch.inference_mode(False)
 def _shipped(device: torch.device) -> Network:
     return for_inference(load_network("sasnet", SHIPPED), device)
