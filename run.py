@@ -3,7 +3,8 @@
 python run.py demo     napari with both samples corrected or, with no display, pictures on disk
 python run.py napari   napari with the plugin
 python run.py test     the tests; further arguments go to pytest
-python run.py lint     ruff, mypy and the import rules
+python run.py lint     ruff, mypy, the import rules and the napari manifest
+python run.py docs     build the manual in build/docs
 """
 
 import hashlib
@@ -109,6 +110,19 @@ def main(task: str = "", *arguments: str) -> None:
         os.chdir(ROOT)
         for tool, *options in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
             call(BIN / tool, *options)
+        call(BIN / "npe2", "validate", "--imports", "napari-pamreg")
+    elif task == "docs":
+        install("dev")
+        call(
+            PYTHON,
+            "-m",
+            "sphinx",
+            "--fail-on-warning",
+            "--quiet",
+            "--fresh-env",
+            ROOT / "docs",
+            ROOT / "build" / "docs",
+        )
     else:
         sys.exit(__doc__)
 
