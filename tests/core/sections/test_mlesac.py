@@ -30,5 +30,21 @@ def test_matches_that_collapse_to_a_point_give_nothing(model):
     assert mlesac(source[:1], source[:1], model, 3) is None
 
 
+@pytest.mark.parametrize("model", GENERATORS)
+@given(seed=st.integers(0, 10**6))
+def test_repeated_and_crowded_keypoints_do_not_hide_the_consensus(model, seed):
+    rng = np.random.default_rng(seed)
+    source = rng.uniform(0, 400, (20, 2))
+    crowd = 200 + rng.integers(2, size=(20, 2)) * 0.01
+    found = mlesac(np.r_[source, crowd], np.r_[source + 5, rng.uniform(0, 400, (20, 2))], model, 3, rng=seed)
+    assert found.inliers[:20].all()
+
+
+def test_ranked_matches_reveal_a_rare_consensus():
+    source, target = np.random.default_rng(0).uniform(0, 400, (2, 1000, 2))
+    target[:40:2] = source[:40:2] + 9
+    assert mlesac(source, target, "homography", 2, ranked=True).inliers[:40:2].all()
+
+
 def test_the_adaptive_threshold_is_five_medians():
     assert below_adaptive_threshold(np.array([1, 2, 2, 10, 10.1])).tolist() == [True] * 4 + [False]

@@ -93,7 +93,7 @@ def test_alpha_and_beta_saturate_and_denoising_denoises():
     ramp = np.array([[0, 50, 200]], np.uint8)
     assert prepared(ramp, SectionSettings(alpha=2, beta=60, denoise=0)).tolist() == [[60, 160, 255]]
     noisy = np.random.default_rng(0).normal(100, 5, (40, 40)).astype(np.uint8)
-    assert prepared(noisy, SectionSettings()).std() < 1.5
+    assert prepared(noisy, SectionSettings(denoise=10)).std() < 1.5
 
 
 def test_fine_tuning_lowers_the_loss_and_its_weights_are_used(sample, tmp_path, misplacement):

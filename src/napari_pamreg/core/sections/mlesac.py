@@ -8,6 +8,7 @@ from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import MINIMAL_POINTS, corners, estimate, is_plausible, move
 
 ROUND = 256
+FIRST_POOL = 12
 MISS_CHANCE = 1e-3
 
 
@@ -25,12 +26,14 @@ def mlesac(
     *,
     mirrored: bool = False,
     samples: int = 2048,
+    ranked: bool = False,
     rng: np.random.Generator | int = 0,
 ) -> Consensus | None:
     """Find the plausible matrix that best takes (N, 2) source points to their matches, or None.
 
     Inliers end within `tolerance` pixels, which is twice the σ of Eq. 15. Sampling stops early once
-    a better consensus has become unlikely.
+    a better consensus has become unlikely. If the matches are `ranked`, best first, early samples draw
+    from the best few, which finds a consensus that is rare among them all.
     """
     size, rng = MINIMAL_POINTS[model], np.random.default_rng(rng)
     if len(source) < size:
@@ -51,7 +54,8 @@ def mlesac(
 
     best = None
     for drawn in range(ROUND, samples + ROUND, ROUND):
-        picks = rng.integers(len(source), size=(ROUND, size))
+        pool = FIRST_POOL * (len(source) / FIRST_POOL) ** (drawn / samples) if ranked else len(source)
+        picks = rng.integers(min(round(pool), len(source)), size=(ROUND, size))
         best = best_of(estimate(model, source[picks], target[picks], mirrored=mirrored), best)
         if best and (1 - best.inliers.mean() ** size) ** drawn < MISS_CHANCE:
             break

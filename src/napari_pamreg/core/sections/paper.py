@@ -50,7 +50,9 @@ class Chain:
 
     def _link(self, pair: tuple[int, int], fixed: View, moving: View, matches: Matches) -> Link | None:
         tolerance, model = TOLERANCE * max(fixed.image.shape), self.settings.linear_model
-        found = mlesac(matches.moving, matches.fixed, model, tolerance, samples=SAMPLES, rng=self.settings.seed)
+        found = mlesac(
+            matches.moving, matches.fixed, model, tolerance, samples=SAMPLES, ranked=True, rng=self.settings.seed
+        )
         if not found or not is_plausible(found.matrix, corners(moving.image.shape)):
             return None
         source, target = matches.moving[found.inliers], matches.fixed[found.inliers]
@@ -95,7 +97,9 @@ def nearest(fixed: Keypoints, moving: Keypoints, settings: SectionSettings) -> M
         return Matches.joined()
     cv2.setRNGSeed(settings.seed % 2**31)  # FLANN's trees are random
     matcher = cv2.FlannBasedMatcher() if settings.matcher == "flann" else cv2.BFMatcher()
-    found = matcher.match(moving[1], fixed[1])
+    # The most distinctive matches go first, for MLESAC to try early.
+    pairs = matcher.knnMatch(moving[1], fixed[1], k=2)
+    found = [best for best, _ in sorted(pairs, key=lambda two: two[0].distance / (two[1].distance + 1e-6))]
     kept = below_adaptive_threshold(np.array([match.distance for match in found]))
     own, partner = np.array([(match.queryIdx, match.trainIdx) for match in found])[kept].T
     return Matches(fixed[0][partner], moving[0][own], np.ones(len(own), bool), moving[2][own])

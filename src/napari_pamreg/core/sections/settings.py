@@ -56,7 +56,7 @@ class SectionSettings(Settings):
         0.0, ge=-255, le=255, description="For the paper preset: the brightness added, in 8-bit grey levels."
     )
     denoise: float = Field(
-        10.0,
+        3.0,
         ge=0,
         le=100,
         description="For the paper preset: the strength of non-local means, in 8-bit grey levels. 0 skips it.",

@@ -137,11 +137,12 @@ def estimate(
 def _homography(source: np.ndarray, target: np.ndarray, shares: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """The direct linear transform of centred points, scaled to unit radius for conditioning."""
     points, target = np.concatenate([source / radius, np.ones_like(source[..., :1])], -1), target / radius
-    normal = 1e-12 * np.eye(9)
+    normal = np.zeros((9, 9))
     for axis in range(2):
         parts = [points * (axis == 0), points * (axis == 1), -points * target[..., axis, None]]
         rows = np.concatenate(parts, -1)
         normal = normal + (rows.swapaxes(-1, -2) * shares) @ rows
+    normal += 1e-13 * (1 + normal.max((-2, -1), keepdims=True)) * np.eye(9)  # samples may repeat a point
     entries = np.linalg.solve(normal[..., :8, :8], -normal[..., :8, 8:])[..., 0]
     matrix = np.concatenate([entries, np.ones_like(entries[..., :1])], -1).reshape(*entries.shape[:-1], 3, 3)
     matrix[..., :2, 2:] *= radius
