@@ -79,7 +79,7 @@ def _measure_all(
     progress: Progress | None,
 ) -> None:
     """Fill in the frames, in blocks of even size."""
-    small = recording.batch_size(batch_pixels(device))
+    small = recording.batch_size(4 * batch_pixels(device))  # these steps are many small ones, so overhead counts
 
     def report(done: float) -> None:
         if progress:

@@ -172,7 +172,9 @@ class Recording:
 
 def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
     """Copy pixels to the device as contiguous float32."""
-    return torch.from_numpy(values.astype(np.float32)).to(device).contiguous()
+    # Narrow samples travel and are transposed as they are, which halves the traffic.
+    narrow = values.astype(values.dtype.newbyteorder("=") if values.itemsize <= 2 and device.type != "mps" else "f4")
+    return torch.from_numpy(narrow).to(device).to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
 
 def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:

@@ -30,9 +30,7 @@ def placed(frames: Tensor, sources: Tensor, order: int = 3) -> Tensor:
 
 def response_of(frames: Tensor, sources: Tensor) -> Tensor:
     """Measure each frame's and channel's response. It is zero where it would change nothing that matters."""
-    frames = patched(frames)[0]
-    black, span = levels(frames)
-    return fit_response((frames - black).div_(span), sources)
+    return fit_response(patched(frames)[0], sources)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 All values are in units of the frame's white. The tone curve is piecewise linear, and changes slowly along the line.
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.lines.resample import along, seen_at
-from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned
+from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned, levels
 
 BENDS = (0.07, 0.22, 0.5)  # where the tone curve may change its slope
 TONES, DEGREES = 2 + len(BENDS), 4
@@ -17,7 +19,7 @@ RUN = 8  # samples averaged before lines are compared, which takes blur and most
 
 
 def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
-    """Return the (..., SIZE) responses of normalised frames, given where their backward samples are stored.
+    """Return the (..., SIZE) responses of raw frames, given where their backward samples are stored.
 
     A response that would change nothing that matters is zero.
     """
@@ -26,7 +28,9 @@ def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
     starts = torch.arange(0, count - 4, 2 * max(1, count * length // 45_000), device=frames.device)
     groups = starts + torch.arange(5, device=frames.device)[:, None]
     sources = sources[..., groups[1::2] // 2, :]
-    forward, backward = frames[..., groups[0::2], :], along(frames[..., groups[1::2], :], sources)
+    black, span = (level[..., None] for level in levels(frames))
+    lines = frames.index_select(-2, groups.flatten()).unflatten(-2, groups.shape).sub_(black).div_(span)
+    forward, backward = lines[..., 0::2, :, :], along(lines[..., 1::2, :, :], sources)
     usable = seen_at(sources).all(-3) & (torch.cat([forward, backward], -3).abs_().amax(-3) < BRIGHTEST)
     forward, backward = (lines.clamp_(-BRIGHTEST, BRIGHTEST) for lines in (forward, backward))
     tone, matters = _fit_tone(forward, backward, usable)
@@ -47,6 +51,7 @@ def gain_of(response: Tensor, length: int) -> Tensor:
     return 0.5 / (grey - black)
 
 
+@lru_cache(8)
 def _trends(length: int, device: torch.device) -> Tensor:
     """Legendre polynomials along the line, as (DEGREES, length)."""
     x = (2 * torch.arange(length, device=device) + 1) / length - 1

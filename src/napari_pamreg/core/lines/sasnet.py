@@ -97,7 +97,8 @@ class ResidualSasNet(nn.Module):
         # Differences are taken here, in full precision, because the layers may run in half.
         # They are clipped, or a saturated patch would sway the frame's statistics.
         parts = [(2 * mean).clamp_(-3, 3), (8 * (own - mean)).clamp_(-3, 3), (2 * (after - before)).clamp_(-2, 2)]
-        parts = [functional.pad(part, (0, -length % self.FOLD), "replicate") for part in parts]
+        if spare := -length % self.FOLD:
+            parts = [functional.pad(part, (0, spare), "replicate") for part in parts]
         cells = torch.cat([part.to(self.filters.weight.dtype).unflatten(-1, (-1, self.FOLD)) for part in parts], -1)
         cells = cells.permute(0, 3, 1, 2)
         weights = self.renderer(torch.cat([self.scene(cells), cells], 1), self.appearance(cells))

@@ -32,6 +32,8 @@ def binned(lines: Tensor, size: int) -> Tensor:
     if size == 1:
         return lines
     count = lines.shape[-1] // size
+    if size == 2:  # the usual case, and a slow one for a matrix product
+        return torch.lerp(lines[..., 0 : 2 * count : 2], lines[..., 1::2], 0.5)
     return lines[..., : count * size].unflatten(-1, (count, size)) @ lines.new_full((size,), 1 / size)
 
 
@@ -72,7 +74,7 @@ def normalised(frames: Tensor) -> Tensor:
 
 def batch_pixels(device: torch.device) -> int:
     """Return how many pixels to work on at once: what fits a CPU's cache, or keeps a GPU busy."""
-    return 2**18 if device.type == "cpu" else 2**24
+    return 2**19 if device.type == "cpu" else 2**24
 
 
 def batch_size(frames: Tensor) -> int:
