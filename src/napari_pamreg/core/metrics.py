@@ -5,7 +5,6 @@ A mask limits the score to some pixels. A score that is not defined, as NCC on a
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 PLANE = (-2, -1)
 
@@ -19,7 +18,8 @@ def masked_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
 def ncc(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
     """Normalised cross-correlation, from -1 to 1."""
     a, b = (image - masked_mean(image, mask)[..., None, None] for image in (a, b))
-    return masked_mean(a * b, mask) / (masked_mean(a * a, mask).sqrt() * masked_mean(b * b, mask).sqrt())
+    a, b = (image if mask is None else image.where(mask, 0) for image in (a, b))
+    return (a * b).sum(PLANE) / ((a * a).sum(PLANE).sqrt() * (b * b).sum(PLANE).sqrt())
 
 
 def psnr(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -42,14 +42,15 @@ def ssim_map(a: Tensor, b: Tensor) -> Tensor:
 
 def blur(images: Tensor, sigma: float | tuple[float, float]) -> Tensor:
     """Gaussian blur over the last two axes, with the edges continued. Sigma is in pixels, or (y, x); 0 skips."""
-    planes = images.reshape(1, -1, *images.shape[-2:])
-    count = planes.shape[1]
-    for axis, width in enumerate(sigma if isinstance(sigma, tuple) else (sigma, sigma)):
+    for axis, width in zip(PLANE, sigma if isinstance(sigma, tuple) else (sigma, sigma), strict=True):
         if radius := int(3.5 * width + 0.5):
-            taps = torch.arange(-radius, radius + 1, device=images.device, dtype=images.dtype)
-            kernel = torch.softmax(-0.5 * (taps / width) ** 2, 0).view((-1, 1) if axis == 0 else (1, -1))
-            planes = functional.pad(
-                planes, (0, 0, radius, radius) if axis == 0 else (radius, radius, 0, 0), "replicate"
+            weights, size = (
+                torch.softmax(-0.5 * (torch.arange(-radius, radius + 1.0).double() / width) ** 2, 0).tolist(),
+                images.shape[axis],
             )
-            planes = functional.conv2d(planes, kernel.expand(count, 1, -1, -1), groups=count)
-    return planes.reshape(images.shape)
+            first, last = (images.narrow(axis, end, 1).repeat_interleave(radius, axis) for end in (0, -1))
+            padded = torch.cat([first, images, last], axis)
+            images = weights[0] * padded.narrow(axis, 0, size)
+            for start, weight in enumerate(weights[1:], 1):  # several times quicker than a one-channel convolution
+                images.add_(padded.narrow(axis, start, size), alpha=weight)
+    return images

@@ -11,9 +11,9 @@ class Region(NamedTuple):
     box: tuple[slice, slice]
     mask: np.ndarray  # within the box
 
-    def pick(self, plane: np.ndarray) -> np.ndarray:
-        """Return the values of a (..., Y, X) array inside the region, as (..., pixel)."""
-        return plane[(..., *self.box)][..., self.mask]
+    def total(self, plane: np.ndarray) -> float:
+        """Return the sum of a finite (Y, X) array over the region."""
+        return float((plane[self.box] * self.mask).sum(dtype=float))
 
 
 def region(roi: Any, shape: tuple[int, int]) -> Region:

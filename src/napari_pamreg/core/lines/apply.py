@@ -41,18 +41,19 @@ class Job:
 
     def _corrected(self, batch: slice, piece: Piece) -> np.ndarray:
         frames, recording, strip = self.frames.take(batch), self.recording, piece.lines
-        positions, reach = None, 2
+        positions, reach = None, 0
         if frames.rigid.any():
             positions = frames.motion(self.device).positions((recording.lines, recording.length))[:, :, strip]
             travel = positions[:, 0] - torch.arange(strip.start, strip.stop, device=self.device)[:, None]
-            reach += 2 * int(travel.abs().max() / 2 + 2)
-        start, stop = max(0, strip.start - reach), min(recording.lines, strip.stop + reach)
+            reach = 2 * int(travel.abs().max() / 2 + 3)
+        # The strip's last backward line needs the forward line after it.
+        start, stop = max(0, strip.start - reach), min(recording.lines, strip.stop + reach + 1)
         raw = recording.read(batch, piece._replace(lines=slice(start, stop)))
         kept = np.s_[:, :, strip.start - start : strip.stop - start]
 
         # Labels travel as their ranks, which float32 holds exactly.
-        names, ranks = np.unique(raw, return_inverse=True) if self.labels else (None, raw)
-        pixels = to_tensor(ranks.reshape(raw.shape), self.device)
+        names = np.unique(raw) if self.labels else None
+        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.device)
         pixels = unmirrored(pixels) if self.mirrored else pixels
         sources = frames.lag(self.device).sources(recording.length)[:, None, start // 2 : stop // 2]
         correction = Correction(sources, order=0 if self.labels else 3)

@@ -27,13 +27,13 @@ class Motion(NamedTuple):
     def positions(self, shape: tuple[int, int], size: int = 1) -> Tensor:
         """Return (frame, 2, line, sample) positions. With `size`, both they and their grid are in bins."""
         line, sample = _grid(shape, size, self.rigid.device)
-        shift_line, shift_sample, angle = self.rigid.T[..., None, None]
-        cos, sin = angle.cos(), angle.sin()
-        moved = torch.stack([cos * line + shift_line - sin * sample, sin * line + shift_sample + cos * sample], 1)
+        shift, angle = self.rigid[:, :2, None, None], self.rigid[:, 2:, None, None]
+        cos, sin = angle.cos() / size, angle.sin() / size
+        origin = (shift + shift.new_tensor(shape)[:, None, None] / 2) / size - 0.5
+        moved = (torch.cat([cos, sin], 1) * line + origin) + torch.cat([-sin, cos], 1) * sample
         if self.field[0].numel() > 2:
-            moved += functional.interpolate(self.field, moved.shape[-2:], mode="bicubic")
-        centre = moved.new_tensor(shape)[:, None, None] / 2
-        return (moved + centre) / size - 0.5
+            moved += functional.interpolate(self.field / size, moved.shape[-2:], mode="bicubic")
+        return moved
 
 
 def nodes(shape: tuple[int, int], elastic: bool) -> tuple[int, int]:
@@ -83,7 +83,8 @@ def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, T
 def _sizes(shape: tuple[int, ...]) -> list[int]:
     """Bin sizes, halving from one that leaves about 128 bins across. That one comes twice: rigid, then as asked."""
     halvings = max(0, min(round(math.log2(max(shape) / 128)), int(math.log2(min(shape) / 16))))
-    return [2**k for k in (halvings, *range(halvings, -1, -1))]
+    finest = max(0, halvings - 2)  # some 512 bins across place a frame to a hundredth of one
+    return [2**k for k in (halvings, *range(halvings, finest - 1, -1))]
 
 
 def _grid(shape: tuple[int, int], size: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -112,9 +113,9 @@ def _best_pose(fixed: Tensor, moving: Tensor, shape: tuple[int, int], size: int)
 
 
 def _warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    grid = (positions.movedim(1, -1) * (2 / (positions.new_tensor(frames.shape[-2:]) - 1)) - 1).flip(-1)
-    warped = functional.grid_sample(frames[:, None], grid, padding_mode="border", align_corners=True)
-    return warped[:, 0], grid.abs().amax(-1) <= 1
+    y, x = (positions[:, axis].mul(2 / (frames.shape[1 + axis] - 1)).sub_(1) for axis in (0, 1))
+    warped = functional.grid_sample(frames[:, None], torch.stack([x, y], -1), padding_mode="border", align_corners=True)
+    return warped[:, 0], torch.maximum(x.abs_(), y.abs_()) <= 1
 
 
 def _normal_terms(fixed: Tensor, warped: Tensor, inside: Tensor, size: int) -> Tensor:

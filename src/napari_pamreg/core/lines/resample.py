@@ -1,7 +1,5 @@
 """Reading scan lines between their samples. Positions past an end read that end."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -24,10 +22,18 @@ def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int
     return start, {-1: left, 0: u.add_(left, alpha=-2).add_(right), 1: t.add_(right, alpha=-2).add_(left), 2: right}
 
 
-def _taps(position: Tensor, length: int, order: int) -> Iterator[tuple[Tensor, Tensor]]:
-    start, weights = _kernel(position, length, order)
-    for step, weight in weights.items():
-        yield (start + step).clamp_(0, length - 1), weight
+def _padded(lines: Tensor) -> Tensor:
+    return torch.cat([lines[..., :1], lines, lines[..., -1:], lines[..., -1:]], -1)
+
+
+def _weighted(padded: Tensor, start: Tensor, weights: dict[int, Tensor]) -> Tensor:
+    """One index serves every tap, by reading views of the padded lines that begin a sample apart."""
+    lead = np.broadcast_shapes(padded.shape[:-1], start.shape[:-1])
+    padded, start = padded.expand(*lead, -1), start.expand(*lead, -1)
+    result = padded[..., 1:].gather(-1, start).mul_(weights[0])
+    for step in sorted(weights.keys() - {0}):
+        result.addcmul_(padded[..., 1 + step :].gather(-1, start), weights[step])
+    return result
 
 
 def seen_at(position: Tensor) -> Tensor:
@@ -37,15 +43,7 @@ def seen_at(position: Tensor) -> Tensor:
 
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
-    lead = np.broadcast_shapes(lines.shape[:-1], position.shape[:-1])
-    start, weights = _kernel(position, lines.shape[-1], order)
-    # One index serves every tap, by reading views of the lines that start a sample apart.
-    padded = torch.cat([lines[..., :1], lines, lines[..., -1:], lines[..., -1:]], -1).expand(*lead, -1)
-    start = start.expand(*lead, -1)
-    result = padded[..., 1:].gather(-1, start).mul_(weights.pop(0))
-    for step, weight in weights.items():
-        result.addcmul_(padded[..., 1 + step :].gather(-1, start), weight)
-    return result
+    return _weighted(_padded(lines), *_kernel(position, lines.shape[-1], order))
 
 
 def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:
@@ -60,18 +58,16 @@ def anywhere(frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None 
 
     With `shift`, sample s of each line is stored at s + shift. The two moves compose, so pixels are read once.
     """
-    count, length = frames.shape[-2:]
-
-    def pick(source: Tensor, index: Tensor) -> Tensor:
-        return (
-            source.flatten(2).gather(2, index.flatten(2).expand(-1, source.shape[1], -1)).unflatten(2, index.shape[2:])
-        )
-
-    result = frames.new_zeros(*frames.shape[:2], *line.shape[2:])
-    for row, across_weight in _taps(line, count, order):
-        start, position = row * length, sample
-        if shift is not None:
-            position = sample + sum(pick(shift, start + i) * w for i, w in _taps(sample, length, 1))
-        for index, weight in _taps(position, length, order):
-            result.addcmul_(pick(frames, start + index), weight * across_weight)
-    return result
+    (count, length), shape = frames.shape[-2:], (*frames.shape[:2], *line.shape[2:])
+    pixels, sample = _padded(frames).flatten(2), sample.flatten(2)
+    shifts = None if shift is None else _padded(shift).flatten(2)
+    first, across = _kernel(line.flatten(2), count, order)
+    index, weights = _kernel(sample, length, order if shifts is None else 1)
+    result = frames.new_zeros(*frames.shape[:2], sample.shape[-1])
+    for step, share in across.items():
+        row = (first + step).clamp_(0, count - 1).mul_(length + 3)
+        start, kernel = index, weights
+        if shifts is not None:
+            start, kernel = _kernel(_weighted(shifts, row + index, weights).add_(sample), length, order)
+        result.addcmul_(_weighted(pixels, row.add_(start), kernel), share)
+    return result.view(shape)

@@ -28,9 +28,11 @@ class FrameScorer:
         lines = torch.from_numpy(unit_lines(frame, rows))
         self.lines, self.known = lines.nan_to_num(), lines.isfinite()
         if valid is not None:
-            self.known &= torch.from_numpy(valid if rows else valid.T)
+            self.known &= torch.from_numpy(valid if rows else valid.T).contiguous()
             beside = self.known & self.known.roll(1, 0) & self.known.roll(-1, 0)
-            self.continuity = Continuity(*(a * (beside if rows else beside.T).numpy() for a in self.continuity))
+            self.continuity = Continuity(
+                *(a * (beside if rows else beside.T.contiguous()).numpy() for a in self.continuity)
+            )
         paired = len(lines) // 2 * 2
         self.pairs = np.s_[0:paired:2], np.s_[1:paired:2]
         self.similarity = metrics.ssim_map(*(self.lines[each] for each in self.pairs))
@@ -39,7 +41,7 @@ class FrameScorer:
         """Return the VCI, and the NCC, SSIM and PSNR of each backward line with the forward line before it."""
         inside = np.zeros(self.continuity.vessel.shape, bool)
         inside[where.box] = where.mask
-        mask = torch.from_numpy(inside if self.rows else inside.T) & self.known
+        mask = torch.from_numpy(inside if self.rows else inside.T).contiguous() & self.known
         forward, backward = (self.lines[each] for each in self.pairs)
         both = mask[self.pairs[0]] & mask[self.pairs[1]]
         return {

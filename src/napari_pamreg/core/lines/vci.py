@@ -41,11 +41,11 @@ class Continuity(NamedTuple):
         steps = np.pad(np.abs(np.diff(lines, axis=0)), ((1, 1), (0, 0)), "edge")
         step = (steps[1:] + steps[:-1]) / 2
         vessel &= np.isfinite(step)
-        return cls(*(a if rows else a.T for a in (vessel, np.where(vessel, step.clip(max=1), 0))))
+        return cls(*(a if rows else a.T.copy() for a in (vessel, np.where(vessel, step.clip(max=1), 0))))
 
     def over(self, where: Region) -> float:
-        count = where.pick(self.vessel).sum()
-        return _index(float(where.pick(self.step).sum(dtype=float)) / count) if count >= FEWEST else np.nan
+        count = where.total(self.vessel)
+        return _index(where.total(self.step) / count) if count >= FEWEST else np.nan
 
     def local(self, window: int) -> np.ndarray:
         """Return the VCI of the square round each pixel, with NaN where it holds no vessel."""
@@ -104,7 +104,7 @@ def vci_as_printed(image: Any, roi: Any = None, *, lines: Direction = "auto", wh
     edges = np.abs(cv2.Sobel(values, cv2.CV_64F, int(not rows), int(rows)))
     vessel, where = (values > THRESHOLD) & np.isfinite(edges), region(roi, (frame.shape[0], frame.shape[1]))
     boundary = np.indices(frame.shape, sparse=True)[int(not rows)] % 2 == 1
-    count, total = where.pick(vessel).sum(), where.pick(np.where(vessel & boundary, edges, 0)).sum()
+    count, total = where.total(vessel), where.total(np.where(vessel & boundary, edges, 0))
     return _reported(np.array(1 - total / count / EDGE if count else np.nan))
 
 
