@@ -14,6 +14,7 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_move_callbacks, mouse_press_callbacks
 from qtpy.QtWidgets import QApplication
 
+import napari_pamreg as pr
 from napari_pamreg.widgets.docks import PLUGIN
 
 REPEATS = 11
@@ -97,6 +98,20 @@ def cancels(panel: Any) -> list[float]:
     return seconds
 
 
+def long_run(panel: Any) -> None:
+    """Correct a long layer in the widget, and the same array in Python."""
+    frames = np.resize(panel.viewer.layers[0].data, (600, 512, 512))
+    panel.viewer.layers.clear()
+    panel.viewer.add_image(frames)
+    wait(lambda: panel.is_idle)
+    began = time.perf_counter()
+    pr.correct_lines(frames)
+    call = time.perf_counter() - began
+    panel.fit()
+    widget, _ = wait(lambda: panel.run)
+    print(f"600 frames of 512 × 512: {widget:.1f} s in the widget, {widget / call:.2f}× the Python call")
+
+
 def main() -> None:
     viewer = napari.Viewer()
     viewer.open_sample(PLUGIN, "lines")
@@ -106,6 +121,7 @@ def main() -> None:
     report("Preview of 512 × 512 after a step of the slider", previews(lines), "target 200")
     report("Cancel of Correct lines", cancels(lines), "target 1000")
     report("ROI table during a drag, three ROIs", drags(open_panel(viewer, "Vessel continuity")[0]), "target 100")
+    long_run(lines)
     viewer.layers.clear()
     viewer.open_sample(PLUGIN, "sections")
     report("Cancel of Align sections", cancels(open_panel(viewer, "Align sections")[0]), "target 1000")

@@ -63,15 +63,7 @@ def fit_stack(stack: Stack, settings: JobSettings, progress: Progress | None = N
     options = settings.model_dump() | {"axes": axes_of(stack), "progress": progress}
     if isinstance(settings, LineSettings):
         return pr.fit_lines(stack.data, **options)
-    return pr.fit_sections(stack.data, pixel_sizes=_pixel_sizes(stack), **options)
-
-
-def _pixel_sizes(stack: Stack) -> np.ndarray | None:
-    """Return each section's (y, x) pixel size, where the files of a folder all give one."""
-    parts = [stack] if {"Y", "X"} <= set(stack.spacing) else list(stack.parts.values())
-    if not parts or not all({"Y", "X"} <= set(part.spacing) for part in parts):
-        return None
-    return np.array([(part.spacing["Y"], part.spacing["X"]) for part in parts])
+    return pr.fit_sections(stack.data, pixel_sizes=stack.pixel_sizes(), **options)
 
 
 def summary(stack: Stack, fit: Any) -> str:

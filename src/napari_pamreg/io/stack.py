@@ -67,6 +67,13 @@ class Stack:
         data, *levels = (transposed(level, order) for level in (self.data, *self.levels))
         return replace(self, data=data, axes="".join(self.axes[axis] for axis in order), levels=tuple(levels))
 
+    def pixel_sizes(self) -> list[tuple[float, float]] | None:
+        """Return the (y, x) pixel size of the whole or else of each of its parts, if all of those give one."""
+        parts = [self] if {"Y", "X"} <= set(self.spacing) else list(self.parts.values())
+        if not parts or not all({"Y", "X"} <= set(part.spacing) for part in parts):
+            return None
+        return [(part.spacing["Y"], part.spacing["X"]) for part in parts]
+
     def notes(self) -> dict[str, Any]:
         """Return the metadata as JSON-able values, for formats that have no fields of their own."""
         spacing = {letter: float(step) for letter, step in self.spacing.items()}

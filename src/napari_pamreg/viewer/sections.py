@@ -37,12 +37,12 @@ def fit_source(source: Source, settings: SectionSettings, progress: Progress) ->
 def pixel_sizes(source: Source) -> list[list[float]] | None:
     """Return each section's (y, x) pixel size, or None if all pixels are the same square."""
     series, stack = series_of(source), source.stack
-    spacings = [part.spacing for part in stack.parts.values()] if stack and not stack.spacing else []
+    of_files = stack.pixel_sizes() if stack and not stack.spacing else None
     if len(source.layers) > 1:
         home = source.grids[0].plane()
         sizes = np.array([np.hypot(*grid.plane().onto(home)[:2, :2]) * home.scale for grid in source.grids])
-    elif len(spacings) == len(series) and all({"Y", "X"} <= set(s) for s in spacings):
-        sizes = np.array([(spacing["Y"], spacing["X"]) for spacing in spacings])
+    elif of_files and len(of_files) == len(series):
+        sizes = np.array(of_files)
     else:
         sizes = np.abs([source.grid().scale[[series.axes.index(letter) for letter in "YX"]]])
     return None if np.allclose(sizes / sizes[0, 0], 1) else sizes.tolist()
