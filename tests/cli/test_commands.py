@@ -39,7 +39,7 @@ def test_lines_equals_the_python_call_and_keeps_the_metadata(pamreg, frames):
 
 
 def test_a_raw_volume_is_read_by_a_saved_layout(pamreg, frames):
-    volume = (frames[0, ..., None] * 50 * np.sin(np.arange(20))).astype(">i2")
+    volume = (frames[0, ..., None] * 50.0 * np.sin(np.arange(20))).astype(">i2")
     Path("scan.dat").write_bytes(bytes(4) + volume.tobytes())
     pamreg("layout -o rig.json --shape -1,72,20 --dtype int16 --byte-order big --header-bytes 4 --axes YXA")
     pamreg("lines scan.dat --layout rig.json --z-step 6 -o out.tif")

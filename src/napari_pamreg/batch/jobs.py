@@ -1,7 +1,5 @@
 """Either job on one file: fitting a stack, and streaming the result to disk with its fit beside it."""
 
-import glob
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +14,7 @@ from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.storage import atomic
+from napari_pamreg.core.storage import atomic, remove_leftovers
 from napari_pamreg.io.formats import writing
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import fit_path
@@ -103,7 +101,8 @@ def saving(stack: Stack, fit: Any, output: Path, canvas: Canvas, progress: Progr
         like = stack.renamed(axes) if "A" in axes else stack  # the core may have found A-lines
     images = stack.data if isinstance(stack.data, list) else [stack.data]
     dtype = np.result_type(*{image.dtype for image in images})
-    _remove_leftovers(output)
+    remove_leftovers(output)
+    remove_leftovers(fit_path(output))
     with (
         atomic(fit_path(output)) as beside,
         writing(output, shape, dtype, like, overwrite=True, progress=progress) as out,
@@ -116,10 +115,3 @@ def _on_reference(stack: Stack, reference: int) -> Stack:
     """Sections of different pixel sizes end up on the reference's grid."""
     parts = list(stack.parts.values())
     return replace(stack, spacing={**parts[reference].spacing, **stack.spacing}) if reference < len(parts) else stack
-
-
-def _remove_leftovers(output: Path) -> None:
-    """Free the space that a killed run took while it wrote this same output."""
-    for name in (output.name, fit_path(output).name):
-        for partial in output.parent.glob(f".partial-*/{glob.escape(name)}"):
-            shutil.rmtree(partial.parent, ignore_errors=True)

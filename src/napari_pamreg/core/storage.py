@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -30,7 +31,7 @@ class Stored(NamedTuple):
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path to write a file or folder to. It takes the final name only if the block succeeds."""
     path = Path(path)
-    scratch = path.with_name(f".partial-{secrets.token_hex(4)}")
+    scratch = path.with_name(_scratch_prefix(path) + secrets.token_hex(4))
     scratch.mkdir(parents=True)
     try:
         yield scratch / path.name
@@ -39,6 +40,16 @@ def atomic(path: PathLike) -> Iterator[Path]:
         (scratch / path.name).replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Free the space that a killed run took while it wrote this same path."""
+    for scratch in path.parent.glob(f"{_scratch_prefix(path)}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _scratch_prefix(path: Path) -> str:
+    return f".partial-{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def store(path: PathLike, kind: str, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import napari_pamreg as pr
 from napari_pamreg.core.lines.phantoms import vessels
+from napari_pamreg.core.lines.scanner import Scanner
 
 SIDE, ROOM = 256, 32
 
@@ -74,3 +75,12 @@ def test_labels_follow_and_gain_no_new_value(field, scanner, rng):
     moved = pr.fit_lines(stack, motion="rigid").apply(labels, labels=True)
     assert set(np.unique(moved)) == {7, 2**40 + 1}
     assert (moved[0] == moved[2])[20:-20, 20:-20].mean() > 0.93 > (labels[0] == labels[2]).mean()
+
+
+def test_motion_carries_over_to_another_channel_but_not_to_another_recording(field, rng, psnr):
+    scanner = Scanner(lag=6)
+    moving, channel = (np.stack([scanner.scan(view(f, 5 * t), rng) for t in range(3)]) for f in (field, field**2))
+    still = np.stack([scanner.scan(view(field.T), rng) for _ in range(3)])
+    fit = pr.fit_lines(moving, motion="rigid")
+    assert psnr(fit.apply(channel), view(field**2, 5), 24) > 35
+    assert psnr(fit.apply(still), view(field.T), 24) > 35

@@ -59,7 +59,8 @@ def measure(frames: Tensor, manual: float | None = None, pulse: Callable[[], obj
             lag, error, weight = _refined(texture_of(frames, size), lag, start, length, 3)
     score = match * deviations
     sound = _significant(score) & (match > 0.7 * expected - 3 / deviations)
-    displaced = _mean_square(lag, weight, length).sqrt() > (3 * error).clamp(min=NEGLIGIBLE)
+    negligible = NEGLIGIBLE * match.clamp(min=0.1).rsqrt()  # noise hides a larger lag
+    displaced = _mean_square(lag, weight, length).sqrt() > torch.maximum(3 * error, negligible)
     found = Geometry(lag, score, structured, sound, displaced)
     if count < 4 or match.median() > FAINT:
         return found

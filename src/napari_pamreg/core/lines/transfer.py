@@ -7,9 +7,11 @@ from scipy import ndimage
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums
 from napari_pamreg.core.lines.matching import agreement
+from napari_pamreg.core.lines.motion import register
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.render import unmirrored
 from napari_pamreg.core.lines.texture import merged, texture_of
+from napari_pamreg.core.lines.tracking import CHANCE, series_of
 
 PROBES = 4  # frames that are looked at to choose
 
@@ -43,7 +45,25 @@ def frames_for(
             float(agreement(texture, o.take(probe).lag(device), recording.length)) / len(probes) for o in options
         ]
     scores[0] += 0.002 + 2 / (recording.lines * recording.length * PROBES) ** 0.5  # a tie goes to the first
+    if options[0] is frames and frames.rigid.any() and _moved_otherwise(recording, frames, device):
+        scores[0] = -np.inf
     return options[int(scores.argmax())]
+
+
+def _moved_otherwise(recording: Recording, frames: Frames, device: torch.device) -> bool:
+    """Whether the two frames that the fit holds furthest apart are clearly not that far apart here."""
+    series = series_of(recording)[0]
+    shifts = frames.rigid[series, :2]
+    axis = np.ptp(shifts, 0).argmax()
+    ends = shifts[:, axis].argmin(), shifts[:, axis].argmax()
+    first, second = (
+        merged(to_tensor(recording.pictures(slice(k, k + 1)), device))[:, 0::2].repeat_interleave(2, 1)
+        for k in series[list(ends)]
+    )
+    motion, score = register(second, first[0], elastic=False)
+    expected = shifts[ends[1]] - shifts[ends[0]]
+    miss = np.hypot(*(motion.rigid[0, :2].cpu().numpy() - expected))
+    return bool(score > CHANCE and miss > 0.5 + np.hypot(*expected) / 4)
 
 
 def smoothed(offsets: np.ndarray) -> np.ndarray:
