@@ -45,8 +45,11 @@ def test_rf_samples_are_not_taken_for_frames(order, axes, found, volume):
     assert np.median(fit.lag) == pytest.approx(6, abs=0.05)
 
 
-def test_signed_frames_are_not_taken_for_rf(raw, rng):
-    assert pr.fit_lines(raw - 0.5 + rng.normal(0, 0.2, (20, *raw.shape))).axes == "TYX"
+def test_signed_starved_and_striped_frames_are_not_taken_for_rf(raw, rng):
+    time, y, x = np.indices((20, 64, 64))
+    signed = raw - 0.5 + rng.normal(0, 0.2, (20, *raw.shape))
+    for frames in (signed, rng.poisson(0.69, (100, 128, 128)), np.sin((x + y + 3 * time) * np.pi / 4)):
+        assert recording.Recording.of(frames, None).axes == "TYX"
 
 
 @pytest.mark.parametrize("motion", ["none", "rigid"])

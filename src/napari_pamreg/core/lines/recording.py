@@ -183,7 +183,7 @@ def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:
         return axes
     candidates = [axis for axis, letter in enumerate(axes) if letter in "ZQI"]
     for axis in [len(axes) - 1, len(axes) - 3] if guessed else candidates:
-        if data.shape[axis] >= SMALLEST and _oscillates(data, axis):
+        if min(data.shape[-3:] if guessed else [data.shape[axis]]) >= SMALLEST and _oscillates(data, axis):
             if guessed and axis == len(axes) - 1:
                 return axes[:-3] + "YXA"
             return axes[:axis] + "A" + axes[axis + 1 :]
@@ -196,13 +196,21 @@ def _oscillates(data: Array, axis: int) -> bool:
         return False
     middle = data.shape[axis] // 2
     glimpse = slice(middle - SMALLEST // 2, middle + SMALLEST // 2)  # spares most recordings a pass over the file
-    return _coherence(data, axis, glimpse) < 2 and _coherence(data, axis, EVERY) < 0.3
+    if _coherence(_traces(data, axis, glimpse)) > 2:
+        return False
+    traces = _traces(data, axis, EVERY)
+    is_pulsed = np.mean(traces**4) > 2.6 * np.mean(traces**2) ** 2  # the picture of a grating sums to nothing too
+    return bool(_coherence(traces) < 0.3 and is_pulsed)
 
 
-def _coherence(data: Array, axis: int, part: slice) -> float:
+def _traces(data: Array, axis: int, part: slice) -> np.ndarray:
+    """Return (place, sample) values along an axis, less what all share: the baseline, and any flat echo."""
     key = tuple(part if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape))
-    sample = np.moveaxis(np.nan_to_num(np.asarray(data[key], float), posinf=0, neginf=0), axis, -1)
-    sample = sample.reshape(-1, sample.shape[-1])
-    sample = sample - np.median(sample, 0)  # what all A-lines share: the baseline, and a flat echo
-    energy = np.square(sample[:, 1:] + sample[:, :-1]).sum(1).mean()
-    return float(sample.sum(1).var() / energy) if energy else 0.5
+    traces = np.moveaxis(np.nan_to_num(np.asarray(data[key], float), posinf=0, neginf=0), axis, -1)
+    traces = traces.reshape(-1, traces.shape[-1])
+    return traces - traces.mean(0)
+
+
+def _coherence(traces: np.ndarray) -> float:
+    energy = np.square(traces[:, 1:] + traces[:, :-1]).sum(1).mean()
+    return float(traces.sum(1).var() / energy) if energy else 0.5

@@ -64,7 +64,7 @@ def _newton(slope: Tensor, curvature: Tensor, variance: Tensor, size: int) -> tu
 def _shrunk(estimate: Tensor, precision: Tensor, prior: Tensor, overlap: int = 1) -> Tensor:
     """Empirical Bayes: draw estimates towards the prior, unless they spread about it by more than their errors."""
     gap, weight = estimate - prior, precision.square().sum(-1, keepdim=True)
-    excess = (precision * (precision * gap.square() - 1)).sum(-1, keepdim=True) - 2 * (2 * overlap * weight).sqrt()
+    excess = (precision * (precision * gap.square() - 1)).sum(-1, keepdim=True) - 4 * (2 * overlap * weight).sqrt()
     outlying = precision * gap.square() - 12  # one far beyond its error is believed, whatever the rest do
     trust = torch.maximum(precision * excess / (weight + 1e-20), outlying).relu()
     return prior + gap * trust / (1 + trust)
