@@ -15,7 +15,6 @@ from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
-import torch
 from distributed import Client, Event, Future, get_worker
 
 from napari_pamreg.batch import tasks
@@ -24,8 +23,6 @@ from napari_pamreg.batch.rows import Board, Cancelled, Row
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.io.limits import byte_count
 from napari_pamreg.io.stack import Stack
@@ -56,8 +53,6 @@ def _parts(fit: LineFit, stack: Stack, part_bytes: int) -> list[slice]:
     """Cut the first frame axis into ranges. Frames that are too large to send give none."""
     count = fit.frame_shape[0] if fit.frame_shape else 1
     step = part_bytes * count // byte_count(fit.shape, stack.data.dtype)
-    batch = Recording(stack.data, fit.axes).batch_size(batch_pixels(torch.device("cpu")))
-    step = step // batch * batch or step  # frames that are computed together round alike
     return [slice(start, min(start + step, count)) for start in range(0, count, step)] if step else []
 
 

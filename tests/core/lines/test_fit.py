@@ -36,10 +36,10 @@ def test_a_fit_that_does_not_add_up_is_refused(change, stack, tmp_path):
 
 
 def test_parts_and_frames_equal_the_whole(stack):
-    fit = pr.fit_lines(stack, method="geometry")
+    fit = pr.fit_lines(stack, device="cpu")
     whole = fit.apply(stack)
-    np.testing.assert_allclose(fit.part(1, 3).apply(stack[1:3]), whole[1:3], atol=1e-5)
-    np.testing.assert_allclose(fit.frame(2).apply(stack[2]), whole[2], atol=1e-5)
+    np.testing.assert_array_equal(fit.part(1, 3).apply(stack[1:3]), whole[1:3])
+    np.testing.assert_array_equal(fit.frame(2).apply(stack[2]), whole[2])
 
 
 def test_lazy_input_and_output(stack, tmp_path):

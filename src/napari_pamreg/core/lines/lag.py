@@ -27,7 +27,7 @@ class Lag(NamedTuple):
     def sources(self, length: int) -> Tensor:
         """Return the (frame, line, sample) stored position of each corrected sample: the inverse of the lag."""
         samples = torch.arange(length, device=self.curve.device, dtype=self.curve.dtype)
-        curve = self.curve @ spline(samples, length)
+        curve = combined(self.curve, spline(samples, length))
         # The curve is inverted once a frame, on a grid with room for any offset, and each line reads its part.
         grid = torch.arange(-length, 2 * length, device=samples.device, dtype=samples.dtype).expand(len(curve), -1)
         curve = functional.pad(curve, (length, length), "replicate")
@@ -38,6 +38,11 @@ class Lag(NamedTuple):
         back = torch.lerp(curve.gather(-1, before), curve.gather(-1, before + 1), share)
         shift = slid(back[:, None], (length - self.offsets).clamp(0, 2 * length - 2), length)
         return torch.sub(samples, shift.add_(self.offsets[..., None]))
+
+
+def combined(coefficients: Tensor, basis: Tensor) -> Tensor:
+    """`coefficients @ basis`, but rounded the same however many frames are in the batch."""
+    return (coefficients[..., None] * basis).cumsum(-2)[..., -1, :]
 
 
 def spline(samples: Tensor, length: int) -> Tensor:

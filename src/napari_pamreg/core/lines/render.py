@@ -87,8 +87,10 @@ def _in_tiles(network: Network, forward: Tensor, backward: Tensor, *more: Tensor
 
     inputs = [lines.flatten(0, 1) for lines in (forward, backward, *more)]
     result = torch.empty_like(inputs[1])
-    for (top, bottom), (left, right) in itertools.product(*map(cuts, backward.shape[-2:])):
+    # A CPU splits its sums by the batch, so there each frame goes alone and gets the same pixels in any company.
+    frames = [slice(k, k + 1) for k in range(len(result))] if result.is_cpu else [slice(None)]
+    for part, (top, bottom), (left, right) in itertools.product(frames, *map(cuts, backward.shape[-2:])):
         y, x = max(0, top - MARGIN), max(0, left - MARGIN)
-        tile = network(*(lines[:, y : bottom + MARGIN, x : right + MARGIN] for lines in inputs))
-        result[:, top:bottom, left:right] = tile[:, top - y : bottom - y, left - x : right - x]
+        tile = network(*(lines[part, y : bottom + MARGIN, x : right + MARGIN] for lines in inputs))
+        result[part, top:bottom, left:right] = tile[:, top - y : bottom - y, left - x : right - x]
     return result.unflatten(0, backward.shape[:2])

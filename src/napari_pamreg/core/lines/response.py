@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.lines.lag import combined
 from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned, levels
 
@@ -59,7 +60,7 @@ def _trends(length: int, device: torch.device) -> Tensor:
 
 
 def _toned(lines: Tensor, tone: Tensor) -> Tensor:
-    offset, slope, *bends = (tone @ _trends(lines.shape[-1], lines.device))[..., None, :].unbind(-3)
+    offset, slope, *bends = combined(tone, _trends(lines.shape[-1], lines.device))[..., None, :].unbind(-3)
     result = torch.addcmul(offset, lines, 1 + slope)
     for level, change in zip(BENDS, bends, strict=True):
         result.addcmul_((lines - level).relu_(), change)
