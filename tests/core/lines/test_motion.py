@@ -84,3 +84,10 @@ def test_motion_carries_over_to_another_channel_but_not_to_another_recording(fie
     fit = pr.fit_lines(moving, motion="rigid")
     assert psnr(fit.apply(channel), view(field**2, 5), 24) > 35
     assert psnr(fit.apply(still), view(field.T), 24) > 35
+
+
+def test_one_frame_of_a_motion_fit_applies_to_another_channel(field, rng, psnr):
+    moving, channel = (
+        np.stack([Scanner(lag=6).scan(view(f, 5 * t), rng) for t in range(3)]) for f in (field, field**2)
+    )
+    assert psnr(pr.fit_lines(moving, motion="rigid").frame(0).apply(channel[0]), view(field**2, 5), 24) > 35

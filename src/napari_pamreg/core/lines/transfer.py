@@ -52,7 +52,10 @@ def frames_for(
 
 def _moved_otherwise(recording: Recording, frames: Frames, device: torch.device) -> bool:
     """Whether the two frames that the fit holds furthest apart are clearly not that far apart here."""
-    series = series_of(recording)[0]
+    try:
+        series = series_of(recording)[0]
+    except PamregError:  # without a time series, nothing speaks against the fit's motion
+        return False
     shifts = frames.rigid[series, :2]
     axis = np.ptp(shifts, 0).argmax()
     ends = shifts[:, axis].argmin(), shifts[:, axis].argmax()
