@@ -10,7 +10,7 @@ from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.recording import Piece, Recording, to_tensor
-from napari_pamreg.core.lines.render import Correction, response_of, unmirrored
+from napari_pamreg.core.lines.render import Correction, response_of
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.weights import Network
 from napari_pamreg.core.progress import Progress
@@ -53,8 +53,7 @@ class Job:
 
         # Labels travel as their ranks, which float32 holds exactly.
         names = np.unique(raw) if self.labels else None
-        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.device)
-        pixels = unmirrored(pixels) if self.mirrored else pixels
+        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.device, self.mirrored)
         sources = frames.lag(self.device).sources(recording.length)[:, None, start // 2 : stop // 2]
         correction = Correction(sources, order=0 if self.labels else 3)
         changed = frames.displaced | self.mirrored

@@ -14,7 +14,7 @@ from napari_pamreg.core.lines.frames import Fault, Frames, alternates, checksums
 from napari_pamreg.core.lines.geometry import measure
 from napari_pamreg.core.lines.orientation import orient
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.render import response_of, unmirrored
+from napari_pamreg.core.lines.render import response_of
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.texture import merged
@@ -85,10 +85,6 @@ def _measure_all(
         if progress:
             progress(int(done), recording.count, "Measuring the lag")
 
-    def pixels(pictures: np.ndarray) -> torch.Tensor:
-        raw = to_tensor(pictures, device)
-        return unmirrored(raw) if mirrored else raw
-
     def measure_block(block: slice) -> None:
         count, part = block.stop - block.start, frames.take(block)
         batches = [slice(a, b) for a, b in itertools.pairwise([*range(0, count, small), count])]
@@ -96,7 +92,8 @@ def _measure_all(
         for batch in batches:
             report(block.start + batch.start / 4)
             pictures.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
-            lines[batch], part.checksum[batch] = merged(pixels(pictures[-1])), checksums(pictures[-1])
+            lines[batch] = merged(to_tensor(pictures[-1], device, mirrored))
+            part.checksum[batch] = checksums(pictures[-1])
         found = measure(lines, lag, lambda: report(block.start + count / 2))
         keep = (found.sound & found.displaced)[:, None]
         part.curve[:], part.offsets[:] = ((values * keep).cpu().numpy() for values in found.lag)
@@ -108,9 +105,8 @@ def _measure_all(
         for batch, picture in zip(batches, pictures, strict=True):
             report(block.start + (3 * count + batch.stop) / 4)
             sources = part.take(batch).lag(device).sources(recording.length)[:, None]
-            part.response[batch] = (
-                (response_of(pixels(picture), sources) * found.sound[batch, None, None]).cpu().numpy()
-            )
+            response = response_of(to_tensor(picture, device, mirrored), sources)
+            part.response[batch] = (response * found.sound[batch, None, None]).cpu().numpy()
 
     most = min(POOL_FRAMES, max(1, POOL_PIXELS // (recording.lines * recording.length * recording.channels)))
     blocks = -(-recording.count // most)

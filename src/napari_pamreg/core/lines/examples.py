@@ -9,7 +9,6 @@ from torch import Tensor
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.orientation import orient
 from napari_pamreg.core.lines.recording import EVERY, Recording, to_tensor
-from napari_pamreg.core.lines.render import unmirrored
 from napari_pamreg.core.lines.scanlines import normalised, patched
 from napari_pamreg.core.lines.settings import LineTrainingSettings
 
@@ -29,8 +28,7 @@ class Example(NamedTuple):
     def read(self) -> Tensor:
         """Return the normalised (line, sample) frame, with an even number of lines."""
         picture = self.recording.pictures(slice(self.frame, self.frame + 1))[0, self.channel, self.lines]
-        lines = normalised(patched(to_tensor(picture[: len(picture) // 2 * 2], torch.device("cpu")))[0])
-        return unmirrored(lines) if self.mirrored else lines
+        return normalised(patched(to_tensor(picture[: len(picture) // 2 * 2], torch.device("cpu"), self.mirrored))[0])
 
 
 def split(images: Any, settings: LineTrainingSettings, device: torch.device) -> tuple[list[Example], list[Example]]:

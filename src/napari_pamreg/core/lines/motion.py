@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,9 +20,6 @@ class Motion(NamedTuple):
 
     rigid: Tensor  # (frame, 3): the shift, then the turn about the centre in radians
     field: Tensor  # (frame, 2, node, node), added to that. It has one node unless the motion is elastic.
-
-    def take(self, frames: slice | Tensor) -> Self:
-        return type(self)(self.rigid[frames], self.field[frames])
 
     def positions(self, shape: tuple[int, int], size: int = 1) -> Tensor:
         """Return (frame, 2, line, sample) positions. With `size`, both they and their grid are in bins."""
@@ -130,25 +127,13 @@ def _normal_terms(fixed: Tensor, warped: Tensor, inside: Tensor, size: int) -> T
 def _rigid_step(terms: Tensor, angle: Tensor, shape: tuple[int, int], size: int) -> Tensor:
     line, sample = _grid(shape, size, terms.device)
     aa, ab, bb, a, b = terms.unbind(1)
-    turn_a, turn_b = (
-        ab * line - aa * sample,
-        bb * line - ab * sample,
-    )  # a turn moves a point by (-sample, line)
+    turn_a, turn_b = ab * line - aa * sample, bb * line - ab * sample  # a turn moves a point by (-sample, line)
     rows = [
-        aa,
-        ab,
-        turn_a,
-        a,
-        ab,
-        bb,
-        turn_b,
-        b,
-        turn_a,
-        turn_b,
-        turn_b * line - turn_a * sample,
-        b * line - a * sample,
+        (aa, ab, turn_a, a),
+        (ab, bb, turn_b, b),
+        (turn_a, turn_b, turn_b * line - turn_a * sample, b * line - a * sample),
     ]
-    system = torch.stack([entry.mean((1, 2)) for entry in rows], 1).view(-1, 3, 4)
+    system = torch.stack([entry.mean((1, 2)) for row in rows for entry in row], 1).view(-1, 3, 4)
     damping = torch.diag(terms.new_tensor([1e-6, 1e-6, 1e-6 * max(shape) ** 2]))
     down, right, turn = torch.linalg.solve(system[..., :3] + damping, system[..., 3]).T
     return torch.stack([angle.cos() * down - angle.sin() * right, angle.sin() * down + angle.cos() * right, turn], 1)

@@ -170,11 +170,14 @@ class Recording:
             start += run
 
 
-def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
-    """Copy pixels to the device as contiguous float32."""
+def to_tensor(values: np.ndarray, device: torch.device, mirrored: bool = False) -> Tensor:
+    """Copy (..., line, sample) pixels to the device as contiguous float32, with `mirrored` backward lines reversed."""
     # Narrow samples travel and are transposed as they are, which halves the traffic.
     narrow = values.astype(values.dtype.newbyteorder("=") if values.itemsize <= 2 and device.type != "mps" else "f4")
-    return torch.from_numpy(narrow).to(device).to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+    frames = torch.from_numpy(narrow).to(device).to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+    if mirrored:
+        frames[..., 1::2, :] = frames[..., 1::2, :].flip(-1)
+    return frames
 
 
 def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:

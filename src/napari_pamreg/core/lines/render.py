@@ -16,10 +16,6 @@ TILE = 1024  # most lines and samples that a network sees at once, which bounds 
 MARGIN = 32
 
 
-def unmirrored(frames: Tensor) -> Tensor:
-    return interleave(frames[..., 0::2, :], frames[..., 1::2, :].flip(-1))
-
-
 def placed(frames: Tensor, sources: Tensor, order: int = 3) -> Tensor:
     """Return the backward lines moved into place, with the ends that they never saw filled from the neighbours."""
     forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]

@@ -9,7 +9,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.frames import Fault, Frames, nearest
 from napari_pamreg.core.lines.motion import register, template_of
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.render import Correction, unmirrored
+from napari_pamreg.core.lines.render import Correction
 from napari_pamreg.core.lines.scanlines import batch_pixels, interleave, patched
 from napari_pamreg.core.lines.texture import merged
 from napari_pamreg.core.progress import Progress
@@ -43,8 +43,8 @@ def track(
     elastic = frames.field[0].size > 2
 
     def corrected(wanted: np.ndarray) -> Tensor:
-        raw = to_tensor(np.concatenate([recording.pictures(slice(k, k + 1)) for k in wanted]), device)
-        raw, part = patched(unmirrored(raw) if mirrored else raw)[0], frames.take(wanted)
+        raw = to_tensor(np.concatenate([recording.pictures(slice(k, k + 1)) for k in wanted]), device, mirrored)
+        raw, part = patched(raw)[0], frames.take(wanted)
         correction = Correction(
             part.lag(device).sources(recording.length)[:, None], torch.tensor(part.response, device=device)
         )

@@ -9,7 +9,6 @@ from napari_pamreg.core.lines.frames import Frames, alternates, checksums
 from napari_pamreg.core.lines.matching import agreement
 from napari_pamreg.core.lines.motion import register
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.render import unmirrored
 from napari_pamreg.core.lines.texture import merged, texture_of
 from napari_pamreg.core.lines.tracking import CHANCE, series_of
 
@@ -39,8 +38,7 @@ def frames_for(
         pictures = recording.pictures(probe)
         if options[0] is frames and checksums(pictures)[0] == frames.checksum[index]:
             return frames
-        raw = to_tensor(pictures, device)
-        texture = texture_of(merged(unmirrored(raw) if mirrored else raw), 1)
+        texture = texture_of(merged(to_tensor(pictures, device, mirrored)), 1)
         scores += [
             float(agreement(texture, o.take(probe).lag(device), recording.length)) / len(probes) for o in options
         ]
