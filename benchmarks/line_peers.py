@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from napari_pamreg.core.lines.sasnet import PaperSasNet
+from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 
 Correct = Callable[[np.ndarray], np.ndarray]
 

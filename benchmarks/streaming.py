@@ -18,8 +18,8 @@ import cv2
 import numpy as np
 import psutil
 
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import writing
-from napari_pamreg.io.stack import Stack
 
 SIZES = (0.1, 1.0)
 LAG = 6  # pixels

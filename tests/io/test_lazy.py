@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
+from napari_pamreg.core.lazy import Stacked, Transposed
 from napari_pamreg.io import flat
 from napari_pamreg.io.flat import FlatOutput
-from napari_pamreg.io.lazy import Stacked, Transposed
 
 VALUES = np.arange(4 * 5 * 6 * 3, dtype=">i2").reshape(4, 5, 6, 3)
 

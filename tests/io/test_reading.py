@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from scipy.io import savemat
 
 import napari_pamreg as pr
-from napari_pamreg.io.tiff import pixels
+from napari_pamreg.io.filetypes.tiff import pixels
 
 FRAMES = np.random.default_rng(0).integers(0, 4000, (6, 40, 48), dtype=np.uint16)
 same = np.testing.assert_array_equal

@@ -6,7 +6,8 @@ import pytest
 import tifffile
 
 import napari_pamreg as pr
-from napari_pamreg.io import formats, lazy, ome_zarr, volumes
+from napari_pamreg.io import formats, lazy, volumes
+from napari_pamreg.io.filetypes import ome_zarr
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.paths import check_output
 

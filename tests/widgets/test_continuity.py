@@ -7,7 +7,7 @@ from napari.utils.interactions import mouse_move_callbacks, mouse_press_callback
 
 import napari_pamreg as pr
 from napari_pamreg.io.tables import Roi
-from napari_pamreg.widgets.continuity import COLUMNS
+from napari_pamreg.widgets.lines.continuity import COLUMNS
 
 BOX = np.array([(10.2, 10.2), (10.2, 90.2), (70.2, 90.2), (70.2, 10.2)])
 TRIANGLE = np.array([(60.3, 20.3), (120.3, 60.3), (50.3, 120.3)])

@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 
 import napari_pamreg as pr
-from napari_pamreg.batch import jobs
 from napari_pamreg.cli.app import run
+from napari_pamreg.jobs import job as jobs
 
 
 def states(user, panel):

@@ -6,7 +6,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings, LineTrainingSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.widgets.forms import Form
+from napari_pamreg.widgets.common.forms import Form
 
 pytestmark = pytest.mark.usefixtures("qapp")
 

@@ -9,8 +9,8 @@ import pytest
 from npe2 import PluginManifest
 from qtpy.QtCore import QCoreApplication, QEvent, Qt
 
+from napari_pamreg.widgets.common.parts import Fold
 from napari_pamreg.widgets.demo import start_demo
-from napari_pamreg.widgets.parts import Fold
 
 MANIFEST = PluginManifest.from_file(files("napari_pamreg") / "napari.yaml")
 

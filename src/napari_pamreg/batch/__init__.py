@@ -1,1 +1,1 @@
-"""Jobs over files: one at a time in `jobs`, and many, here or on a cluster, in `engine`."""
+"""Many jobs, on this computer or a cluster, with the records that let a rerun resume, and a report."""

@@ -18,14 +18,14 @@ import numpy as np
 from distributed import Client, Event, Future, get_worker
 
 from napari_pamreg.batch import tasks
-from napari_pamreg.batch.jobs import Job, as_fitted
-from napari_pamreg.batch.rows import Board, Cancelled, Row
+from napari_pamreg.batch.status import Board, Cancelled, Row
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import byte_count
-from napari_pamreg.io.stack import Stack
+from napari_pamreg.jobs.job import Job, as_fitted
 
 PART = 2**26  # bytes of frames in one task
 POLL = 0.1  # seconds

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from napari_pamreg.batch import ledger, tasks
-from napari_pamreg.batch.inputs import LEDGER, find_inputs
-from napari_pamreg.batch.jobs import Canvas, Job, JobSettings, kind_of
+from napari_pamreg.batch import resume, tasks
 from napari_pamreg.batch.report import REPORT, TABLE, write_report
-from napari_pamreg.batch.rows import Board, Cancelled, Row, Status
+from napari_pamreg.batch.status import Board, Cancelled, Row, Status
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, fit_path, format_of, writer_of
+from napari_pamreg.jobs.inputs import LEDGER, find_inputs
+from napari_pamreg.jobs.job import Canvas, Job, JobSettings, kind_of
 
 
 def run_batch(
@@ -60,8 +60,8 @@ def run_batch(
     given = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
     sources = find_inputs(given, kind_of(settings), layout, folder)
     _claim(folder, given, sources, overwrite)
-    known = ledger.entries(folder)
-    outputs = ledger.output_names(sources, folder, ending, known)
+    known = resume.entries(folder)
+    outputs = resume.output_names(sources, folder, ending, known)
     jobs = [Job(source, output, settings, layout, canvas) for source, output in zip(sources, outputs, strict=True)]
     rows, sizes = zip(*(_plan(job, known.get(job.output), overwrite) for job in jobs), strict=True)
     board = Board(rows, sizes, progress)
@@ -93,14 +93,14 @@ def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool
     (folder / LEDGER).mkdir(parents=True, exist_ok=True)
 
 
-def _plan(job: Job, entry: ledger.Entry | None, overwrite: bool) -> tuple[Row, int]:
+def _plan(job: Job, entry: resume.Entry | None, overwrite: bool) -> tuple[Row, int]:
     """Return a file's row before any work, and its size in bytes."""
     try:
-        if entry and job.output.exists() and fit_path(job.output).exists() and entry.made_from == ledger.recipe(job):
+        if entry and job.output.exists() and fit_path(job.output).exists() and entry.made_from == resume.recipe(job):
             return replace(entry.row, reused=True), 0
-        ours = entry is not None and entry.made == ledger.fingerprint(job.output)
+        ours = entry is not None and entry.made == resume.fingerprint(job.output)
         check_output(job.output, job.inputs, overwrite=overwrite or ours)
-        return Row(job.source, job.output), sum(file.stat().st_size for file in ledger.files_of(job.source))
+        return Row(job.source, job.output), sum(file.stat().st_size for file in resume.files_of(job.source))
     except (PamregError, OSError) as error:
         return tasks.failed(job, error), 0
 

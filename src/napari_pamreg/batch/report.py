@@ -9,11 +9,11 @@ from typing import Any
 
 from jinja2 import Environment
 
-from napari_pamreg.batch.jobs import JobSettings, kind_of
-from napari_pamreg.batch.ledger import kept
-from napari_pamreg.batch.rows import Row
+from napari_pamreg.batch.resume import kept
+from napari_pamreg.batch.status import Row
 from napari_pamreg.core.storage import atomic
 from napari_pamreg.io.tables import write_csv
+from napari_pamreg.jobs.job import JobSettings, kind_of
 
 REPORT, TABLE = "report.html", "report.csv"
 MOST_PICTURED = 200  # files; more would make the page too slow to open

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from napari_pamreg.batch import jobs, ledger
-from napari_pamreg.batch.rows import Row, describe
+from napari_pamreg.batch import resume
+from napari_pamreg.batch.status import Row, describe
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.io.stack import Stack
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.jobs import job as jobs
 
 Advance = Callable[[float, str], object]
 """Called with the fraction of a file's work that is done, and the stage's name."""
@@ -40,7 +41,7 @@ def process(job: jobs.Job, advance: Advance, share: Callable[[Any, Stack], bool]
     began = time.monotonic()
     try:
         advance(0, "Reading")
-        recipe = ledger.recipe(job)  # taken first, so that a file which changes meanwhile is redone
+        recipe = resume.recipe(job)  # taken first, so that a file which changes meanwhile is redone
         stack = job.open()
         fit = jobs.fit_stack(stack, job.settings, _within(advance, 0, FITTED))
         fitted = Fitted(job, recipe, fit, time.monotonic() - began)
@@ -53,10 +54,10 @@ def finish(
     fitted: Fitted, stack: Stack, advance: Advance, fill: Callable[[Output, Progress], object] | None = None
 ) -> Row:
     """Write the output and its fit, and record them. `fill` writes the pixels in place of `fit.apply`."""
-    from napari_pamreg.batch.review import SIDES, review  # loads torch, which a finished batch does not need
+    from napari_pamreg.jobs.review import SIDES, review  # loads torch, which a finished batch does not need
 
     began, job, fit = time.monotonic(), fitted.job, fitted.fit
-    pictures = {side: ledger.kept(job.output, f"{side}.jpg") for side in SIDES}
+    pictures = {side: resume.kept(job.output, f"{side}.jpg") for side in SIDES}
     with jobs.saving(stack, fit, job.output, job.canvas, _within(advance, WRITTEN, 1)) as out:
         progress = _within(advance, FITTED, WRITTEN)
         if fill:
@@ -66,5 +67,5 @@ def finish(
         fields = review(stack, fit, out, pictures, _within(advance, WRITTEN, WRITTEN))
     seconds = fitted.seconds + time.monotonic() - began
     row = Row(job.source, job.output, "done", jobs.summary(stack, fit), fraction=1, seconds=seconds, **fields)
-    ledger.record(row, fitted.recipe)
+    resume.record(row, fitted.recipe)
     return row

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.batch.rows import describe
+from napari_pamreg.batch.status import describe
 from napari_pamreg.cli import batch, measure, single
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.core.errors import PamregError

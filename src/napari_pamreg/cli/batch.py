@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from napari_pamreg.batch.rows import Status
+from napari_pamreg.batch.status import Status
 from napari_pamreg.cli.display import new_bars
 from napari_pamreg.cli.flags import CanvasFlag, with_flags
 from napari_pamreg.core.errors import PamregError

@@ -35,9 +35,9 @@ def _has_display() -> bool:
 
 
 def _write_pictures(folder: Path) -> None:
-    from napari_pamreg.batch.review import SIDES, review
     from napari_pamreg.core.lines.scanner import sample_recording
     from napari_pamreg.core.sections.phantoms import sample_sections
+    from napari_pamreg.jobs.review import SIDES, review
 
     sample = sample_sections(8)
     for job, stack, fitter in [

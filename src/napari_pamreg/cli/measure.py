@@ -34,8 +34,9 @@ def score(
     layout: Layout,
 ) -> None:
     """Score each frame's lines, or each pair of sections, as CSV."""
-    from napari_pamreg.batch import inputs, jobs
     from napari_pamreg.io import tables
+    from napari_pamreg.jobs import inputs
+    from napari_pamreg.jobs import job as jobs
 
     if output:
         check_side_output(output, ".csv", filter(None, [source, fit, rois]), overwrite=overwrite)
@@ -68,7 +69,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train on your own images, with no ground truth. Give the result to other commands as --weights."""
-    from napari_pamreg.batch import training
+    from napari_pamreg.jobs import training
 
     (LineTrainingSettings if job == "lines" else SectionTrainingSettings).of(**options)
     check_side_output(output, ".safetensors", filter(None, [*sources, options.get("weights")]), overwrite=overwrite)

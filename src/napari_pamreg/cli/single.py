@@ -48,7 +48,7 @@ def _run(
     overwrite: bool,
     canvas: CanvasFlag = "union",
 ) -> Any:
-    from napari_pamreg.batch import jobs
+    from napari_pamreg.jobs import job as jobs
 
     job = jobs.Job(source, output, settings, layout)
     writer_of(output)
@@ -74,7 +74,8 @@ def apply(
     layout: Layout,
 ) -> None:
     """Apply a saved fit to other data: another channel, labels, or the full resolution."""
-    from napari_pamreg.batch import inputs, jobs
+    from napari_pamreg.jobs import inputs
+    from napari_pamreg.jobs import job as jobs
 
     writer_of(output)
     check_output(output, [source, saved], overwrite=overwrite)

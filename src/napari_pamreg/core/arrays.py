@@ -1,11 +1,13 @@
 """What the core asks of an array, and how computed pixels return to the user's dtype."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Item
 
 
 class Array(Protocol):
@@ -53,3 +55,8 @@ def cast(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
             top = np.nextafter(top, values.dtype.type(0))
         values = np.rint(values).clip(limits.min, top)
     return values.astype(dtype, copy=False)
+
+
+def spread_sample(items: Sequence[Item], count: int) -> list[Item]:
+    """Return up to `count` items, evenly spread from the first to the last."""
+    return [items[k] for k in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_pamreg.io.lazy import Box, LazyArray, extent
+from napari_pamreg.core.lazy import Box, LazyArray, extent
 from napari_pamreg.io.limits import check_length, check_size, decoding
 
 LONGEST_RUN = 2**24  # samples

@@ -13,15 +13,16 @@ from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
+from napari_pamreg.core.stack import Stack, combined, unnamed
 from napari_pamreg.core.storage import PathLike, atomic
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.lazy import LazyArray, copy
+from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.limits import byte_count, check_size, decoding, size_text
 from napari_pamreg.io.paths import FORMATS, check_output, format_of, images_in, reader_of, writer_of
-from napari_pamreg.io.stack import Stack, combined, unnamed
 from napari_pamreg.io.volumes import ReadAhead, staged
 
 LARGEST_LOADED = 2**27  # bytes; anything larger stays on disk
@@ -72,7 +73,7 @@ def _is_stored_by_plane(stack: Stack) -> bool:
 
 
 def _module(kind: str) -> Any:
-    return import_module(f"napari_pamreg.io.{kind}")
+    return import_module(f"napari_pamreg.io.filetypes.{kind}")
 
 
 def _read_file(path: Path, layout: Layout, as_stored: bool) -> Stack:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.io.stack import Stack
+from napari_pamreg.core.stack import Stack
 
 MICROMETRES = {
     **dict.fromkeys(["å", "angstrom"], 1e-4),

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from napari_pamreg.core.arrays import Array, Output
+from napari_pamreg.core.lazy import Box, LazyArray, extent, slices, transposed
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.flat import FlatOutput
-from napari_pamreg.io.lazy import Box, LazyArray, copy, extent, slices, transposed
+from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.limits import byte_count
 
 BLOCK = 2**29  # bytes that are read ahead

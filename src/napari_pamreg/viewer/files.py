@@ -10,11 +10,12 @@ from napari.layers import Layer
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import atomic
 from napari_pamreg.io.formats import read, write
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import fit_path, stem
-from napari_pamreg.io.stack import SeveralArraysError, Stack
+from napari_pamreg.io.variables import SeveralArraysError
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.reader import layer_data
 from napari_pamreg.viewer.source import Source

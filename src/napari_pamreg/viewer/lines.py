@@ -13,14 +13,14 @@ from napari.layers import Labels
 from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.correct import fit_lines
+from napari_pamreg.core.lazy import Box, LazyArray, slices
+from napari_pamreg.core.lines.api import fit_lines
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.orientation import orient
+from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.vci import runs_in_rows
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.io.lazy import Box, LazyArray, slices
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source
@@ -68,22 +68,22 @@ class Frame:
         return lag.mean(0), lag.mean(1)
 
 
-class _Polled(LazyArray):
-    def __init__(self, data: Array, poll: Callable[[], object]) -> None:
+class _Cancellable(LazyArray):
+    def __init__(self, data: Array, check_cancelled: Callable[[], object]) -> None:
         super().__init__(data.shape, data.dtype)
-        self.data, self.poll = data, poll
+        self.data, self.check_cancelled = data, check_cancelled
 
     def read(self, box: Box) -> np.ndarray:
-        self.poll()
+        self.check_cancelled()
         return np.asarray(self.data[slices(box)])
 
 
 class Scan:
     """A source read a frame at a time. It remembers what is slow to find, and belongs to one worker thread."""
 
-    def __init__(self, source: Source, poll: Callable[[], object]) -> None:
-        """`poll` is called while a volume is read, and may raise to stop that."""
-        self.source, self._poll = source, poll
+    def __init__(self, source: Source, check_cancelled: Callable[[], object]) -> None:
+        """`check_cancelled` is called while a volume is read, and may raise to stop that."""
+        self.source, self._check_cancelled = source, check_cancelled
         self._planes = lru_cache(2)(self._read)
         self._orientation = lru_cache(4)(self._orient)
 
@@ -133,7 +133,7 @@ class Scan:
         return runs_in_rows(self.recording, "auto")
 
     def _read(self, index: int, result: Result | None) -> np.ndarray:
-        data = _Polled(result.levels[0] if result else self.recording.data, self._poll)
+        data = _Cancellable(result.levels[0] if result else self.recording.data, self._check_cancelled)
         return replace(self.recording, data=data, rows=True).pictures(slice(index, index + 1))[0]
 
     @torch.inference_mode()

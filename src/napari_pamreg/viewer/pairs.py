@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.sections.apply.render import enclosing
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import NO_MATCHES, Matches
-from napari_pamreg.core.sections.preprocess import border_level, reduced, stretched
-from napari_pamreg.core.sections.render import enclosing
+from napari_pamreg.core.sections.prepare.reduce import border_level, reduced, stretched
 from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.transforms import move, resizing, translation
 from napari_pamreg.core.sections.warps import Warp
@@ -46,9 +46,9 @@ class Pair:
 class Pairing:
     """A source's sections, as they lie and as a fit places them. Lengths are the reference's pixels."""
 
-    def __init__(self, source: Source, fit: SectionFit | None, poll: Callable[[], object]) -> None:
-        """`poll` is called while a section is read, and may raise to stop that."""
-        self._poll = poll
+    def __init__(self, source: Source, fit: SectionFit | None, check_cancelled: Callable[[], object]) -> None:
+        """`check_cancelled` is called while a section is read, and may raise to stop that."""
+        self._check_cancelled = check_cancelled
         self.source, self.fit, self.series = source, fit, series_of(source)
         self.reference = fit.reference if fit else 0
         self.grid = source.grid(self.reference)
@@ -125,7 +125,9 @@ class Pairing:
             if len(smaller) == len(self.series) and max(smaller[index].shape) >= SIDE:
                 section = smaller[index]
         zoom = np.full(2, min(1, SIDE / max(section.shape)))
-        picture = stretched(reduced(section, zoom, self.fit.settings.channel if self.fit else None, self._poll))
+        picture = stretched(
+            reduced(section, zoom, self.fit.settings.channel if self.fit else None, self._check_cancelled)
+        )
         bright_field = border_level(picture) > 127
         return ~picture if bright_field else picture, zoom * section.shape / self.series[index].shape
 

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from napari_pamreg.core.arrays import Array
+from napari_pamreg.core.lazy import Stacked
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
-from napari_pamreg.io.lazy import Decoded, Stacked
+from napari_pamreg.io.lazy import Decoded
 from napari_pamreg.io.paths import format_of, images_in, stem
-from napari_pamreg.io.stack import SeveralArraysError, Stack
+from napari_pamreg.io.variables import SeveralArraysError
 
 LayerData = tuple[Any, dict[str, Any], str]
 OFFERED = ("tiff", "ome_zarr", "nifti", "hdf5", "matlab", "tdms")

@@ -2,7 +2,7 @@
 
 from napari_pamreg.core.lines.scanner import sample_recording
 from napari_pamreg.core.sections.phantoms import sample_sections
-from napari_pamreg.io.stack import Stack
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer.reader import LayerData, layer_data
 
 COUNT = 12  # the same for both, so that they share a slider when shown side by side

@@ -7,12 +7,12 @@ import numpy as np
 from napari.layers import Labels, Points
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.align import fit_sections
+from napari_pamreg.core.sections.api import fit_sections
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.series import Series, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.io.lazy import Box, LazyArray, slices
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source

@@ -9,8 +9,8 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.io.lazy import Stacked
-from napari_pamreg.io.stack import Stack
+from napari_pamreg.core.lazy import Stacked
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer.grid import Grid
 
 LOOKS: dict[type[Layer], tuple[str, ...]] = {

@@ -15,23 +15,23 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QListWidget
 
 from napari_pamreg.batch.engine import run_batch
 from napari_pamreg.batch.report import REPORT
-from napari_pamreg.batch.rows import Row, Status
+from napari_pamreg.batch.status import Row, Status
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.paths import stem
-from napari_pamreg.io.stack import Stack
 from napari_pamreg.viewer.files import add_stack
+from napari_pamreg.widgets.common.forms import Form, path_edit
+from napari_pamreg.widgets.common.job import JobPanel
+from napari_pamreg.widgets.common.layouts import LayoutForm
+from napari_pamreg.widgets.common.panel import LiveView, Panel
+from napari_pamreg.widgets.common.parts import Choice, Fold, Table, ask_folder, labelled, row, shortened, tip
+from napari_pamreg.widgets.common.status import STEPS, in_our_words
 from napari_pamreg.widgets.docks import panels_of
-from napari_pamreg.widgets.forms import Form, path_edit
-from napari_pamreg.widgets.job import JobPanel
-from napari_pamreg.widgets.layouts import LayoutForm
-from napari_pamreg.widgets.panel import LiveView, Panel
-from napari_pamreg.widgets.parts import Choice, Fold, Table, ask_folder, labelled, row, shortened, tip
-from napari_pamreg.widgets.status import STEPS, in_our_words
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
 ENDINGS = (".ome.tif", ".tif", ".ome.zarr", ".npy")

@@ -7,9 +7,9 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_pamreg.widgets.panel import Panel
-from napari_pamreg.widgets.runner import Runner
-from napari_pamreg.widgets.status import Message
+from napari_pamreg.widgets.common.panel import Panel
+from napari_pamreg.widgets.common.runner import Runner
+from napari_pamreg.widgets.common.status import Message
 
 PLUGIN = "napari-pamreg"
 
@@ -50,7 +50,7 @@ class Dock(QWidget):
         return super().event(event)
 
     def _build(self, _: object) -> None:
-        module, name = self.PANEL.split(".")
+        module, name = self.PANEL.rsplit(".", 1)
         self.panel = getattr(import_module(f"{__package__}.{module}"), name)(self.viewer)
         self._set_on_top(self._is_on_top)
         self._notice.hide()
@@ -65,15 +65,15 @@ class Dock(QWidget):
 
 
 class CorrectLines(Dock):
-    PANEL = "lines.LinesPanel"
+    PANEL = "lines.panel.LinesPanel"
 
 
 class VesselContinuity(Dock):
-    PANEL = "continuity.ContinuityPanel"
+    PANEL = "lines.continuity.ContinuityPanel"
 
 
 class AlignSections(Dock):
-    PANEL = "sections.SectionsPanel"
+    PANEL = "sections.panel.SectionsPanel"
 
 
 class Batch(Dock):

@@ -7,13 +7,14 @@ from magicgui.types import FileDialogMode
 from napari import Viewer
 
 from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
-from napari_pamreg.io.stack import SeveralArraysError, Stack
+from napari_pamreg.io.variables import SeveralArraysError
 from napari_pamreg.viewer.files import add_stack
-from napari_pamreg.widgets.forms import path_edit
-from napari_pamreg.widgets.layouts import LayoutForm
-from napari_pamreg.widgets.panel import Panel
-from napari_pamreg.widgets.parts import Fold, Table, labelled
+from napari_pamreg.widgets.common.forms import path_edit
+from napari_pamreg.widgets.common.layouts import LayoutForm
+from napari_pamreg.widgets.common.panel import Panel
+from napari_pamreg.widgets.common.parts import Fold, Table, labelled
 
 Listing = Mapping[str, tuple[int, ...]]
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines import render
+from napari_pamreg.core.lines.apply import render
+from napari_pamreg.core.lines.network.weights import SHIPPED
 from napari_pamreg.core.lines.phantoms import cells, vessels
 from napari_pamreg.core.lines.scanner import Scanner
-from napari_pamreg.core.lines.weights import SHIPPED
 
 METHODS = pytest.mark.parametrize("method", ["geometry", "sasnet"])
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.lag import KNOTS, Lag
+from napari_pamreg.core.lines.lag.model import KNOTS, Lag
+from napari_pamreg.core.lines.lag.search import best_paths
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanner import Scanner
-from napari_pamreg.core.lines.search import best_paths
 
 ALONG, ACROSS = np.linspace(-1, 1, 256)[:, None], np.linspace(0, 1, 96)
 LAGS = {

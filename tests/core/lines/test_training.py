@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.paper import losses
+from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.pretraining import pretrain
-from napari_pamreg.core.lines.sasnet import PaperSasNet
 from napari_pamreg.core.lines.scanner import Scanner
-from napari_pamreg.core.lines.simulation import errors, example
+from napari_pamreg.core.lines.training.paper import losses
+from napari_pamreg.core.lines.training.simulation import errors, example
 
 SMALL = {"method": "paper", "width": 8, "learning_rate": 2e-3, "device": "cpu"}
 

@@ -124,7 +124,7 @@ def test_tissue_is_aligned_and_not_the_dust(sample, count, misplacement):
 def test_tissue_that_is_already_aligned_is_not_taken_for_dust(misplacement):
     sample = sample_sections(4, 192, degrees=0, shift=0)
     fit = fit_sections(sample.sections)
-    assert not fit.survey.pattern.size and misplacement(fit, sample).max() < 0.3
+    assert not fit.measurements.pattern.size and misplacement(fit, sample).max() < 0.3
 
 
 @pytest.mark.parametrize(("blank", "foreign"), [(0, 3), (2, 0)])

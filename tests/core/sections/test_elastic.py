@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_pamreg import fit_sections
-from napari_pamreg.core.sections.elastic import unfolded
 from napari_pamreg.core.sections.phantoms import TUBE, sample_sections
+from napari_pamreg.core.sections.stack.elastic import unfolded
 from napari_pamreg.core.sections.transforms import lattice
 from napari_pamreg.core.sections.warps import Field
 

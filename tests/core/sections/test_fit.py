@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_pamreg import PamregError, SectionFit, fit_sections
-from napari_pamreg.core.sections import records, render
+from napari_pamreg.core.sections import fit_file
+from napari_pamreg.core.sections.apply import render
 from napari_pamreg.core.sections.phantoms import sample_sections
 from napari_pamreg.core.sections.transforms import corners, move, resizing
 from napari_pamreg.core.storage import reading, retrieve
@@ -100,7 +101,7 @@ def test_grey_sections_join_rgb_ones(fit, sample):
 def test_lazy_sections_are_read_and_written_in_pieces(fit, sample, monkeypatch):
     expected, lazy = fit.apply(sample.sections), Watched(sample.sections)
     monkeypatch.setattr(render, "TILE", 48)
-    monkeypatch.setattr("napari_pamreg.core.sections.preprocess.STRIP_VALUES", 20_000)
+    monkeypatch.setattr("napari_pamreg.core.sections.prepare.reduce.STRIP_VALUES", 20_000)
     again = fit_sections(lazy, reference=2)
     out = again.apply(lazy, out=np.zeros_like(expected))
     assert lazy.largest <= 20_000
@@ -152,10 +153,10 @@ def test_a_fit_without_links_is_saved_too(tmp_path):
     assert SectionFit.from_stored(*retrieve(tmp_path / "fit", SectionFit.KIND)[1:]).failed == [1]
 
 
-@pytest.mark.parametrize("name", records.LAYOUT)
+@pytest.mark.parametrize("name", fit_file.LAYOUT)
 @given(place=st.integers(0, 10**6), value=st.sampled_from([np.nan, -1, 0, 1e-30, 7, 1e9, 1e30, None]))
 def test_a_damaged_fit_is_refused_or_stays_small(elastic_fit, distorted, name, place, value):
-    record, arrays = records.pack(elastic_fit.settings, elastic_fit.survey, elastic_fit.placement)
+    record, arrays = fit_file.pack(elastic_fit.settings, elastic_fit.measurements, elastic_fit.placement)
     damaged = arrays[name] = arrays[name].copy()
     if value is None or not damaged.size:
         arrays[name] = damaged[1:]

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_pamreg.core.sections.features import below_adaptive_threshold
-from napari_pamreg.core.sections.mlesac import mlesac
+from napari_pamreg.core.sections.match.features import below_adaptive_threshold
+from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.transforms import GENERATORS, MIRROR, exponential, move
 
 

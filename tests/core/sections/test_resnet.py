@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from napari_pamreg import PamregError, fit_sections, train_sections
-from napari_pamreg.core.sections import resnet
 from napari_pamreg.core.sections.links import SOURCES
+from napari_pamreg.core.sections.match import resnet
 from napari_pamreg.core.sections.paper import prepared
 from napari_pamreg.core.sections.phantoms import sample_sections
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -79,7 +79,7 @@ def test_the_paper_preset_chains_homographies_across_a_blank(matcher, misplaceme
     sample.sections[1] = 0
     fit = fit_sections(sample.sections, preset="paper", matcher=matcher, reference=0)
     assert fit.settings.model == "homography" and fit.failed == [1]
-    assert [(link.fixed, link.moving) for link in fit.survey.links] == [(0, 2), (2, 3)]
+    assert [(link.fixed, link.moving) for link in fit.measurements.links] == [(0, 2), (2, 3)]
     assert {SOURCES[source] for source in fit.matches(2, 3).source} == {"SIFT", "ResNet50"}
     assert misplacement(fit, sample, skip=[1]).max() < 0.5
 

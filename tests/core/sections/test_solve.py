@@ -8,8 +8,8 @@ import pytest
 
 from napari_pamreg import SectionFit
 from napari_pamreg.core.sections.links import Link, anchors_of
-from napari_pamreg.core.sections.placement import Survey, place
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.sections.transforms import about, corners, degrees_turned, move, rotation, translation
 
 OUTLINE, CENTRE = corners((300, 300)) + 100, (250, 250)
@@ -31,8 +31,10 @@ def linked(poses, error=lambda gap: np.eye(3)):
 
 def solved(links, count, model, **options):
     flags, settings = np.zeros(count, bool), SectionSettings(model=model, **options)
-    survey = Survey(np.full((count, 2), 500), np.ones((count, 2)), flags, flags, np.zeros((0, 0), bool), links)
-    return SectionFit(settings, survey, place(survey, settings, 0))
+    measurements = Measurements(
+        np.full((count, 2), 500), np.ones((count, 2)), flags, flags, np.zeros((0, 0), bool), links
+    )
+    return SectionFit(settings, measurements, place(measurements, settings, 0))
 
 
 @pytest.mark.parametrize("model", ["rigid", "similarity", "affine", "homography"])

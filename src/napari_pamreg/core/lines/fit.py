@@ -11,15 +11,15 @@ import torch
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.apply import Job
+from napari_pamreg.core.lines.apply.stream import Stream
+from napari_pamreg.core.lines.brightness import gain_of
 from napari_pamreg.core.lines.frames import REASONS, Fault, Frames
+from napari_pamreg.core.lines.network.weights import Network, arrays_of, for_inference, rebuild
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import anywhere, seen_at
-from napari_pamreg.core.lines.response import gain_of
+from napari_pamreg.core.lines.reuse import frames_for
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.transfer import frames_for
-from napari_pamreg.core.lines.weights import Network, arrays_of, for_inference, rebuild
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.storage import PathLike, store
 
@@ -143,7 +143,7 @@ class LineFit:
         fit = self.suited_to(recording, True if labels and same_scan is None else same_scan)
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
         network = None if self.settings.method == "geometry" else for_inference(self.network, processor)
-        Job(recording, fit.frames, self.mirrored, network, labels, processor).run(out, progress)
+        Stream(recording, fit.frames, self.mirrored, network, labels, processor).run(out, progress)
         return out
 
     def recording_of(self, image: Any, axes: str | None = None) -> Recording:

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from napari_pamreg.core.lines.lag import KNOTS, Lag
-from napari_pamreg.core.lines.motion import Motion, nodes
+from napari_pamreg.core.lines.brightness import SIZE
+from napari_pamreg.core.lines.lag.model import KNOTS, Lag
+from napari_pamreg.core.lines.motion.model import Motion, nodes
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.response import SIZE
 
 
 class Fault(IntEnum):

@@ -1,6 +1,6 @@
 """Train the shipped weights, on generated scenes alone.
 
-python -m napari_pamreg.core.lines.pretraining src/napari_pamreg/core/lines/sasnet.safetensors
+python -m napari_pamreg.core.lines.pretraining src/napari_pamreg/core/lines/network/sasnet.safetensors
 """
 
 import argparse
@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.device import fast_dtype, pick_device
-from napari_pamreg.core.lines.sasnet import ResidualSasNet
-from napari_pamreg.core.lines.simulation import crops, errors, example, random_scanner, random_scene
-from napari_pamreg.core.lines.weights import save_network
+from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.weights import save_network
+from napari_pamreg.core.lines.training.simulation import crops, errors, example, random_scanner, random_scene
 from napari_pamreg.core.progress import Progress, tracked
 
 DETAIL = 0.88  # the share of backward-only detail below which the loss objects

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.apply.render import Correction
 from napari_pamreg.core.lines.frames import Fault, Frames, nearest
-from napari_pamreg.core.lines.motion import register, template_of
+from napari_pamreg.core.lines.lag.texture import merged
+from napari_pamreg.core.lines.motion.register import register, template_of
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.render import Correction
 from napari_pamreg.core.lines.scanlines import batch_pixels, interleave, patched
-from napari_pamreg.core.lines.texture import merged
 from napari_pamreg.core.progress import Progress
 
 TEMPLATE_FRAMES = 15
@@ -55,7 +55,7 @@ def track(
         frames.rigid[indices[batch]], frames.field[indices[batch]] = (values.cpu().numpy() for values in motion)
         return score.cpu().numpy()
 
-    def pulse() -> None:
+    def check_cancelled() -> None:
         if progress:
             progress(0, len(indices), "Following the motion")
 
@@ -63,7 +63,9 @@ def track(
     if not len(sound):
         return
     chosen = sound[np.unique(np.linspace(0, len(sound) - 1, TEMPLATE_FRAMES).astype(int))]
-    template = template_of(torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, pulse)
+    template = template_of(
+        torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, check_cancelled
+    )
     size = recording.batch_size(batch_pixels(device))
     scores = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
     matched = scores > max(CHANCE, 0.35 * np.median(scores))  # a few bright vessels can beat chance by luck

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.orientation import comb_direction
+from napari_pamreg.core.lines.lag.orientation import comb_direction
+from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import levels, patched
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.texture import merged
 from napari_pamreg.core.roi import Region, region
 
 THRESHOLD = 0.05  # τ of Eq. 21: the share of white above which a pixel is vessel

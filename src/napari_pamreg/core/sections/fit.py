@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections import records
+from napari_pamreg.core.sections import fit_file
+from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
 from napari_pamreg.core.sections.links import NO_MATCHES, Matches
-from napari_pamreg.core.sections.placement import Placement, Survey
-from napari_pamreg.core.sections.render import Canvas, enclosing, render
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.placement import Measurements, Placement
 from napari_pamreg.core.sections.transforms import is_mirrored, move, resizing
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.storage import PathLike, atomic, store
@@ -38,7 +38,7 @@ class SectionFit:
     KIND: ClassVar[str] = "section fit"
 
     settings: SectionSettings
-    survey: Survey  # what was measured
+    measurements: Measurements  # what was measured
     placement: Placement  # what was solved from it
 
     def __len__(self) -> int:
@@ -50,7 +50,7 @@ class SectionFit:
     @property
     def shapes(self) -> np.ndarray:
         """The (N, 2) heights and widths of the sections that were fitted."""
-        return self.survey.shapes
+        return self.measurements.shapes
 
     @property
     def reference(self) -> int:
@@ -132,12 +132,12 @@ class SectionFit:
         are not linked have none.
         """
         pair = self.checked(fixed), self.checked(moving)
-        for link in self.survey.links:
+        for link in self.measurements.links:
             if {link.fixed, link.moving} == set(pair):
                 found = link.matches
                 points = (found.fixed, found.moving) if link.fixed == pair[0] else (found.moving, found.fixed)
                 first, second = (
-                    move(resizing(1 / self.survey.scales[k]), p) for k, p in zip(pair, points, strict=True)
+                    move(resizing(1 / self.measurements.scales[k]), p) for k, p in zip(pair, points, strict=True)
                 )
                 return found._replace(fixed=first, moving=second)
         return NO_MATCHES
@@ -236,20 +236,20 @@ class SectionFit:
         """
         from napari_pamreg.core.sections import repair  # it builds fits, so it imports this module
 
-        survey = self.survey
+        measurements = self.measurements
         if section is not None or flip or pose is not None or points is not None:
             series = None if sections is None else as_series(sections, axes)
-            survey = repair.corrected(self, series, section, flip, pose, points, neighbour, progress)
-        return repair.resolved(self, survey, exclude, include, reference)
+            measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, progress)
+        return repair.resolved(self, measurements, exclude, include, reference)
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with all that `repair` needs. `load_fit` opens it."""
-        store(path, self.KIND, *records.pack(self.settings, self.survey, self.placement))
+        store(path, self.KIND, *fit_file.pack(self.settings, self.measurements, self.placement))
 
     @classmethod
     def from_stored(cls, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
-        return cls(*records.unpack(record, arrays))
+        return cls(*fit_file.unpack(record, arrays))
 
     def save_matrices(self, path: PathLike) -> None:
         """Write one CSV row for each section, with the convention in the last column.

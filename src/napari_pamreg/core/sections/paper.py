@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.arrays import cast
-from napari_pamreg.core.sections.features import below_adaptive_threshold, sift_points
 from napari_pamreg.core.sections.links import RESNET, SIFT, Link, Matches, anchors_of
-from napari_pamreg.core.sections.mlesac import mlesac
-from napari_pamreg.core.sections.pairs import HINTED, Proposal, verified
-from napari_pamreg.core.sections.preprocess import stretched
-from napari_pamreg.core.sections.resnet import ResNet
+from napari_pamreg.core.sections.match.features import below_adaptive_threshold, sift_points
+from napari_pamreg.core.sections.match.mlesac import mlesac
+from napari_pamreg.core.sections.match.resnet import ResNet
+from napari_pamreg.core.sections.match.search import HINTED, Proposal, verified
+from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.prepare.reduce import stretched
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import corners, is_plausible, move
-from napari_pamreg.core.sections.views import View
 
 TOLERANCE = 0.01  # of MLESAC, as a share of the image's longer side
 SAMPLES = 8192
@@ -31,24 +31,26 @@ class Chain:
     def __init__(self, settings: SectionSettings) -> None:
         self.settings = settings
         self.links: list[Link] = []
-        self._recent: list[tuple[int, View, Keypoints]] = []
+        self._recent: list[tuple[int, WorkingImage, Keypoints]] = []
         self._groups: dict[int, int] = {}  # recent sections that are joined share a number
 
-    def add(self, index: int, view: View) -> None:
-        points = keypoints(prepared(view.image, self.settings), view.optics.network, self.settings, view.optics.poll)
+    def add(self, index: int, working: WorkingImage) -> None:
+        points = keypoints(
+            prepared(working.image, self.settings), working.setup.network, self.settings, working.setup.check_cancelled
+        )
         self._groups[index] = index
         for other, fixed, fixed_points in reversed(self._recent):
             if self._groups[other] == self._groups[index]:
                 continue
-            view.optics.poll()
-            if link := self._link((other, index), fixed, view, nearest(fixed_points, points, self.settings)):
+            working.setup.check_cancelled()
+            if link := self._link((other, index), fixed, working, nearest(fixed_points, points, self.settings)):
                 self.links.append(link)
                 old, new = self._groups[index], self._groups[other]
                 self._groups = {k: new if group == old else group for k, group in self._groups.items()}
-        self._recent = [*self._recent[-LONGEST_GAP:], (index, view, points)]
+        self._recent = [*self._recent[-LONGEST_GAP:], (index, working, points)]
         self._groups = {k: self._groups[k] for k, _, _ in self._recent}
 
-    def _link(self, pair: tuple[int, int], fixed: View, moving: View, matches: Matches) -> Link | None:
+    def _link(self, pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, matches: Matches) -> Link | None:
         tolerance, model = TOLERANCE * max(fixed.image.shape), self.settings.linear_model
         found = mlesac(
             matches.moving, matches.fixed, model, tolerance, samples=SAMPLES, ranked=True, rng=self.settings.seed
@@ -74,12 +76,12 @@ def prepared(image: np.ndarray, settings: SectionSettings) -> np.ndarray:
 
 
 def keypoints(
-    image: np.ndarray, network: ResNet | None, settings: SectionSettings, poll: Callable[[], object]
+    image: np.ndarray, network: ResNet | None, settings: SectionSettings, check_cancelled: Callable[[], object]
 ) -> Keypoints:
     """Run SIFT on the image (Eq. 9) and on its ResNet50 map (Eq. 10), and concatenate the two (Eq. 11)."""
     pictures = {} if settings.features == "resnet" else {SIFT: image}
     if network:
-        poll()
+        check_cancelled()
         with torch.inference_mode():
             pictures[RESNET] = stretched(network.feature_map(network.batch(image[None]))[0, 0].cpu().numpy())
     found = {source: sift_points(picture) for source, picture in pictures.items()}

@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
-from napari_pamreg.core.sections.linking import has_other_polarity
 from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of
-from napari_pamreg.core.sections.pairs import HINTED, Proposal, Search, verified
-from napari_pamreg.core.sections.pattern import view_without
-from napari_pamreg.core.sections.placement import Survey, place
-from napari_pamreg.core.sections.preprocess import working_image
-from napari_pamreg.core.sections.refine import link_from
+from napari_pamreg.core.sections.match.dust import without_dust
+from napari_pamreg.core.sections.match.search import HINTED, Proposal, Search, verified
+from napari_pamreg.core.sections.match.working import setup_for
+from napari_pamreg.core.sections.prepare.reduce import working_image
+from napari_pamreg.core.sections.prepare.tissue import is_blank
+from napari_pamreg.core.sections.refine.link import link_from
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import Model
-from napari_pamreg.core.sections.stages import Stage
+from napari_pamreg.core.sections.stack.linking import has_other_polarity
+from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.sections.transforms import (
     MINIMAL_POINTS,
     MIRROR,
@@ -31,14 +32,13 @@ from napari_pamreg.core.sections.transforms import (
     move,
     resizing,
 )
-from napari_pamreg.core.sections.views import is_blank, optics_for
 
 
 def resolved(
-    fit: SectionFit, survey: Survey, exclude: Iterable[int], include: Iterable[int], reference: int | None
+    fit: SectionFit, measurements: Measurements, exclude: Iterable[int], include: Iterable[int], reference: int | None
 ) -> SectionFit:
-    """Solve a survey of the fit's sections, with other exclusions or another reference."""
-    excluded = survey.excluded.copy()
+    """Solve the measurements of the fit's sections, with other exclusions or another reference."""
+    excluded = measurements.excluded.copy()
     excluded[[fit.checked(index) for index in include]] = False
     excluded[[fit.checked(index) for index in exclude]] = True
     if excluded.all():
@@ -52,8 +52,8 @@ def resolved(
         settings = settings.model_copy(update={"reference": None})
     else:
         reference = fit.reference
-    survey = replace(survey, excluded=excluded)
-    return SectionFit(settings, survey, place(survey, settings, reference))
+    measurements = replace(measurements, excluded=excluded)
+    return SectionFit(settings, measurements, place(measurements, settings, reference))
 
 
 def corrected(
@@ -65,46 +65,48 @@ def corrected(
     points: tuple[ArrayLike, ArrayLike] | None,
     neighbour: int | None,
     progress: Progress | None,
-) -> Survey:
-    """Return the survey with one section tied to the placed ones at a pose that the user gave."""
+) -> Measurements:
+    """Return the measurements with one section tied to the placed ones at a pose that the user gave."""
     if section is None or flip + (pose is not None) + (points is not None) != 1:
         raise PamregError("To correct a section, name it with section and give one of flip, pose and points.")
-    index, survey, shown = fit.checked(section), fit.survey, NO_MATCHES
+    index, measurements, shown = fit.checked(section), fit.measurements, NO_MATCHES
     neighbour = fit.reference if neighbour is None else fit.checked(neighbour)
-    home, own = resizing(survey.scales[fit.reference]), resizing(survey.scales[index])
-    poses = home @ fit.matrices @ resizing(1 / survey.scales)
+    home, own = resizing(measurements.scales[fit.reference]), resizing(measurements.scales[index])
+    poses = home @ fit.matrices @ resizing(1 / measurements.scales)
     if flip:
-        wanted = about(MIRROR, move(poses[index], centre_of(_size(survey, index))[None])[0]) @ poses[index]
+        wanted = about(MIRROR, move(poses[index], centre_of(_size(measurements, index))[None])[0]) @ poses[index]
     elif points is not None:
         shown = _checked_points(fit, index, neighbour, points)
         wanted = poses[neighbour] @ _fitted_to(shown, np.linalg.solve(poses[neighbour], poses[index]), fit)
     else:
         wanted = home @ _checked_pose(pose) @ np.linalg.inv(own)
 
-    groups = groups_of(survey.links, len(fit))
+    groups = groups_of(measurements.links, len(fit))
     placed = np.flatnonzero((groups == groups[fit.reference]) & (np.arange(len(fit)) != index))
     if not len(placed):
         raise PamregError(f"No other section is placed on section {index}. Correct one of the others instead.")
-    near = sorted(placed.tolist(), key=lambda k: (survey.excluded[k], abs(k - index)))
+    near = sorted(placed.tolist(), key=lambda k: (measurements.excluded[k], abs(k - index)))
     # Former partners are tied on again, since this section may be all that joins them.
-    dropped = [link for link in survey.links if index in (link.fixed, link.moving) and link.other(index) in placed]
+    dropped = [
+        link for link in measurements.links if index in (link.fixed, link.moving) and link.other(index) in placed
+    ]
     partners = {link.other(index) for link in dropped} | {near[0]}
     relative = {k: np.linalg.solve(poses[k], wanted) for k in {*partners, *near[: 2 * fit.settings.neighbours]}}
     manual = [
         _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES) for k in near if k in partners
     ]
 
-    links = [link for link in survey.links if link not in dropped]
+    links = [link for link in measurements.links if link not in dropped]
     if series is not None:
         links += _matched_again(fit, series, index, relative, flip, Stage(progress, "Matching sections"))
     for link in manual:  # only as many as it takes to join everything again, so that none pulls on another
         groups = groups_of(links, len(fit))
         links += [link] if groups[link.fixed] != groups[index] else []
-    return replace(survey, links=links, excluded=survey.excluded & (np.arange(len(fit)) != index))
+    return replace(measurements, links=links, excluded=measurements.excluded & (np.arange(len(fit)) != index))
 
 
-def _size(survey: Survey, index: int) -> np.ndarray:
-    return survey.shapes[index] * survey.scales[index]
+def _size(measurements: Measurements, index: int) -> np.ndarray:
+    return measurements.shapes[index] * measurements.scales[index]
 
 
 def _checked_pose(pose: ArrayLike | None) -> np.ndarray:
@@ -122,7 +124,9 @@ def _checked_points(fit: SectionFit, index: int, neighbour: int, points: tuple[A
     shape = sides[0].shape if sides else ()
     if len(sides) != 2 or sides[1].shape != shape or shape[1:] != (2,) or not shape[0] or not np.isfinite(sides).all():
         raise PamregError("points must be two equally long lists of (y, x): the section's, then the neighbour's.")
-    moving, fixed = (move(resizing(fit.survey.scales[k]), p) for k, p in zip((index, neighbour), sides, strict=True))
+    moving, fixed = (
+        move(resizing(fit.measurements.scales[k]), p) for k, p in zip((index, neighbour), sides, strict=True)
+    )
     return Matches.of(fixed, moving, MANUAL)
 
 
@@ -141,11 +145,11 @@ def _fitted_to(pairs: Matches, present: np.ndarray, fit: SectionFit) -> np.ndarr
 
 def _manual_link(fit: SectionFit, other: int, index: int, matrix: np.ndarray, shown: Matches) -> Link:
     model: Model = fit.settings.linear_model
-    size = _size(fit.survey, index)
+    size = _size(fit.measurements, index)
     outline, mirrored = corners(size), bool(is_mirrored(matrix))
     if not is_plausible(matrix, outline):
         raise PamregError(f"That would collapse, blow up or badly shear section {index}. Check the pose or points.")
-    if np.abs(move(matrix, outline).mean(0)).max() > 2 * (size + _size(fit.survey, other)).max():
+    if np.abs(move(matrix, outline).mean(0)).max() > 2 * (size + _size(fit.measurements, other)).max():
         raise PamregError(f"That would put section {index} far away from its neighbours. Check the pose or points.")
     if mirrored and model == "translation":
         raise PamregError("The translation model cannot turn a section over. Fit with the rigid model.")
@@ -157,16 +161,16 @@ def _matched_again(
     fit: SectionFit, series: Series, index: int, relative: dict[int, np.ndarray], search: bool, stage: Stage
 ) -> list[Link]:
     """Refine the rough poses on the neighbours. With `search`, any pose on the same face may replace them."""
-    survey, settings = fit.survey, fit.settings
-    scales = survey.scales / fit.magnification(series.shapes)
-    images = {k: working_image(series[k], scales[k], settings, stage.poll) for k in (index, *relative)}
+    measurements, settings = fit.measurements, fit.settings
+    scales = measurements.scales / fit.magnification(series.shapes)
+    images = {k: working_image(series[k], scales[k], settings, stage.check_cancelled) for k in (index, *relative)}
     if is_blank(images[index]):
         return []
     # Only a search needs ResNet50, so other repairs work without its weights.
-    optics = optics_for(list(images.values()), settings, stage, with_network=search)
-    own, links = view_without(survey.pattern, images[index], optics), []
+    setup = setup_for(list(images.values()), settings, stage, with_network=search)
+    own, links = without_dust(measurements.pattern, images[index], setup), []
     for other in stage.through(sorted(relative)):
-        fixed, matrix = view_without(survey.pattern, images[other], optics), relative[other]
+        fixed, matrix = without_dust(measurements.pattern, images[other], setup), relative[other]
         if is_blank(fixed.image):
             continue
         for moving in [own, own.inverted] if has_other_polarity(fixed, own) else [own]:

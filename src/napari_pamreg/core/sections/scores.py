@@ -9,11 +9,10 @@ import numpy as np
 import torch
 
 from napari_pamreg.core import metrics
-from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
-from napari_pamreg.core.sections.preprocess import reduced, stretched
+from napari_pamreg.core.sections.prepare.reduce import reduced, stretched
 from napari_pamreg.core.sections.series import Sections, as_series
-from napari_pamreg.core.sections.stages import Stage
 from napari_pamreg.core.sections.transforms import lattice, move, resizing
 
 SCORED_SIDE = 1024  # larger sections are scored on a reduced copy
@@ -83,7 +82,7 @@ def score_sections(
     zoom = min(1, SCORED_SIDE / np.sqrt(series.shapes.prod(1).max()))
     warps, failed, channel = (fit.warps(series.shapes), fit.failed, fit.settings.channel) if fit else ([], [], None)
     images = (
-        stretched(reduced(section, np.full(2, zoom), channel, stage.poll)) / np.float32(255)
+        stretched(reduced(section, np.full(2, zoom), channel, stage.check_cancelled)) / np.float32(255)
         for section in stage.through(series.sections)
     )
     rows = []

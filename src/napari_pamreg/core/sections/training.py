@@ -12,14 +12,13 @@ from torch.nn import functional
 
 from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections.preprocess import working_images, working_scales
-from napari_pamreg.core.sections.resnet import CHANNELS, STRIDE, ResNet, read_resnet, weights_file
+from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.sections.match.resnet import CHANNELS, STRIDE, ResNet, read_resnet, weights_file
+from napari_pamreg.core.sections.prepare.reduce import working_images, working_scales
+from napari_pamreg.core.sections.prepare.tissue import is_blank
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.settings import SectionSettings, SectionTrainingSettings
-from napari_pamreg.core.sections.stages import Stage
 from napari_pamreg.core.sections.transforms import centre_of, rotation, swap_xy, translation
-from napari_pamreg.core.sections.views import is_blank
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.storage import PathLike, store
 
@@ -93,7 +92,7 @@ def _accumulate(network: ResNet, copies: np.ndarray, stage: Stage) -> float:
     """Add up the gradient of a batch's loss, in chunks that fit the device, and return the loss."""
 
     def backward(part: slice) -> float:
-        stage.poll()
+        stage.check_cancelled()
         images = network.batch(copies[part])
         loss = functional.mse_loss(network.feature_map(images), images) * len(images) / len(copies)
         loss.backward()

@@ -1,0 +1,1 @@
+"""Turning a fit and raw frames into corrected pixels."""

@@ -1,0 +1,1 @@
+"""SAS-Net at both sizes, and its weights."""

@@ -1,0 +1,1 @@
+"""Turning a fit and the sections into one aligned array."""

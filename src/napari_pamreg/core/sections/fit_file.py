@@ -1,0 +1,142 @@
+"""A section fit as a JSON record and flat arrays, and back. Nothing stored is trusted."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from napari_pamreg.core.sections.links import SOURCES, Link, Matches
+from napari_pamreg.core.sections.series import MAX_SECTIONS, MAX_SIDE
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.placement import STATUSES, Measurements, Placement, is_sound
+from napari_pamreg.core.sections.transforms import resizing
+
+# Each array's dtype and shape. A letter is a length that must be the same wherever it appears.
+LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
+    "shapes": (np.int64, ("N", 2)),
+    "scales": (np.float64, ("N", 2)),
+    "blank": (np.bool_, ("N",)),
+    "excluded": (np.bool_, ("N",)),
+    "pattern": (np.bool_, ("H", "W")),
+    "matrices": (np.float64, ("N", 3, 3)),
+    "knots": (np.float32, ("N", "R", "C", 2)),
+    "knot_grid": (np.float64, (2, 2)),
+    "quality": (np.float64, ("N",)),
+    "link_fixed": (np.int64, ("L",)),
+    "link_moving": (np.int64, ("L",)),
+    "link_matrix": (np.float64, ("L", 3, 3)),
+    "link_anchors": (np.float64, ("L", 9, 2)),
+    "link_scatter": (np.float64, ("L",)),
+    "link_weight": (np.float64, ("L",)),
+    "link_quality": (np.float64, ("L",)),
+    "link_manual": (np.bool_, ("L",)),
+    "link_flow_spacing": (np.int64, ("L",)),
+    "match_counts": (np.int64, ("L",)),
+    "match_fixed": (np.float32, ("M", 2)),
+    "match_moving": (np.float32, ("M", 2)),
+    "match_inliers": (np.bool_, ("M",)),
+    "match_source": (np.uint8, ("M",)),
+    "flow_shapes": (np.int64, ("L", 2)),
+    "flows": (np.float32, ("F", 2)),
+}
+MEASURED = ("shapes", "scales", "blank", "excluded", "pattern")
+PLACEMENT = ("matrices", "knots", "knot_grid", "quality")
+LINK = tuple(name.removeprefix("link_") for name in LAYOUT if name.startswith("link_"))
+MAX_WORKING_SIDE = 20_000
+
+
+def pack(
+    settings: SectionSettings, measurements: Measurements, placement: Placement
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    links = measurements.links
+    matches = Matches.joined(*(link.matches for link in links))
+    values = {
+        **{name: getattr(measurements, name) for name in MEASURED},
+        **{name: getattr(placement, name) for name in PLACEMENT},
+        **{f"link_{name}": [getattr(link, name) for link in links] for name in LINK},
+        **{f"match_{name}": column for name, column in matches._asdict().items()},
+        "match_counts": [len(link.matches.fixed) for link in links],
+        "flow_shapes": [link.flow.shape[:2] for link in links],
+        "flows": np.concatenate([np.zeros((0, 2), np.float32), *(link.flow.reshape(-1, 2) for link in links)]),
+    }
+    arrays = {}
+    for name, (dtype, shape) in LAYOUT.items():
+        array: np.ndarray = np.asarray(values[name], dtype)
+        arrays[name] = array if array.ndim == len(shape) else array.reshape(0, *map(int, shape[1:]))
+    record = {
+        "settings": settings.model_dump(mode="json"),
+        "reference": placement.reference,
+        "status": placement.status,
+        "reasons": placement.reasons,
+    }
+    return record, arrays
+
+
+def unpack(
+    record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> tuple[SectionSettings, Measurements, Placement]:
+    lengths = _lengths(arrays)
+    count, reference = lengths["N"], record["reference"]
+    status, reasons = tuple(record["status"]), tuple(map(str, record["reasons"]))
+    _require(0 < count <= MAX_SECTIONS and len(status) == len(reasons) == count, "the number of sections")
+    _require(type(reference) is int and 0 <= reference < count and set(status) <= set(STATUSES), "the status")
+    _check_geometry(arrays, reference)
+    measurements = Measurements(**{name: arrays[name] for name in MEASURED}, links=_links(arrays, lengths))
+    solved = {name: arrays[name] for name in PLACEMENT}
+    placement = Placement(reference=reference, status=status, reasons=reasons, **solved)
+    return SectionSettings(**record["settings"]), measurements, placement
+
+
+def _require(condition: Any, part: str) -> None:
+    if not condition:
+        raise ValueError(f"The stored fit is wrong in {part}.")
+
+
+def _within(values: np.ndarray, low: float, high: float) -> bool:
+    return bool(((values >= low) & (values <= high)).all())
+
+
+def _lengths(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
+    lengths: dict[str, int] = {}
+    for name, (dtype, shape) in LAYOUT.items():
+        array = arrays[name]
+        _require(array.dtype == dtype and array.ndim == len(shape) and np.isfinite(array).all(), name)
+        for wanted, length in zip(shape, array.shape, strict=True):
+            _require(length == (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted), name)
+    return lengths
+
+
+def _check_geometry(arrays: Mapping[str, np.ndarray], reference: int) -> None:
+    shapes, scales = arrays["shapes"], arrays["scales"]
+    _require(_within(shapes, 1, MAX_SIDE) and _within(scales, 1e-6, MAX_WORKING_SIDE), "the sizes")
+    sizes = shapes * scales
+    _require(_within(sizes, 0, MAX_WORKING_SIDE), "the sizes")
+    with np.errstate(all="ignore"):
+        poses = resizing(scales[reference]) @ arrays["matrices"] @ resizing(1 / scales)
+    reach = sizes.max() * (len(sizes) + 8)  # each section overlaps its neighbour
+    _require(_within(poses, -reach, reach) and is_sound(poses, sizes).all(), "the matrices")
+    side = sizes.max() / scales[reference].min()
+    _require(_within(arrays["knots"], -side, side) and (arrays["knot_grid"][1] > 0).all(), "the deformation")
+
+
+def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Link]:
+    fixed, moving, counts, flows = (arrays[n] for n in ("link_fixed", "link_moving", "match_counts", "flow_shapes"))
+    _require(_within(np.r_[fixed, moving], 0, lengths["N"] - 1) and (fixed != moving).all(), "the links")
+    _require(_within(arrays["link_weight"], 1e-12, 1e6) and _within(arrays["link_scatter"], 0, 1e6), "the links")
+    _require(_within(arrays["link_anchors"], -1e6, 1e6) and _within(arrays["link_matrix"], -1e6, 1e6), "the links")
+    _require(is_sound(arrays["link_matrix"], (arrays["shapes"] * arrays["scales"])[moving]).all(), "the links")
+    _require(_within(counts, 0, lengths["M"]) and counts.sum() == lengths["M"], "the matches")
+    _require(_within(arrays["match_source"], 0, len(SOURCES) - 1), "the matches")
+    _require(_within(arrays["link_flow_spacing"], 1, MAX_WORKING_SIDE), "the flows")
+    _require(_within(flows, 0, lengths["F"]) and flows.prod(1).sum() == lengths["F"], "the flows")
+    matches = [np.split(arrays[f"match_{name}"], np.cumsum(counts)[:-1]) for name in Matches._fields]
+    cells = np.split(arrays["flows"], np.cumsum(flows.prod(1))[:-1])
+    columns = {name: arrays[f"link_{name}"] for name in LINK}
+    return [
+        Link(
+            **{name: column[k].item() if column.ndim == 1 else column[k] for name, column in columns.items()},
+            matches=Matches(*(column[k] for column in matches)),
+            flow=cells[k].reshape(*flows[k], 2),
+        )
+        for k in range(lengths["L"])
+    ]

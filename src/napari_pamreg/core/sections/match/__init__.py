@@ -1,0 +1,1 @@
+"""Finding how one section lies on another, roughly, and whether that is real."""

@@ -1,0 +1,45 @@
+"""Poses in which two sections look alike as a whole, from correlating rings about their centres.
+
+A round or mirror-symmetric section matches tolerably in several poses. These are the rivals that the
+first match must be weighed against.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from napari_pamreg.core.sections.prepare.reduce import blurred, border_level, resized
+from napari_pamreg.core.sections.transforms import MIRROR, move, resizing, rotation, translation
+
+RINGS, SPOKES = 24, 120
+
+
+class Rings(NamedTuple):
+    centre: np.ndarray  # of the tissue
+    spectra: np.ndarray  # (RINGS, frequencies) around each ring, of unit energy in all
+
+
+def rings(image: np.ndarray, tissue: np.ndarray, radius: float) -> Rings:
+    moments = cv2.moments(tissue.view(np.uint8), binaryImage=True)
+    centre = np.array([moments["m01"], moments["m10"]]) / moments["m00"]
+    zoom = min(1, 1.5 * RINGS / radius)
+    small = blurred(resized(image, zoom).astype(np.float32), 1)
+    angles, radii = np.arange(SPOKES) * 2 * np.pi / SPOKES, (np.arange(RINGS)[:, None] + 1) * radius / RINGS
+    points = move(resizing(zoom), centre + np.dstack([radii * np.cos(angles), radii * np.sin(angles)]))
+    y, x = np.ascontiguousarray(np.moveaxis(points, -1, 0), np.float32)
+    samples = cv2.remap(small, x, y, cv2.INTER_LINEAR, borderValue=(border_level(image),))
+    samples = (samples - samples.mean(1, keepdims=True)) * np.sqrt(radii)
+    return Rings(centre, np.fft.rfft(samples / (np.linalg.norm(samples) + 1e-9)))
+
+
+def likely_poses(fixed: Rings, moving: Rings, count: int = 2) -> list[tuple[float, np.ndarray]]:
+    """Return the best few poses on each face, as correlations and matrices from moving to fixed, best first."""
+    poses = []
+    for face, spectra in ((np.eye(3), moving.spectra.conj()), (MIRROR, moving.spectra)):
+        scores = np.fft.irfft((fixed.spectra * spectra).sum(0))
+        peaks = np.flatnonzero((scores > np.roll(scores, 1)) & (scores >= np.roll(scores, -1)))
+        for peak in peaks[np.argsort(-scores[peaks])[:count]]:
+            turn = rotation(2 * np.pi * peak / SPOKES) @ face
+            poses.append((float(scores[peak]), translation(fixed.centre) @ turn @ translation(-moving.centre)))
+    return sorted(poses, key=lambda pose: -pose[0])

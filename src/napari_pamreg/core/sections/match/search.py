@@ -1,0 +1,187 @@
+"""The pose of one section on another: features propose, and block correlation decides."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_pamreg.core.sections.links import NO_MATCHES, Matches
+from napari_pamreg.core.sections.match import blocks
+from napari_pamreg.core.sections.match.blocks import Blocks, Support
+from napari_pamreg.core.sections.match.features import Features, match
+from napari_pamreg.core.sections.match.mlesac import mlesac
+from napari_pamreg.core.sections.match.resnet_check import ALIKE, CLEARLY_ALIKE, resnet_likeness
+from napari_pamreg.core.sections.match.rotations import likely_poses
+from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.transforms import corners, degrees_turned, is_mirrored, move
+
+# Evidence from blocks. The best pose of two unrelated images seldom reaches 2.6.
+FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
+HINTED = 2.2  # accepted for a pose that was given, not searched for
+ACCEPTED = 3.0
+CONVINCING = 3.5  # ends the search
+OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
+HALF_TURN = 1.04  # likewise, before it is turned by 180°
+RIVAL = 0.7  # of the best ring correlation
+LEAST_RIVAL = 0.4
+TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
+TRIALS = 3  # of the many poses that one way proposes
+SETTLING_ROUNDS = 5
+
+
+class Proposal(NamedTuple):
+    matrix: np.ndarray  # moving to fixed
+    matches: Matches = NO_MATCHES
+    likelihood: float = 0
+
+
+Way = Callable[[], Iterator[Proposal]]
+
+
+class Candidate(NamedTuple):
+    """A proposal after block matching on the three coarsest levels."""
+
+    blocks: Blocks
+    support: Support
+    matches: Matches
+
+    @property
+    def evidence(self) -> float:
+        return self.support.evidence
+
+    @property
+    def quality(self) -> float:
+        return float(np.clip(self.support.similarity, 0, 1))
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.linalg.inv(self.blocks.matrix)
+
+
+def verified(fixed: WorkingImage, moving: WorkingImage, proposal: Proposal) -> Candidate | None:
+    """Refine a proposal, and measure how far its support exceeds what chance would give."""
+    fixed.setup.check_cancelled()
+    coarse, middle, fine = list(zip(fixed.levels, moving.levels, strict=True))[::-1][:3]
+    start = blocks.start(proposal.matrix)
+    found = blocks.improved(*coarse, start, radius=3, shear=False) or start
+    for _ in range(SETTLING_ROUNDS):
+        if not (better := blocks.improved(*middle, found, radius=4)):
+            return None
+        change, found = move(better.matrix, better.fixed) - move(found.matrix, better.fixed), better
+        if np.abs(change).max() < middle[0].step:
+            break
+    found = blocks.improved(*middle, found, radius=2) or found
+    found = blocks.improved(*fine, found, radius=3) or found
+    return Candidate(found, blocks.support(fixed.levels, moving.levels, found), proposal.matches)
+
+
+class Search:
+    """Tries ever costlier ways to place one section on another, until one is convincing."""
+
+    def __init__(
+        self,
+        fixed: WorkingImage,
+        moving: WorkingImage,
+        settings: SectionSettings,
+        mirrored: bool = False,
+        strict: bool = False,
+    ) -> None:
+        """`mirrored` is the face to expect. If `strict`, the other is not considered."""
+        self.fixed, self.moving, self.settings = fixed, moving, settings
+        self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
+        self._tolerance = TOLERANCE * fixed.setup.side
+        self._candidates: list[Candidate] = []
+        self._tried: list[np.ndarray] = []
+        self._likenesses: dict[int, float] = {}
+
+    def run(self, wanted: float = CONVINCING) -> Candidate | None:
+        """Stop once there is `wanted` evidence. Returns None if no pose is accepted."""
+        for way in self._ways():
+            if any(c.evidence >= wanted for c in self._candidates):
+                break
+            for proposal in way():
+                self.consider(proposal)
+            nearly = [c for c in self._candidates if HINTED <= c.evidence < wanted <= CONVINCING]
+            if any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly):
+                break
+        if any(c.evidence >= HINTED for c in self._candidates):
+            for proposal in self._rivals():
+                self.consider(proposal)
+        if accepted := [c for c in self._candidates if c.evidence >= ACCEPTED]:
+            return max(accepted, key=self._merit)
+        faint = sorted((c for c in self._candidates if c.evidence >= FAINT), key=self._merit)[-TRIALS - 1 :]
+        return max((c for c in faint if self._likeness(c) >= ALIKE), key=self._likeness, default=None)
+
+    def consider(self, proposal: Proposal) -> None:
+        """Add a pose to the candidates, unless it has been tried."""
+        if self.strict and is_mirrored(proposal.matrix) != self.mirrored:
+            return
+        if any(self._gap(proposal.matrix, earlier) < self._tolerance for earlier in self._tried):
+            return
+        self._tried.append(proposal.matrix)
+        if candidate := verified(self.fixed, self.moving, proposal):
+            self._tried.append(candidate.matrix)
+            self._candidates.append(candidate)
+
+    def _ways(self) -> list[Way]:
+        costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+        ways: dict[str, list[Way]] = {
+            "auto": [self._cells, self._rivals, self._keypoints, *costly],
+            "both": [self._cells_and_keypoints, self._keypoints, *costly],
+            "resnet": [self._cells, *costly],
+            "sift": [self._keypoints],
+        }
+        return ways[self.settings.features]
+
+    def _cells(self) -> Iterator[Proposal]:
+        return self._consensus([(self.fixed.cells, self.moving.cells)])
+
+    def _fine_cells(self) -> Iterator[Proposal]:
+        return self._consensus([(self.fixed.fine_cells, self.moving.fine_cells)])
+
+    def _cells_and_keypoints(self) -> Iterator[Proposal]:
+        fixed, moving = self.fixed, self.moving
+        return self._consensus([(fixed.cells, moving.cells), (fixed.keypoints, moving.keypoints)])
+
+    def _keypoints(self) -> Iterator[Proposal]:
+        yield from self._consensus([(self.fixed.keypoints, self.moving.keypoints)])
+        yield from self._consensus([(self.fixed.keypoints, self.moving.mirrored_keypoints)], mirrored=True)
+
+    def _turned_cells(self, sweep: int) -> Iterator[Proposal]:
+        proposals = [
+            proposal
+            for cells, mirrored in self.moving.turned_cells(sweep)
+            for proposal in self._consensus([(self.fixed.cells, cells)], mirrored)
+        ]
+        yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:TRIALS]
+
+    def _rivals(self) -> Iterator[Proposal]:
+        poses = likely_poses(self.fixed.rings, self.moving.rings)
+        return (Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL))
+
+    def _consensus(self, features: list[tuple[Features, Features]], mirrored: bool = False) -> Iterator[Proposal]:
+        self.fixed.setup.check_cancelled()
+        matches = Matches.joined(*(match(*pair) for pair in features))
+        found = mlesac(
+            matches.moving, matches.fixed, "similarity", self._tolerance, mirrored=mirrored, rng=self.settings.seed
+        )
+        if found:
+            yield Proposal(found.matrix, matches._replace(inliers=found.inliers), found.likelihood)
+
+    def _likeness(self, candidate: Candidate) -> float:
+        if id(candidate) not in self._likenesses:
+            self._likenesses[id(candidate)] = resnet_likeness(self.fixed, self.moving, candidate.matrix)
+        return self._likenesses[id(candidate)]
+
+    def _gap(self, first: np.ndarray, second: np.ndarray) -> float:
+        outline = corners(self.moving.image.shape)
+        return float(np.abs(move(first, outline) - move(second, outline)).max())
+
+    def _merit(self, candidate: Candidate) -> float:
+        """Rank the candidates by how well they match, and near ties by how little they move the section."""
+        # On Fisher's scale, 0.97 against 0.9 is as clear a difference as 0.5 against 0.35.
+        merit = np.arctanh(min(candidate.quality, 0.98)) * candidate.support.area**0.5
+        merit /= HALF_TURN ** (abs(degrees_turned(candidate.matrix)) / 180)
+        return merit if is_mirrored(candidate.matrix) == self.mirrored else merit / OTHER_FACE

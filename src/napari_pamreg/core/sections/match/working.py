@@ -1,0 +1,126 @@
+"""A working image with what is derived from it, each computed once and only when it is asked for."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+import torch
+
+from napari_pamreg.core.arrays import spread_sample
+from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.progress import Stage
+from napari_pamreg.core.sections.match.features import Features, resnet_features, sift_features
+from napari_pamreg.core.sections.match.resnet import ResNet, load_resnet
+from napari_pamreg.core.sections.match.rotations import Rings, rings
+from napari_pamreg.core.sections.prepare.pyramid import BROAD, NARROW, Band, Level, depth_for, pyramid
+from napari_pamreg.core.sections.prepare.tissue import hull_of, tissue_mask
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.transforms import MIRROR, rotation
+
+CELLS_SIDE = 240  # pixels across the tissue, as ResNet50 sees it
+ANGLES = 8  # its cells tolerate a little over half the 45° between these
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all working images of a series share, so that their features can be compared."""
+
+    device: torch.device
+    network: ResNet | None
+    side: float  # of a typical section's tissue, in working pixels
+    depth: int  # of the pyramids
+    flow_spacing: int  # working pixels between the vectors of an elastic flow
+    check_cancelled: Callable[[], object]
+
+
+def setup_for(
+    images: Sequence[np.ndarray], settings: SectionSettings, stage: Stage, with_network: bool = True
+) -> Setup:
+    device = pick_device(settings.device)
+    network = (
+        load_resnet(settings.weights, device, stage.progress) if with_network and settings.features != "sift" else None
+    )
+    hulls = [hull_of(tissue_mask(image)) for image in spread_sample(images, 9)]
+    # However small the typical tissue, the largest image must stay affordable for ResNet50.
+    area = max(statistics.median_low(map(cv2.contourArea, hulls)), max(image.size for image in images) / 25)
+    side = area**0.5
+    depth = depth_for(side)
+    # A long series gets coarser flows, so that its fit stays small and is solved again quickly.
+    spacing = (4 if len(images) <= 24 else 8 if len(images) <= 100 else 16) << _finest_flow_level(depth)
+    return Setup(device, network, side, depth, spacing, stage.check_cancelled)
+
+
+def _finest_flow_level(depth: int) -> int:
+    return max(depth - 4, 0)
+
+
+class WorkingImage:
+    """A working image. `usable` flags the pixels that are free of fixed marks, if there are any."""
+
+    def __init__(self, image: np.ndarray, usable: np.ndarray | None, setup: Setup) -> None:
+        self.image, self.usable, self.setup = image, usable, setup
+        self._sweeps: dict[int, list[tuple[Features, bool]]] = {}
+
+    @cached_property
+    def tissue(self) -> np.ndarray:
+        return tissue_mask(self.image)
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        return self._pyramid(NARROW, range(self.setup.depth))
+
+    @cached_property
+    def broad_levels(self) -> list[Level]:
+        finest = _finest_flow_level(self.setup.depth)
+        return self._pyramid(BROAD, range(finest, finest + 3))
+
+    @cached_property
+    def rings(self) -> Rings:
+        return rings(self.image, self.tissue, 0.6 * self.setup.side)
+
+    @cached_property
+    def inverted(self) -> "WorkingImage":
+        return WorkingImage(255 - self.image, self.usable, self.setup)
+
+    @cached_property
+    def keypoints(self) -> Features:
+        return self._sift(mirrored=False)
+
+    @cached_property
+    def mirrored_keypoints(self) -> Features:
+        return self._sift(mirrored=True)
+
+    @cached_property
+    def cells(self) -> Features:
+        return self._resnet(CELLS_SIDE, [np.eye(3)])[0]
+
+    @cached_property
+    def fine_cells(self) -> Features:
+        return self._resnet(2 * CELLS_SIDE, [np.eye(3)])[0]
+
+    def turned_cells(self, sweep: int) -> list[tuple[Features, bool]]:
+        """Return the cells at several angles on both faces, each with whether it is mirrored.
+
+        Sweep 1 lies halfway between the angles of sweep 0.
+        """
+        if sweep not in self._sweeps:
+            turns = [rotation(2 * np.pi * (step + sweep / 2) / ANGLES) for step in range(ANGLES)]
+            faces = (self._resnet(CELLS_SIDE, [turn, turn @ MIRROR]) for turn in turns)
+            self._sweeps[sweep] = [entry for both in faces for entry in zip(both, (False, True), strict=True)]
+        return self._sweeps[sweep]
+
+    def _pyramid(self, band: Band, numbers: range) -> list[Level]:
+        return pyramid(self.image, self.usable, self.setup.depth, band, numbers, self.setup.device)
+
+    def _sift(self, mirrored: bool) -> Features:
+        self.setup.check_cancelled()
+        mask = self.tissue if self.usable is None else self.tissue & self.usable
+        return sift_features(self.image, mask, mirrored, self.setup.device)
+
+    def _resnet(self, side: float, poses: list[np.ndarray]) -> list[Features]:
+        assert self.setup.network
+        self.setup.check_cancelled()
+        return resnet_features(self.setup.network, self.image, self.tissue, side / self.setup.side, poses)

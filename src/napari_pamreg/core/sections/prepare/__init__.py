@@ -1,0 +1,1 @@
+"""From a section to the small grey picture that is matched."""

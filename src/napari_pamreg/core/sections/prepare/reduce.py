@@ -1,0 +1,132 @@
+"""Working images: each section as a small, grey, 8-bit picture, all at one pixel size."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.progress import Stage
+from napari_pamreg.core.sections.series import Section, Series
+from napari_pamreg.core.sections.settings import SectionSettings
+
+MIN_SIDE = 16
+SMALLEST_WORKING_SIDE = 256  # smaller sections are enlarged, to hold enough blocks and ResNet50 cells
+MAX_WORKING_BYTES = 6 << 30
+STRIP_VALUES = 1 << 25
+CLIPPED = 0.002  # of the pixels, at each end of the range
+
+
+def working_scales(shapes: np.ndarray, pixel_sizes: ArrayLike | None, fit_size: int) -> np.ndarray:
+    """Return the (N, 2) factors that bring the sections to one pixel size, and a typical one to `fit_size`."""
+    if shapes.min() < MIN_SIDE:
+        index = int(shapes.min(1).argmin())
+        raise PamregError(
+            f"Section {index} is {shapes[index, 0]} × {shapes[index, 1]} pixels, which is too small to "
+            f"align: {MIN_SIDE} × {MIN_SIDE} is the least. If the axes are in another order, name them."
+        )
+    sizes = _checked_pixel_sizes(pixel_sizes, len(shapes))
+    sides = np.sqrt((shapes * sizes).prod(1))
+    typical = np.argsort(sides)[(len(sides) - 1) // 2]
+    wanted = np.clip(sides[typical] / sizes[typical].min(), SMALLEST_WORKING_SIDE, fit_size)
+    scales = sizes * min(wanted / sides[typical], 3 * fit_size / sides.max(), 16_000 / (shapes * sizes).max())
+    if (shapes * scales).prod(1).sum() > MAX_WORKING_BYTES:
+        raise PamregError(f"{len(shapes):,} sections at fit_size {fit_size} exceed the limit of 6 GB. Lower it.")
+    return scales
+
+
+def _checked_pixel_sizes(pixel_sizes: ArrayLike | None, count: int) -> np.ndarray:
+    try:
+        sizes = np.asarray(1 if pixel_sizes is None else pixel_sizes, float)
+        if sizes.ndim == 1 and len(sizes) != count:
+            raise ValueError
+        sizes = np.broadcast_to(sizes[:, None] if sizes.ndim == 1 else sizes, (count, 2))
+    except (TypeError, ValueError):
+        raise PamregError(f"pixel_sizes needs a number or a (y, x) pair for each of {count} sections.") from None
+    if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() > 100 * sizes.min():
+        raise PamregError("pixel_sizes must be positive, and within a factor of 100 of each other.")
+    return sizes / sizes.min()
+
+
+def working_images(series: Series, scales: np.ndarray, settings: SectionSettings, stage: Stage) -> list[np.ndarray]:
+    return [
+        working_image(series[k], scales[k], settings, stage.check_cancelled) for k in stage.through(range(len(series)))
+    ]
+
+
+def working_image(
+    section: Section, scale: np.ndarray, settings: SectionSettings, check_cancelled: Callable[[], object]
+) -> np.ndarray:
+    image = reduced(section, scale, settings.channel, check_cancelled)
+    if settings.preset == "paper" and section.data.dtype == np.uint8:  # α and β act on the grey levels as they are
+        return cast(np.nan_to_num(image), np.uint8)
+    return stretched(image)
+
+
+def reduced(
+    section: Section, scale: np.ndarray, channel: int | None, check_cancelled: Callable[[], object] = lambda: None
+) -> np.ndarray:
+    """Read a section in strips, and return it grey and resized by exactly the (y, x) factors.
+
+    Values are float32 in the section's own units, unless channels were mixed. Invalid pixels are NaN.
+    """
+    if channel is not None and channel >= section.channels > 1:
+        raise PamregError(f"There is no channel {channel}: they count from 0 to {section.channels - 1}.")
+    (height, width), (down, across) = section.shape, (0.5 / scale).astype(int).clip(1, section.shape).tolist()
+    rows = max(1, STRIP_VALUES // (width * section.channels * down)) * down
+    strips = []
+    for top in range(0, height - height % down, rows):
+        check_cancelled()
+        strip = section.read(slice(top, min(top + rows, height - height % down)), slice(0, width - width % across))
+        size = strip.shape[1] // across, strip.shape[0] // down
+        planes = _planes(strip, section.is_rgb, channel)
+        strips.append([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+    planes = [resized(np.vstack(parts), scale * (down, across)) for parts in zip(*strips, strict=True)]
+    return planes[0] if len(planes) == 1 else np.array([stretched(p) for p in planes], np.float32).mean(0)
+
+
+def _planes(strip: np.ndarray, is_rgb: bool, channel: int | None) -> list[np.ndarray]:
+    if channel is not None and strip.shape[2] > 1:
+        return [strip[..., channel].astype(np.float32)]
+    if is_rgb:
+        colours: np.ndarray = np.ascontiguousarray(strip[..., :3], np.uint8 if strip.dtype == np.uint8 else np.float32)
+        return [cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY).astype(np.float32, copy=False)]
+    return [strip[..., k].astype(np.float32) for k in range(strip.shape[2])]
+
+
+def resized(image: np.ndarray, factor: ArrayLike) -> np.ndarray:
+    """Resize as `transforms.resizing` says: by the factor itself, not by the ratio of the rounded sizes."""
+    down, across = np.maximum(np.broadcast_to(factor, 2), 1 / np.array(image.shape[:2])).tolist()
+    method = cv2.INTER_AREA if max(down, across) <= 1 else cv2.INTER_CUBIC
+    # Given a size that rounds to the same, OpenCV would copy instead of scaling.
+    padded = cv2.copyMakeBorder(image, 0, 2, 0, 2, cv2.BORDER_REPLICATE)
+    height, width = round(image.shape[0] * down), round(image.shape[1] * across)
+    if np.allclose(np.rint(np.array(padded.shape[:2]) * (down, across)), padded.shape[:2]):
+        matrix = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
+        return cv2.warpAffine(padded, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    return cv2.resize(padded, None, fx=across, fy=down, interpolation=method)[:height, :width].copy()
+
+
+def stretched(image: np.ndarray) -> np.ndarray:
+    """Return the image as uint8 with its contrast stretched, and invalid pixels at the median."""
+    valid = np.isfinite(image)
+    values = image[::2, ::2][valid[::2, ::2]]
+    if not values.size:
+        return np.zeros(image.shape, np.uint8)
+    low, middle, high = np.quantile(values, [CLIPPED, 0.5, 1 - CLIPPED]).tolist()
+    if low == high:  # a few bright points are all there is
+        low, high = float(values.min()), float(values.max())
+    if high - low <= 1e-5 * max(abs(low), abs(high)):  # rounding error, not contrast
+        return np.zeros(image.shape, np.uint8)
+    return cast((np.where(valid, image, middle) - low) / (high - low) * 255, np.uint8)
+
+
+def border_level(image: np.ndarray) -> float:
+    """Return the background's grey level, as the median of the image's edge."""
+    return float(np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])))
+
+
+def blurred(image: np.ndarray, sigma: float, border: int = cv2.BORDER_REFLECT_101) -> np.ndarray:
+    return cv2.GaussianBlur(image, (2 * round(3 * sigma) + 1,) * 2, sigma, borderType=border)

@@ -1,0 +1,87 @@
+"""The dense deformation between two sections, by variational optical flow on their textures.
+
+Starting from the blocks' smooth map, Gauss-Newton minimises the squared difference of the textures plus
+a penalty on the flow's slope. Sharp, shared structure bends the flow locally; elsewhere it stays smooth.
+"""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pamreg.core.sections.match.blocks import Blocks, bend_on
+from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.prepare.pyramid import Level, as_planes, linearised, resampled
+from napari_pamreg.core.sections.prepare.reduce import blurred
+from napari_pamreg.core.sections.transforms import lattice, move, weighted_median
+
+TENSION = 5.0  # the penalty's weight at stiffness 1, beside textures of unit variance
+LEAST_TENSION = 0.3
+SLIGHT_BEND = 0.3  # working pixels
+YIELD = 0.1  # the slope beyond which the penalty grows only linearly, so that tissue can part at a crack
+USUAL_MISFIT = 0.2  # one less the correlation
+STEPS = 5  # of Gauss-Newton on each of three levels
+ITERATIONS = 12  # of conjugate gradients in each
+
+
+def dense_flow(
+    fixed: WorkingImage, moving: WorkingImage, found: Blocks, matrix: np.ndarray, stiffness: float
+) -> np.ndarray:
+    """Return the flow of a link whose `matrix` takes the moving section to the fixed one."""
+    setup, spacing, inverse = fixed.setup, fixed.setup.flow_spacing, np.linalg.inv(matrix)
+    rows, columns = fixed.levels[0].cells(spacing)
+    ringed = lattice((rows + 2, columns + 2), spacing) - spacing
+    centres = ringed[1:-1, 1:-1]
+    start = move(matrix, move(found.matrix, centres) + bend_on(found, (rows, columns))) - centres
+    if stiffness > 1:  # a few iterations could not smooth it that far
+        start = blurred(start, (stiffness - 1) * setup.side / 64 / spacing, cv2.BORDER_REPLICATE)
+    flow, straight = as_planes(start, setup.device), as_planes(move(inverse, ringed), setup.device)
+    linear = torch.from_numpy(inverse[:2, :2].astype(np.float32)).to(setup.device)
+    # Where the blocks found next to no deformation, a slack flow would only follow interpolation error.
+    bend = weighted_median(np.linalg.norm(move(matrix, found.moving) - found.fixed, axis=1), found.weights)
+    least = max(LEAST_TENSION, TENSION / (1 + (bend / SLIGHT_BEND) ** 2))
+    for own, other in list(zip(fixed.broad_levels, moving.broad_levels, strict=True))[::-1]:
+        for _ in range(STEPS):
+            setup.check_cancelled()
+            warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
+            tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=least)
+            flow = flow + _step(flow, own, warped, spacing, tension).clamp(-own.step, own.step)
+    return flow.permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def _unlikeness(fixed: Tensor, warped: Tensor) -> Tensor:
+    """Return 1 for textures as unlike as two stains, and less for closer ones, which deserve more trust."""
+    both = (fixed != 0) & (warped != 0)
+    misfit = ((fixed - warped).square() * both).sum() / (((fixed.square() + warped.square()) * both).sum() + 1e-6)
+    return (misfit / USUAL_MISFIT).clamp(max=1)
+
+
+def _ringed(planes: Tensor) -> Tensor:
+    return functional.pad(planes, (1, 1, 1, 1), "replicate")
+
+
+def _step(flow: Tensor, fixed: Level, warped: Tensor, spacing: int, tension: Tensor) -> Tensor:
+    """Solve the linearised problem for the change of a (2, rows, columns) flow."""
+    sums = linearised(fixed, warped, spacing // fixed.step)
+    diagonal, cross, pull = sums[:2], sums[2], sums[3:]
+
+    slopes = sum(slope.square().sum(0) for slope in torch.gradient(flow, spacing=spacing, dim=(1, 2)))
+    springs = tension / spacing**2 * torch.rsqrt(torch.as_tensor(1 + slopes / YIELD**2))
+    vertical, horizontal = (springs[1:] + springs[:-1]) / 2, (springs[:, 1:] + springs[:, :-1]) / 2
+
+    def restoring(field: Tensor) -> Tensor:
+        along_y = functional.pad(field.diff(dim=1) * vertical, (0, 0, 1, 1))
+        along_x = functional.pad(field.diff(dim=2) * horizontal, (1, 1))
+        return along_y.diff(dim=1) + along_x.diff(dim=2)
+
+    change, residual, scale = torch.zeros_like(flow), restoring(flow) - pull, 1 / (diagonal + 4 * springs)
+    direction = residual * scale
+    size = (residual * direction).sum()
+    for _ in range(ITERATIONS):
+        effect = diagonal * direction + cross * direction.flip(0) - restoring(direction)
+        length = size / ((direction * effect).sum() + 1e-20)
+        change, residual = change + length * direction, residual - length * effect
+        previous, size = size, (residual.square() * scale).sum()
+        direction = residual * scale + size / (previous + 1e-20) * direction
+    return change

@@ -1,0 +1,58 @@
+"""From an accepted pose to a link: the finest levels of block matching, and the fit of the user's model."""
+
+import numpy as np
+
+from napari_pamreg.core.sections.links import BLOCK, NO_FLOW, Link, Matches, anchors_of
+from napari_pamreg.core.sections.match import blocks
+from napari_pamreg.core.sections.match.search import Candidate
+from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.refine.flow import dense_flow
+from napari_pamreg.core.sections.refine.subpixel import to_subpixel
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.transforms import corners, estimate_robustly, is_mirrored, is_plausible
+
+SAME_PICTURE = 0.85  # quality
+USUAL_EVIDENCE = 10  # gives a link the weight 1
+
+
+def link_from(
+    pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, candidate: Candidate, settings: SectionSettings
+) -> Link | None:
+    """Return None if the model cannot be fitted plausibly."""
+    found, setup = candidate.blocks, fixed.setup
+    if settings.model == "elastic":  # a strong local bend takes the blocks more rounds than a pose does
+        for level in (-2, -2, -3, -3):
+            setup.check_cancelled()
+            found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=3) or found
+    rough = found
+    for level in range(max(setup.depth - 4, 0), -1, -1):
+        setup.check_cancelled()
+        found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=2) or found
+    matrix, weights, scatter = estimate_robustly(
+        settings.linear_model, found.moving, found.fixed, found.weights, bool(is_mirrored(found.matrix))
+    )
+    if candidate.quality > SAME_PICTURE and scatter < 1:
+        for level in (1, 0):
+            matrix = to_subpixel(fixed.levels[level], moving.levels[level], matrix, settings.linear_model)
+    if not is_plausible(matrix, corners(moving.image.shape)):
+        return None
+    matches = candidate.matches
+    if not len(matches.fixed):
+        matches = Matches.of(found.fixed, found.moving, BLOCK)._replace(inliers=weights > found.weights / 4)
+    is_elastic = settings.model == "elastic"
+    return Link(
+        *pair,
+        matrix=matrix,
+        anchors=anchors_of(found.moving, weights),
+        scatter=scatter,
+        weight=(candidate.evidence / USUAL_EVIDENCE) ** 2,
+        quality=candidate.quality,
+        matches=matches.thinned(),
+        flow=dense_flow(fixed, moving, rough, matrix, settings.stiffness) if is_elastic else NO_FLOW,
+        flow_spacing=setup.flow_spacing,
+    )
+
+
+def identity_link(pair: tuple[int, int], shape: tuple[int, ...]) -> Link:
+    """Link two sections whose pixels are the same."""
+    return Link(*pair, np.eye(3), anchors_of(corners(shape)), scatter=0, weight=10, quality=1)

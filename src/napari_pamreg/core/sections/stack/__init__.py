@@ -1,0 +1,1 @@
+"""From links between pairs to the place of every section in the series."""

@@ -1,0 +1,124 @@
+"""Each section's own distortion, told apart from the anatomy that changes from section to section.
+
+At every place in the plane, the flow measured from section i to section j is modelled as
+
+    flow(i, j) = u(j) - u(i) + v(i) + ... + v(j - 1)
+
+where the distortions u are independent and small, and the anatomy's steps v change slowly along the series.
+Only u is undone, so a slanted tube stays slanted. The least-squares system is the same at every place.
+"""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.prepare.reduce import blurred
+from napari_pamreg.core.sections.transforms import corners, lattice, move
+from napari_pamreg.core.sections.warps import Field
+
+MAX_KNOTS = 256  # along a side
+ALL_KNOTS = 500_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
+LEAST_KNOTS = 40
+MAX_SQUEEZE = 0.85
+BROAD = 0.06  # the σ that parts broad from fine, as a share of a section's side
+# Standard deviations, with that of a section's distortion as the unit.
+FLOW_ERROR = 0.1
+BROAD_BEND = 0.03  # the change of v from one gap to the next
+FINE_BEND = 0.3  # likewise, for detail: a slanted vessel crosses any one place within a few sections
+ANATOMY_STEP = 1.0  # v itself, in a long series
+ANATOMY_LENGTH = 12  # sections; in a much shorter series, anatomy cannot be told from distortion
+
+
+def solve_fields(
+    links: list[Link], poses: np.ndarray, sizes: np.ndarray, reference: int, progress: Progress | None = None
+) -> Field:
+    """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
+    members = np.unique(ends(links))
+    outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
+    most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
+    spacing = max(np.ptp(outline, axis=0).max() / most, 4, *(link.flow_spacing for link in links))
+    origin = (outline.min(0) // spacing - 0.5) * spacing - 0.5  # on the reference's own cells, if it can be
+    shape = tuple(np.ceil((outline.max(0) - origin) / spacing).astype(int) + 1)
+    places = (origin + lattice(shape) * spacing).astype(np.float32)
+
+    flows = [_flow_on(places, link, poses) for link in tracked(links, progress, "Collecting deformations")]
+    broad, fine = (_solver(links, len(poses), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
+    width = BROAD * float(np.median(sizes[members])) / spacing
+    knots, cells = np.zeros((len(poses), *shape, 2), np.float32), lattice(shape).astype(np.float32)
+    # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
+    for _ in tracked(range(3), progress, "Solving deformations"):
+        starts = cells + knots / np.float32(spacing)
+        measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
+        knots = fine(measured)
+        knots += np.array([blurred(field, width, cv2.BORDER_REPLICATE) for field in broad(measured) - knots])
+    knots[reference] = 0
+    knots = np.array([unfolded(field, spacing) for field in knots])
+    return Field(knots, origin, np.full(2, spacing))
+
+
+def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Interpolate a (rows, columns, 2) field at a grid of (y, x) cell positions, continuing its edges."""
+    y, x = (np.ascontiguousarray(cells[..., axis], np.float32) for axis in range(2))
+    return cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def unfolded(knots: np.ndarray, spacing: float) -> np.ndarray:
+    """Smooth a field wherever it squeezes the plane by more than MAX_SQUEEZE, until it does so nowhere."""
+    for _ in range(50):
+        squeeze = _squeeze(knots / spacing)
+        if squeeze.max() <= MAX_SQUEEZE:
+            return knots
+        tight = np.pad(squeeze > 0.95 * MAX_SQUEEZE, (0, 1))
+        share = cv2.dilate(tight.astype(np.float32), np.ones((2, 2)))[..., None] / 2
+        knots = knots + share * (cv2.blur(knots, (3, 3), borderType=cv2.BORDER_REPLICATE) - knots)
+    return knots * min(1, MAX_SQUEEZE / _squeeze(knots / spacing).max())
+
+
+def _squeeze(knots: np.ndarray) -> np.ndarray:
+    """Return the most that any direction is shortened, as a share, at the corners of each cell.
+
+    That is minus the least eigenvalue of the Jacobian's symmetric part. While it is below 1 the map is
+    monotone, and so one to one. A B-spline's Jacobian is a weighted mean of those at the corners.
+    """
+    down, across = np.diff(knots, axis=0), np.diff(knots, axis=1)
+    dy, dx = np.array([down[:, :-1], down[:, 1:]])[:, None], np.array([across[:-1], across[1:]])
+    spread = np.sqrt((dy[..., 0] - dx[..., 1]) ** 2 + (dy[..., 1] + dx[..., 0]) ** 2)
+    return (spread - dy[..., 0] - dx[..., 1]).max((0, 1)) / 2
+
+
+def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
+    """Return how far the moving section's tissue lies from the fixed one's, once both are placed."""
+    points = move(np.linalg.inv(poses[link.fixed]), places)
+    if link.flow.size:
+        points = points + sample(link.flow, (points + 0.5) / link.flow_spacing - 0.5)
+    return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
+
+
+def _solver(links: list[Link], count: int, reference: int, bend: float) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the least-squares map from the links' flows to the sections' distortions u."""
+    entries = []
+    for row, link in enumerate(links):
+        gaps, sign = range(*sorted((link.fixed, link.moving))), np.sign(link.moving - link.fixed)
+        entries += [(1, row, link.moving), (-1, row, link.fixed), *((sign, row, count + gap) for gap in gaps)]
+    values, rows, columns = np.array(entries).T
+    design = sparse.csr_array((values.astype(float), (rows, columns)), (len(links), 2 * count))
+    distortion = np.ones(count)
+    distortion[reference] = 1e9
+    linked = len(np.unique(ends(links)))
+    step = ANATOMY_STEP * min(1, linked / ANATOMY_LENGTH) ** 3
+    change = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
+    anatomy = change.T @ change / bend**2 + sparse.eye_array(count) / (step**2 * linked)
+    weighted = design.T * np.array([link.weight for link in links]) / FLOW_ERROR**2
+    prior = sparse.block_diag([sparse.diags_array(distortion), anatomy])
+    factors = splu(sparse.csc_array(weighted @ design + prior))
+
+    def distortions(flows: np.ndarray) -> np.ndarray:
+        solution = factors.solve(weighted @ flows.reshape(len(links), -1))
+        return solution[:count].reshape(count, *flows.shape[1:]).astype(np.float32)
+
+    return distortions

@@ -1,0 +1,61 @@
+"""PNG, JPEG and BMP: upright, and in their true colours."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image, ImageMode
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.lazy import Decoded
+
+Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a slide scan; `Decoded` enforces ours from the header
+FORMATS = ["PNG", "JPEG", "BMP"]
+PNG_DEPTH_AT = 24  # the byte of the header that gives the bits in a sample
+
+
+def upright(values: np.ndarray, orientation: int, y: int = 0) -> np.ndarray:
+    """Undo an EXIF or TIFF orientation, 1 to 8, of the plane on axes `y` and `y + 1`."""
+    flips = {2: [1], 3: [0, 1], 4: [0], 6: [0], 7: [0, 1], 8: [1]}.get(orientation, [])
+    values = np.flip(values, tuple(y + axis for axis in flips))
+    return values.swapaxes(y, y + 1) if orientation in range(5, 9) else values
+
+
+def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
+    with Image.open(path, formats=FORMATS) as image:
+        if image.format == "PNG" and getattr(image, "is_animated", False):
+            raise PamregError(f"{path} is an animation. Save its frames as a TIFF stack.")
+        exif = Image.Image.getexif(image)  # the PNG class's own method would decode all the pixels
+        orientation = 1 if as_stored else exif.get(ExifTags.Base.Orientation, 1)
+        mode = image.mode if as_stored else _true_mode(image)
+        deep = image.format == "PNG" and mode in ("RGB", "RGBA") and _png_depth(path) == 16
+        plane = image.size if orientation in range(5, 9) else image.size[::-1]
+    described = ImageMode.getmode(mode)
+    samples = len(described.bands)
+
+    def decode() -> np.ndarray:
+        if deep:  # Pillow keeps only the top 8 bits of 16-bit colour
+            values = imagecodecs.png_decode(path.read_bytes())
+            values = values[..., [0, 0, 0, 1]] if values.shape[-1] == 2 else values[..., :samples]
+            return upright(values, orientation)
+        with Image.open(path, formats=FORMATS) as image:
+            values = np.asarray(image if image.mode == mode else image.convert(mode))
+        return upright(values != 0 if mode == "1" else values, orientation)
+
+    shape, axes = (plane, "YX") if samples == 1 else ((*plane, samples), "YXS")
+    return Stack(Decoded(path, shape, np.uint16 if deep else described.typestr, decode), axes)
+
+
+def _true_mode(image: Image.Image) -> str:
+    if image.mode == "P" and image.palette:
+        colours = np.frombuffer(bytes(image.palette.getdata()[1]), np.uint8)
+        grey = image.format == "PNG" and not np.ptp(colours.reshape(-1, 3), axis=1).any()
+        return "L" if grey else "RGB"
+    return {"LA": "L", "CMYK": "RGB"}.get(image.mode, image.mode)
+
+
+def _png_depth(path: Path) -> int:
+    with path.open("rb") as file:
+        return file.read(PNG_DEPTH_AT + 1)[PNG_DEPTH_AT]

@@ -1,6 +1,0 @@
-"""TIFF in its dialects: plain, ImageJ, OME, BigTIFF and ScanImage."""
-
-from napari_pamreg.io.tiff.reading import read, spans_files
-from napari_pamreg.io.tiff.writing import create
-
-__all__ = ["create", "read", "spans_files"]

@@ -1,0 +1,27 @@
+"""The form of a rig's layout, with its saving and loading."""
+
+from typing import Any
+
+from napari_pamreg.io.layout import Layout
+from napari_pamreg.widgets.common.forms import Form
+from napari_pamreg.widgets.common.panel import Panel
+from napari_pamreg.widgets.common.parts import ask_open, ask_save, row
+
+
+class LayoutForm:
+    def __init__(self, panel: Panel, **own: Any) -> None:
+        self.panel, self.form = panel, Form(Layout, **own)
+        self.form.controls["shape"].native.setPlaceholderText("such as 500,400,1024")
+        save = panel.button("Save layout…", "Keep these entries for the rig's other files.", self.save)
+        self.buttons = row(save, panel.button("Load layout…", "Fill in the entries from a file.", self.load))
+
+    def save(self) -> None:
+        layout = self.form.value()
+        if path := ask_save(self.panel, "Save the layout", "layout.json"):
+            layout.save(path)
+            self.panel.say(f"Saved {path}.")
+
+    def load(self) -> None:
+        if path := ask_open(self.panel, "Load a layout", "Layouts (*.json)"):
+            self.form.set(Layout.load(path).model_dump())
+            self.panel.say(f"Loaded {path}.")

@@ -1,0 +1,67 @@
+"""Choosing a layer, or a group of layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtCore import QSignalBlocker
+
+from napari_pamreg.viewer.layers import is_aid, result_in
+from napari_pamreg.viewer.source import name_of
+from napari_pamreg.widgets.common.parts import Choice
+
+
+class LayerPicker(Choice):
+    """Lists the viewer's layers of some kinds, top first. The choice stays until its layer goes."""
+
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        kinds: tuple[type[Layer], ...],
+        hint: str,
+        is_safe: Callable[[Any], bool] = lambda layer: True,
+    ) -> None:
+        """Only a layer that `is_safe` is chosen unasked."""
+        super().__init__(hint)
+        self.viewer, self.kinds, self._is_safe = viewer, kinds, is_safe
+        self._entries: list[tuple[Layer, ...]] = []
+        self.setPlaceholderText("none")
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """The chosen layer or layers, or none."""
+        return self._entries[self.currentIndex()] if self.currentIndex() >= 0 else ()
+
+    def choose(self, layers: Sequence[Layer]) -> None:
+        self.sync(tuple(layers))
+        self.currentIndexChanged.emit(self.currentIndex())
+
+    def sync(self, wanted: tuple[Layer, ...] = (), without: Sequence[Layer] = ()) -> None:
+        """Bring the list up to date with the viewer."""
+        offered = [each for each in reversed(self.viewer.layers) if self._offers(each) and each not in without]
+        wanted = wanted or self.layers
+        groups = [entry for entry in dict.fromkeys([wanted, *self._entries]) if len(entry) > 1]
+        groups.sort(key=lambda group: self._entries.index(group) if group in self._entries else -1)
+        entries = [group for group in groups if set(group) <= set(offered)] + [(each,) for each in offered]
+        names = [f"{len(e)} layers: {name_of(e)}" if len(e) > 1 else name_of(e) for e in entries]
+        wanted = wanted if wanted in entries else self._likeliest(offered)
+        with QSignalBlocker(self):
+            if entries != self._entries or names != [self.itemText(index) for index in range(self.count())]:
+                self._entries = entries
+                self.clear()
+                self.addItems(names)
+            self.setCurrentIndex(entries.index(wanted) if wanted else -1)
+
+    def _offers(self, layer: Layer) -> bool:
+        return isinstance(layer, self.kinds) and not is_aid(layer)
+
+    def _likeliest(self, offered: list[Layer]) -> tuple[Layer, ...]:
+        """Prefer the selected layer, and a source to its result."""
+        active = self.viewer.layers.selection.active
+        if result := result_in(active):
+            active = result.source.layers[0]
+        ranked = sorted(
+            filter(self._is_safe, offered), key=lambda layer: (layer is not active, result_in(layer) is not None)
+        )
+        return tuple(ranked[:1])

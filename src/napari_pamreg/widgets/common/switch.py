@@ -1,0 +1,42 @@
+"""The switch between before and after, and its key."""
+
+from napari import Viewer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QRadioButton, QWidget
+
+from napari_pamreg.widgets.common.parts import row, tip
+from napari_pamreg.widgets.docks import panels_of
+
+KEY = "W"  # napari uses B in Labels and Shapes layers, which are where the switch is most wanted
+
+
+class Switch(QWidget):
+    changed = Signal()
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self.before, self.after = QRadioButton("Before"), QRadioButton(f"After ({KEY})")
+        row(self.before, self.after, into=self)
+        self.setToolTip(tip(f"Press {KEY} in the viewer to switch between before and after."))
+        self.after.setChecked(True)
+        self.after.toggled.connect(self.changed)
+        viewer.bind_key(KEY, _flip, overwrite=True)
+
+    @property
+    def is_after(self) -> bool:
+        return self.after.isChecked()
+
+    def offer_after(self, exists: bool) -> None:
+        """Rest on Before while there is nothing else, and move to After when that appears."""
+        if exists != self.after.isEnabledTo(self):
+            (self.after if exists else self.before).setChecked(True)
+            self.after.setEnabled(exists)
+
+    def flip(self) -> None:
+        (self.before if self.is_after else self.after).setChecked(True)
+
+
+def _flip(viewer: Viewer) -> None:
+    for panel in panels_of(viewer):
+        if panel.is_on_top and (switch := panel.findChild(Switch)) and switch.after.isEnabled():
+            switch.flip()

@@ -1,0 +1,1 @@
+"""The Correct lines and Vessel continuity widgets."""

@@ -1,0 +1,1 @@
+"""The Align sections widget."""

@@ -1,0 +1,198 @@
+"""The Align sections widget."""
+
+from collections import Counter
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Image, Labels, Points, Vectors
+from qtpy.QtWidgets import QCheckBox
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.core.sections.links import SOURCES, Matches
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.io.formats import read
+from napari_pamreg.viewer import sections
+from napari_pamreg.viewer.files import add_stack
+from napari_pamreg.viewer.layers import is_aid
+from napari_pamreg.viewer.pairs import Pair, Pairing
+from napari_pamreg.viewer.pictures import magenta_green
+from napari_pamreg.viewer.source import Source
+from napari_pamreg.widgets.common.forms import Form
+from napari_pamreg.widgets.common.job import JobPanel
+from napari_pamreg.widgets.common.parts import Fold, ask_folder, ask_save, labelled, row, tip
+from napari_pamreg.widgets.common.status import Message
+from napari_pamreg.widgets.sections.repair import RepairFold
+from napari_pamreg.widgets.sections.review import QualityFold, SideFold
+
+MARKERS = dict(zip(SOURCES, [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★")], strict=True))
+OUTLIER, INLIER = (1, 0.2, 0.2, 1), (1, 0.85, 0.2, 1)
+MATCH_ROLES = "matches", "match errors"
+
+
+class SectionsPanel(JobPanel):
+    JOB: ClassVar[ModuleType] = sections
+    FIT = SectionFit
+    ALONG = "Z"
+    TARGETS = Image, Labels, Points
+    VIEWS = ("neighbour",)
+    VIEW_HINT = (
+        "The section in green on its neighbour in magenta, so white where they agree. "
+        "It lies on top of the layers until you choose off."
+    )
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__(viewer, Form(SectionSettings))
+        self.pairing: Pairing | None = None
+        self.pair: Pair | None = None
+        self._drawn: object = None
+        self.matches, self.legend = QCheckBox("Show matches"), Message()
+        self.matches.setToolTip(tip("Mark the matches between the section and its neighbour on the overlay."))
+        self.matches.toggled.connect(self.poke)
+        self.quality = QualityFold(self.go_to, self.matches, self.legend)
+        self.side, self.repair = SideFold(self, self.go_to), RepairFold(self)
+        self.run_button = self.main_button(
+            "Align sections", "Align every section, into a new layer.", self.fit, lambda: self.source
+        )
+        folder = self.button("Open a folder…", "Open a folder with an image for each section.", self.ask_for_folder)
+        group = self.button(
+            "Use selected layers", "Take the selected layers as sections, lowest first.", self.use_selected
+        )
+        matrices = self.button("Export matrices…", "Write them as CSV.", self.export_matrices, lambda: self.run)
+        self.lay_out(
+            labelled("Layer", self.picker),
+            labelled("", row(folder, group)),
+            self.form.rows("model"),
+            self.run_button,
+            self.overlay_row(),
+            self.live.note,
+            self.quality,
+            self.repair,
+            self.side,
+            Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
+            self.keeping_fold(matrices),
+        )
+
+    def ask_for_folder(self) -> None:
+        if folder := ask_folder(self, "Open a folder of sections"):
+            self.open_folder(folder)
+
+    def open_folder(self, folder: Path) -> None:
+        def done(stack: Stack) -> None:
+            self.picker.choose([add_stack(self.viewer, stack, folder)])
+
+        self.start(lambda progress: read(folder), done)
+
+    def use_selected(self) -> None:
+        selected = self.viewer.layers.selection
+        layers = [each for each in self.viewer.layers if each in selected and isinstance(each, Image)]
+        if len(layers := [layer for layer in layers if not is_aid(layer)]) < 2:
+            raise PamregError("Select two or more image layers in the layer list, with Shift or Ctrl.")
+        self.picker.choose(layers)
+        self.say("")
+
+    def export_matrices(self) -> None:
+        if self.run and (path := ask_save(self, "Export the matrices", "matrices.csv")):
+            self.run.fit.save_matrices(path)
+            self.say(f"Saved {path}.")
+
+    @property
+    def index(self) -> int:
+        """The section that the slider is on."""
+        assert self.pairing
+        return self.pairing.locate(self.pairing.grid.position(self.viewer.dims))
+
+    def go_to(self, index: int) -> None:
+        if self.pairing:
+            self.pairing.grid.go_to(self.viewer.dims, {self.pairing.axis: index})
+
+    def refresh(self) -> None:
+        super().refresh()
+        run = self.run
+        if run and self.source:
+            self._pair_up(self.source)
+        self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
+        self.side.show_result(run.result if run else None)
+        self.repair.refresh()
+        self.switch.offer_after(run is not None)
+        self.switch.setEnabled(not self.repair.is_editing)
+        for fold in (self.quality, self.repair, self.side):
+            fold.setEnabled(run is not None)
+        if run:
+            self.quality.plot.mark(self.index)
+        if not self.picker.layers:
+            self.pairing = None
+            self.live.note.say("Open a stack or a folder, or try File > Open Sample > PAMReg.")
+
+    def refresh_overlay(self, source: Source) -> None:
+        if len(source.layers) == 1 and source.grid().ndim == 2:
+            self.live.note.say("This is one image. Choose a stack, a folder or several layers.")
+            return
+        pairing, after = self._pair_up(source), self.switch.is_after
+        if not self.repair.is_editing:  # an edit holds the overlay on its section
+            position = (*pairing.grid.position(self.viewer.dims)[:-2], 0, 0)
+            self.live.want((pairing, position, after), lambda _: pairing.pair(position, after), self._receive)
+        self._draw()
+
+    def drop_overlay(self) -> None:
+        super().drop_overlay()
+        self.pair = self._drawn = None
+        self.legend.say("")
+
+    def _pair_up(self, source: Source) -> Pairing:
+        fit = self.run.fit if self.run else None
+        if not self.pairing or self.pairing.source is not source or self.pairing.fit is not fit:
+            self.live.reset()
+            self.pairing, self.pair = Pairing(source, fit, self.live.check_cancelled), None
+        return self.pairing
+
+    def _receive(self, pair: Pair) -> None:
+        self.pair = pair
+        self._draw()
+        self.poke()
+        text, tone = f"Section {pair.index} in green, on {pair.neighbour} in magenta.", "plain"
+        if self.run:
+            fit, index = self.run.fit, pair.index
+            reason = f": {fit.reasons[index]}" if fit.reasons[index] else ""
+            text += f" {fit.status[index].capitalize()}, quality {fit.quality[index]:.2f}{reason}."
+            tone = "warning" if fit.status[index] in ("failed", "doubtful", "manual") else tone
+        self.live.note.say(text, tone)
+
+    def _draw(self) -> None:
+        pair, is_lifted = self.pair, self.repair.is_dragging
+        with_matches = self.matches.isChecked() and self.run is not None and not self.repair.is_editing
+        if pair is None or (wanted := (pair, is_lifted, with_matches)) == self._drawn:
+            return
+        self._drawn = wanted
+        green = np.zeros_like(pair.moving) if is_lifted else pair.moving
+        self.show_overlay("sections", magenta_green(pair.fixed, green), pair.grid)
+        self.legend.say(_legend(pair.matches) if with_matches else "")
+        if with_matches and len(pair.matches.fixed):
+            self._draw_matches(pair)
+        else:
+            self.aids.remove(*MATCH_ROLES)
+
+    def _draw_matches(self, pair: Pair) -> None:
+        """Mark each match on the section, with a line to where it is on the neighbour."""
+        matches, size = pair.matches, max(pair.fixed.shape) / 100
+        colours = np.array([OUTLIER, INLIER])[matches.inliers.astype(int)]
+        symbols = [MARKERS[SOURCES[source]][0] for source in matches.source]
+        errors = np.stack([matches.moving, matches.fixed - matches.moving], 1)
+        dots, lines = MATCH_ROLES
+        each = {"edge_color": colours}
+        self.aids.show(lines, lines, Vectors, errors, pair.grid, each, edge_width=size / 5, vector_style="line")
+        each = {"face_color": colours, "symbol": symbols, "size": size}
+        self.aids.show(dots, dots, Points, matches.moving, pair.grid, each, border_width=0)
+
+
+def _legend(matches: Matches) -> str:
+    if not len(matches.fixed):
+        return "These two sections have no matches."
+    counts = sorted(Counter(matches.source.tolist()).items())
+    kinds = ", ".join(f"{MARKERS[SOURCES[source]][1]} {count} {SOURCES[source]}" for source, count in counts)
+    kept = int(matches.inliers.sum())
+    return f"{kept} inliers in yellow, {len(matches.inliers) - kept} outliers in red. {kinds}."
