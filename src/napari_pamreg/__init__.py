@@ -15,7 +15,7 @@ _HOMES = {
     "correct_lines": "core.lines.api",
     "fit_lines": "core.lines.api",
     "fit_sections": "core.sections.api",
-    "load_fit": "core.fits",
+    "load_fit": "core.loading",
     "read": "io.formats",
     "score_lines": "core.lines.scores",
     "score_sections": "core.sections.scores",

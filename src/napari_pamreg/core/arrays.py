@@ -29,9 +29,7 @@ class Output(Array, Protocol):
 def as_image(data: Any, name: str = "The image") -> Array:
     """Return the data as an array of real numbers with two or more axes, without loading a lazy one."""
     if isinstance(data, str) or hasattr(data, "__fspath__"):
-        raise PamregError(f"{name} is a path, not an array. Pass read(path).data.")
-    if hasattr(data, "spacing") and hasattr(data, "axes"):
-        raise PamregError(f"{name} is a Stack, not an array. Pass stack.data, with axes=stack.axes.")
+        raise PamregError(f"{name} is a path, not an array. Pass read(path).")
     if not isinstance(getattr(data, "dtype", None), np.dtype):
         try:
             data = np.asarray(data)

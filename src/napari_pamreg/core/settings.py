@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,12 +18,20 @@ Device = Annotated[
         description="Where to compute: cpu, cuda, cuda:N or mps. auto takes CUDA, then Apple's MPS, then the CPU.",
     ),
 ]
+Canvas = Annotated[
+    Literal["union", "reference"],
+    Field(description="For sections: union crops nothing, and reference is the reference section's rectangle."),
+]
 
 
 class Settings(BaseModel):
     """Frozen, checked options. Modules that define them import neither torch nor NumPy, so help is quick."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def but(self, **changes: Any) -> Self:
+        """Return a copy with some options changed, and checked."""
+        return self.of(**dict(self) | changes) if changes else self
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -37,6 +45,19 @@ class Settings(BaseModel):
                 reason = f"no such option. The options are {', '.join(cls.model_fields)}"
             culprit = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
             raise PamregError(f"{culprit}{reason.rstrip('.')}.") from None
+
+
+class ApplySettings(Settings):
+    """How a fit is applied."""
+
+    labels: bool = Field(False, description="The image holds labels or a mask: make no new values.")
+    canvas: Canvas = "union"
+    same_scan: Literal["auto", "yes", "no"] = Field(
+        "auto",
+        description="For lines: yes gives each frame its own lag and motion, and no gives every frame the scanner's "
+        "typical lag. auto takes whichever suits the image better.",
+    )
+    device: Device = "auto"
 
 
 def options_from(model: type[Settings]) -> Callable[[Function], Function]:

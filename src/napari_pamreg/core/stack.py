@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_pamreg.core.axes import of_unnamed
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Stacked, transposed
 
@@ -85,10 +86,8 @@ class Stack:
 
 
 def unnamed(data: Any) -> Stack:
-    """Label an array whose file names no axes: frames before YX, then colour if the last looks like it."""
-    count = len(data.shape)
-    plane = "YXS" if count > 2 and data.shape[-1] in (3, 4) else "YX"
-    return Stack(data, plane.rjust(count, "Q")[-count:], guessed=count > 2)
+    """Describe an array whose file names no axes."""
+    return Stack(data, of_unnamed(data.shape), guessed=len(data.shape) > 2)
 
 
 def combined(parts: Mapping[str, Stack]) -> Stack:

@@ -51,7 +51,7 @@ def read(
     """
     path = Path(path)
     saved = layout if isinstance(layout, Layout) else Layout.load(layout) if layout else Layout()
-    layout = Layout.of(**saved.model_dump() | options)
+    layout = saved.but(**options)
     if not path.exists():
         raise PamregError(f"{path} does not exist.")
     opener = _read_folder if path.is_dir() and not format_of(path) else _read_file

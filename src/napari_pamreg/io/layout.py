@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
 
+from napari_pamreg.core.axes import checked
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.settings import Settings
 
@@ -45,12 +46,7 @@ class Layout(Settings):
     @field_validator("axes")
     @classmethod
     def _check_axes(cls, axes: str | None) -> str | None:
-        if not (axes := (axes or "").strip().upper()):
-            return None
-        named = axes.replace("Q", "")
-        if not re.fullmatch("[A-Z]{2,8}", axes) or len(set(named)) < len(named) or set("YX") - set(axes):
-            raise ValueError("give a different letter for each axis, with Y and X among them, such as TYX")
-        return axes
+        return checked(axes) if axes and axes.strip() else None
 
     @field_validator("shape", mode="before")
     @classmethod

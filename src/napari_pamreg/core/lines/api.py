@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from napari_pamreg.core.axes import check_frames_cannot_be_channels
 from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.apply.render import response_of
@@ -23,6 +24,7 @@ from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.tracking import series_of, track
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
+from napari_pamreg.core.stack import Stack
 
 POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and is in memory at once
 EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
@@ -35,12 +37,19 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
     Parameters
     ----------
     image
-        A frame, a stack or a volume of A-lines, of any real dtype. Lazy arrays are read a block at a time.
+        A frame, a recording or a volume of A-lines, of any real dtype: a `Stack` from `read`, or an array.
+        Lazy arrays are read a block at a time.
     progress
         Called with (done, total, stage). Raise from it to cancel.
     """
-    settings = LineSettings.of(**options)
+    return fit_recording(image, LineSettings.of(**options), progress)
+
+
+def fit_recording(image: Any, settings: LineSettings, progress: Progress | None = None) -> LineFit:
+    """`fit_lines`, for callers that hold the settings."""
     recording, device = Recording.of(image, settings.axes), pick_device(settings.device)
+    if settings.motion != "none" and not (settings.axes or isinstance(image, Stack) or recording.is_volume):
+        check_frames_cannot_be_channels(recording.data.shape)
     series = series_of(recording) if settings.motion != "none" else []
     network = load_network(settings.method, settings.weights) if settings.weights else None
     if progress:
@@ -59,15 +68,15 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
 
 
 @options_from(LineSettings)
-def correct_lines(image: Any, *, progress: Progress | None = None, **options: Any) -> np.ndarray:
-    """Return the image with its backward lines corrected, in the same shape and dtype.
+def correct_lines(image: Any, *, progress: Progress | None = None, **options: Any) -> Any:
+    """Return the image with its backward lines corrected, in the same shape and dtype. A `Stack` gives a `Stack`.
 
     This is `fit_lines(image).apply(image)`, with a warning if any frame could not be fitted.
     """
     fit = fit_lines(image, progress=progress, **options)
     if fit.failed:
         warnings.warn(fit.summary(), stacklevel=2)
-    return fit.apply(image, same_scan=True, device=fit.settings.device, progress=progress)
+    return fit.apply(image, axes=fit.axes, same_scan=True, device=fit.settings.device, progress=progress)
 
 
 def _measure_all(

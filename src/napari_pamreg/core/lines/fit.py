@@ -11,6 +11,7 @@ import torch
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.lines.apply.stream import Stream
 from napari_pamreg.core.lines.brightness import gain_of
 from napari_pamreg.core.lines.frames import REASONS, Fault, Frames
@@ -20,8 +21,13 @@ from napari_pamreg.core.lines.resample import anywhere, seen_at
 from napari_pamreg.core.lines.reuse import frames_for
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike, store
+
+SAME_SCAN = {"auto": None, "yes": True, "no": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +65,11 @@ class LineFit:
     def failed(self) -> list[int]:
         """The frames that could not be fitted, counted in storage order. They borrow from their neighbours."""
         return np.flatnonzero(self.frames.fault).tolist()
+
+    @property
+    def doubtful(self) -> list[int]:
+        """The frames whose evidence is too weak to correct them or to clear them."""
+        return []
 
     @property
     def reasons(self) -> dict[int, str]:
@@ -116,7 +127,7 @@ class LineFit:
         device: str | None = None,
         progress: Progress | None = None,
     ) -> Any:
-        """Return the corrected image, in the same shape and dtype.
+        """Return the corrected image, in the same shape and dtype. A `Stack` gives a `Stack`.
 
         Parameters
         ----------
@@ -124,7 +135,7 @@ class LineFit:
             The fitted recording, other channels of it, or another recording from the same scanner. Lazy arrays
             are read a few frames at a time.
         axes
-            Its axes, if they are not the fit's.
+            Its axes, if they are neither the fit's nor a `Stack`'s own.
         labels
             Move values to the nearest pixel and make no new ones.
         same_scan
@@ -144,11 +155,28 @@ class LineFit:
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
         network = None if self.settings.method == "geometry" else for_inference(self.network, processor)
         Stream(recording, fit.frames, self.mirrored, network, labels, processor).run(out, progress)
-        return out
+        return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
+
+    def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
+        return self.suited_to(self.recording_of(stack), SAME_SCAN[options.same_scan])
+
+    def empty_result(self, stack: Stack, options: ApplySettings) -> Stack:
+        return self._described(stack, self.recording_of(stack))
+
+    def fill(self, out: Output, stack: Stack, options: ApplySettings, progress: Progress | None = None) -> None:
+        same_scan, device = SAME_SCAN[options.same_scan], None if options.device == "auto" else options.device
+        self.apply(stack, labels=options.labels, same_scan=same_scan, out=out, device=device, progress=progress)
+
+    def _described(self, stack: Stack, recording: Recording) -> Stack:
+        """Return what is known of the corrected stack, without its pixels."""
+        return replace(stack.renamed(recording.axes), data=LazyArray(stack.data.shape, stack.data.dtype), levels=())
 
     def recording_of(self, image: Any, axes: str | None = None) -> Recording:
         """Check that the fit can be applied to an image."""
-        shape = as_image(image).shape
+        if isinstance(image, Stack) and (not image.guessed or len(image.axes) != len(self.axes)):
+            image = named(image, axes, "lines")
+            axes = image.axes
+        shape = as_image(image.data if isinstance(image, Stack) else image).shape
         if axes is None and len(shape) > max(3, len(self.axes)):
             raise PamregError(
                 f"The fit is for axes {self.axes}, but the image has shape {tuple(shape)}. Name its axes."

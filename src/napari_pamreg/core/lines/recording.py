@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.arrays import Array, Output, as_image
+from napari_pamreg.core.arrays import Array, Output
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, tracked
 
 SHARED = "CSA"  # channels, RGB samples and A-line samples were scanned together, and share one geometry
@@ -36,19 +37,14 @@ class Recording:
 
     @classmethod
     def of(cls, image: Any, axes: str | None) -> Self:
-        """Check an image and its axes. By default the axes are frames before YX."""
-        data = as_image(image)
-        named = (axes or "TZ"[: len(data.shape) - 2].ljust(len(data.shape) - 2, "Q") + "YX").upper()
-        once = all(named.count(letter) <= 1 for letter in "TZ" + SHARED)
-        if len(named) != len(data.shape) or named.count("Y") != 1 or named.count("X") != 1 or not once:
-            raise PamregError(
-                f"axes={axes!r} does not suit an image of shape {tuple(data.shape)}: "
-                "give one letter an axis, with Y and X among them, such as TCYX."
-            )
-        recording = cls(data, _with_a_lines(data, named, guessed=not axes))
+        """Check an array or a `Stack`, and its axes."""
+        stack = named(image, axes, "lines")
+        recording = cls(stack.data, stack.axes)
         height, width = recording.plane
         if min(height, width) < SMALLEST:
-            hint = " If one axis holds colours or channels, name it with axes, such as YXS." if len(named) > 2 else ""
+            hint = (
+                " If one axis holds colours or channels, name it with axes, such as YXS." if len(stack.axes) > 2 else ""
+            )
             raise PamregError(
                 f"Frames of {height} x {width} are too small: the least is {SMALLEST} x {SMALLEST}.{hint}"
             )
@@ -178,42 +174,3 @@ def to_tensor(values: np.ndarray, device: torch.device, mirrored: bool = False) 
     if mirrored:
         frames[..., 1::2, :] = frames[..., 1::2, :].flip(-1)
     return frames
-
-
-def _with_a_lines(data: Array, axes: str, guessed: bool) -> str:
-    """Rename an axis to A if it holds raw RF samples, which a network must never take for frames."""
-    if "A" in axes or len(axes) < 3 or not (guessed or set(axes) & set("ZQI")):
-        return axes
-    candidates = [axis for axis, letter in enumerate(axes) if letter in "ZQI"]
-    for axis in [len(axes) - 1, len(axes) - 3] if guessed else candidates:
-        if min(data.shape[-3:] if guessed else [data.shape[axis]]) >= SMALLEST and _oscillates(data, axis):
-            if guessed and axis == len(axes) - 1:
-                return axes[:-3] + "YXA"
-            return axes[:axis] + "A" + axes[axis + 1 :]
-    return axes
-
-
-def _oscillates(data: Array, axis: int) -> bool:
-    """An RF pulse sums to nothing along its axis. Noise sums to about half its energy, and pictures to far more."""
-    if data.dtype.kind == "b":
-        return False
-    middle = data.shape[axis] // 2
-    glimpse = slice(middle - SMALLEST // 2, middle + SMALLEST // 2)  # spares most recordings a pass over the file
-    if _coherence(_traces(data, axis, glimpse)) > 2:
-        return False
-    traces = _traces(data, axis, EVERY)
-    is_pulsed = np.mean(traces**4) > 2.6 * np.mean(traces**2) ** 2  # the picture of a grating sums to nothing too
-    return bool(_coherence(traces) < 0.3 and is_pulsed)
-
-
-def _traces(data: Array, axis: int, part: slice) -> np.ndarray:
-    """Return (place, sample) values along an axis, less what all share: the baseline, and any flat echo."""
-    key = tuple(part if k == axis else slice(n // 32, None, max(1, n // 16)) for k, n in enumerate(data.shape))
-    traces = np.moveaxis(np.nan_to_num(np.asarray(data[key], float), posinf=0, neginf=0), axis, -1)
-    traces = traces.reshape(-1, traces.shape[-1])
-    return traces - traces.mean(0)
-
-
-def _coherence(traces: np.ndarray) -> float:
-    energy = np.square(traces[:, 1:] + traces[:, :-1]).sum(1).mean()
-    return float(traces.sum(1).var() / energy) if energy else 0.5

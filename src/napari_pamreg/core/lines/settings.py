@@ -1,17 +1,18 @@
 """The options of line correction and of its training."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.settings import Device, Settings
 
 Axes = Annotated[
     str | None,
     Field(
         description="One letter an axis, such as TCYX: Y and X are the plane, C channels, S RGB samples, "
-        "A the samples of an A-line, and any other letter frames. By default, frames before YX."
+        "A the samples of an A-line, and any other letter frames. By default a Stack's own, or frames before YX."
     ),
 ]
 Lines = Annotated[
@@ -26,6 +27,8 @@ Mirrored = Annotated[
 
 class LineSettings(Settings):
     """Options of `fit_lines`."""
+
+    job: ClassVar[JobName] = "lines"
 
     axes: Axes = None
     lines: Lines = "auto"

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.match.dust import NO_PATTERN, fixed_pattern, without_dust
@@ -21,6 +22,7 @@ from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.linking import Walk
 from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.settings import options_from
+from napari_pamreg.core.stack import Stack
 
 
 @options_from(SectionSettings)
@@ -37,15 +39,16 @@ def fit_sections(
     Parameters
     ----------
     sections
-        An array, or a list of grey, RGB or multichannel images of any sizes and dtypes, in cutting order.
-        Lazy arrays are read one strip at a time, and only a reduced grey copy of each section is kept.
+        A `Stack` from `read`, an array, or a list of grey, RGB or multichannel images of any sizes and dtypes,
+        in cutting order. Lazy arrays are read one strip at a time, and only a reduced grey copy of each section is kept.
     axes
         One letter for each axis, as in "ZYX", "ZYXS" (S holds RGB samples) or "ZCYX". Z counts the
         sections; without it T or any other letter does. For a list, Z stands for the list itself.
-        By default the first axis counts the sections, and a last axis of 3 or 4 is RGB.
+        By default a `Stack`'s own; otherwise the first axis counts the sections,
+        and a last axis of 3 or 4 is RGB.
     pixel_sizes
         Each section's pixel size in any one unit, as N numbers or N (y, x) pairs. It matters only where
-        sections differ in it, or pixels are not square.
+        sections differ in it, or pixels are not square. By default a `Stack`'s own.
     progress
         Called with the steps done, their total and the stage's name. Raise from it to cancel.
 
@@ -54,7 +57,14 @@ def fit_sections(
     SectionFit
         Look at its `failed` or `summary()`, then `apply` it.
     """
-    settings, series = SectionSettings.of(**options), as_series(sections, axes)
+    return fit_series(named(sections, axes, "sections"), SectionSettings.of(**options), progress, pixel_sizes)
+
+
+def fit_series(
+    stack: Stack, settings: SectionSettings, progress: Progress | None = None, pixel_sizes: ArrayLike | None = None
+) -> SectionFit:
+    """`fit_sections`, for callers that hold the settings."""
+    series, pixel_sizes = as_series(stack), stack.pixel_sizes() if pixel_sizes is None else pixel_sizes
     if settings.reference is not None and settings.reference >= len(series):
         raise PamregError(f"reference={settings.reference}: the sections count from 0 to {len(series) - 1}.")
     pick_device(settings.device)  # a missing device or missing weights must not cost the reading of a series
@@ -85,8 +95,8 @@ def align_sections(
     pixel_sizes: ArrayLike | None = None,
     progress: Progress | None = None,
     **options: Any,
-) -> np.ndarray:
-    """Return the sections aligned, as one array on a canvas that crops nothing.
+) -> Any:
+    """Return the sections aligned, as one array on a canvas that crops nothing. A `Stack` gives a `Stack`.
 
     This is `fit_sections(...).apply(sections)`, and it warns if a section could not be placed.
     """

@@ -3,7 +3,7 @@
 import csv
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import LazyArray
+from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections import fit_file
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
@@ -21,6 +23,8 @@ from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.placement import Measurements, Placement
 from napari_pamreg.core.sections.transforms import is_mirrored, move, resizing
 from napari_pamreg.core.sections.warps import Warp
+from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike, atomic, store
 
 Extent = Literal["union", "reference"]
@@ -82,6 +86,11 @@ class SectionFit:
         return self._with_status("failed")
 
     @property
+    def doubtful(self) -> list[int]:
+        """The sections that were placed on weak evidence, and need a look."""
+        return self._with_status("doubtful")
+
+    @property
     def excluded(self) -> list[int]:
         """The sections that `repair` was told to leave out."""
         return self._with_status("excluded")
@@ -102,7 +111,7 @@ class SectionFit:
             sentences.append(f"Section {index} failed: {self.reasons[index]}.")
         lists = {
             "Also failed": self.failed[3:],
-            "Doubtful": self._with_status("doubtful"),
+            "Doubtful": self.doubtful,
             "Face down": self.flipped,
             "Excluded": self.excluded,
         }
@@ -166,6 +175,8 @@ class SectionFit:
     ) -> Any:
         """Resample the fitted sections, or other data of the same geometry, into one aligned array.
 
+        A `Stack` gives a `Stack`, with the reference section's pixel size.
+
         Parameters
         ----------
         sections
@@ -181,7 +192,24 @@ class SectionFit:
             An array of `output_shape`, which may be on disk, to fill tile by tile and return.
         """
         series = as_series(sections, axes)
-        return render(series, *self._layout(series.shapes, canvas), labels, out, progress)
+        out = render(series, *self._layout(series.shapes, canvas), labels, out, progress)
+        if not is_described(sections):
+            return out
+        return replace(self.empty_result(named(sections, axes, "sections"), ApplySettings(canvas=canvas)), data=out)
+
+    def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
+        self.magnification(as_series(stack).shapes)
+        return self
+
+    def empty_result(self, stack: Stack, options: ApplySettings) -> Stack:
+        stack = named(stack, None, "sections")
+        parts = list(stack.parts.values())  # those of different pixel sizes end up on the reference's grid
+        spacing = {**parts[self.reference].spacing, **stack.spacing} if len(parts) == len(self) else stack.spacing
+        data = LazyArray(self.output_shape(stack, canvas=options.canvas), as_series(stack).dtype)
+        return replace(stack, data=data, spacing=spacing, levels=())
+
+    def fill(self, out: Output, stack: Stack, options: ApplySettings, progress: Progress | None = None) -> None:
+        self.apply(stack, labels=options.labels, canvas=options.canvas, out=out, progress=progress)
 
     def render(
         self,

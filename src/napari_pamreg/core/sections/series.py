@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from napari_pamreg.core.arrays import Array, Output, as_image
+from napari_pamreg.core.arrays import Array, Output
+from napari_pamreg.core.axes import section_axis
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.naming import named
+from napari_pamreg.core.stack import Stack
 
-Sections = Array | Sequence[Array]
-"""An array with an axis of sections, or a list of images of any sizes. Either may be lazy."""
+Sections = Stack | Array | Sequence[Stack | Array]
+"""A stack or an array with an axis of sections, or a list of images of any sizes. Either may be lazy."""
 
 MAX_SECTIONS = 20_000
 MAX_SIDE = 500_000
-MAX_TRAILING_CHANNELS = 8  # a last axis this short holds channels, not columns
 
 
 @dataclass(frozen=True)
@@ -95,67 +97,19 @@ class Series:
 
 def as_series(sections: Any, axes: str | None = None) -> Series:
     """Check the sections and their axes, without reading any pixels."""
-    axes = axes.upper() if axes else None
-    series = _from_list(sections, axes) if isinstance(sections, list | tuple) else _from_array(sections, axes)
+    stack = named(sections, axes, "sections")
+    is_list = isinstance(stack.data, list)
+    along = stack.axes[0] if is_list else section_axis(stack.axes, stack.data.shape)
+    count = len(stack.data) if is_list else stack.data.shape[stack.axes.index(along)] if along else 1
+    if count > MAX_SECTIONS:
+        raise PamregError(f"There are {count:,} sections, but the limit is {MAX_SECTIONS:,}.")
+    if is_list:
+        parts = tuple(Section(data, "YX" if len(data.shape) == 2 else stack.axes[1:]) for data in stack.data)
+    else:
+        parts = tuple(Section(stack.data, stack.axes, along, index) for index in range(count))
+    widest = max(parts if is_list else parts[:1], key=lambda part: (part.channels, len(part.axes)))
+    dtype = np.result_type(*{part.data.dtype for part in parts}) if is_list else np.dtype(stack.data.dtype)
+    series = Series(parts, stack.axes, along, widest.channel_shape, dtype)
     if (side := series.shapes.max()) > MAX_SIDE:
         raise PamregError(f"A section is {side:,} pixels across, but the limit is {MAX_SIDE:,}.")
     return series
-
-
-def _from_array(sections: Any, axes: str | None) -> Series:
-    data = as_image(sections, "The stack")
-    shape = tuple(data.shape)
-    if axes is None and len(shape) == 3 and shape[-1] in (3, 4):
-        raise PamregError(f"Shape {shape} looks like one RGB image. Give several sections, or name the axes.")
-    axes = axes or ("YX" if len(shape) == 2 else "Z" + _guess_axes(shape[1:], "Each section"))
-    _check_axes(axes, shape, "the stack")
-    others = [axis for axis in axes if axis not in "YXS"]
-    # Z counts the sections. Failing that any other axis does, channels last, so that those can be aligned too.
-    along = min(others, key=lambda a: (shape[axes.index(a)] == 1, a != "Z", a == "C"), default="")
-    count = _checked_count(shape[axes.index(along)] if along else 1)
-    parts = tuple(Section(data, axes, along, index) for index in range(count))
-    return Series(parts, axes, along, parts[0].channel_shape, np.dtype(data.dtype))
-
-
-def _from_list(images: Sequence[Any], axes: str | None) -> Series:
-    _checked_count(len(images))
-    along = axes[0] if axes and axes[0] not in "YXCS" else "Z"
-    parts = []
-    for index, image in enumerate(images):
-        data = as_image(image, f"Section {index}")
-        if axes is None or len(data.shape) == 2:
-            own = _guess_axes(tuple(data.shape), f"Section {index}")
-        else:
-            own = axes.removeprefix(along)
-        _check_axes(own, tuple(data.shape), f"section {index}")
-        parts.append(Section(data, own))
-    widest = max(parts, key=lambda part: (part.channels, len(part.axes)))
-    if along in widest.axes:
-        raise PamregError(f"In a list of sections {along} must be the first axis, but the axes are {axes}.")
-    dtype = np.result_type(*{part.data.dtype for part in parts})
-    return Series(tuple(parts), along + widest.axes, along, widest.channel_shape, dtype)
-
-
-def _guess_axes(shape: tuple[int, ...], name: str) -> str:
-    if len(shape) == 2:
-        return "YX"
-    if len(shape) > 3:
-        raise PamregError(f"{name} has shape {shape}. Name the axes, as in axes='ZTCYX'.")
-    if shape[-1] in (3, 4):
-        return "YXS"
-    return "YXC" if shape[-1] <= MAX_TRAILING_CHANNELS else "CYX"
-
-
-def _check_axes(axes: str, shape: tuple[int, ...], name: str) -> None:
-    if len(axes) != len(shape):
-        raise PamregError(f"The axes {axes} do not fit {name}, which has shape {shape}.")
-    if len(set(axes)) != len(axes) or not {"Y", "X"} <= set(axes) or not axes.isalpha():
-        raise PamregError(f"The axes {axes} must be distinct letters that include Y and X.")
-
-
-def _checked_count(count: int) -> int:
-    if not count:
-        raise PamregError("There are no sections.")
-    if count > MAX_SECTIONS:
-        raise PamregError(f"There are {count:,} sections, but the limit is {MAX_SECTIONS:,}.")
-    return count

@@ -1,10 +1,11 @@
 """The options of section alignment and of ResNet50 fine-tuning."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.settings import Device, Settings
 
 Model = Literal["translation", "rigid", "similarity", "affine", "homography", "elastic"]
@@ -12,6 +13,8 @@ Model = Literal["translation", "rigid", "similarity", "affine", "homography", "e
 
 class SectionSettings(Settings):
     """How a series of sections is aligned."""
+
+    job: ClassVar[JobName] = "sections"
 
     model: Model = Field(
         "rigid",

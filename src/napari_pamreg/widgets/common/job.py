@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.fits import load_fit
+from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, fit_path
