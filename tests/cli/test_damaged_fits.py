@@ -21,7 +21,7 @@ def saved(request, tmp_path_factory, frames, sections):
     else:
         fit, image = pr.fit_sections(sections, features="sift"), sections
     fit.save(path)
-    return path, retrieve(path, fit.KIND), image
+    return path, retrieve(path, fit.KIND)[:3], image
 
 
 def use(path, image):

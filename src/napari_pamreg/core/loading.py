@@ -7,6 +7,6 @@ from napari_pamreg.core.storage import PathLike, reading, retrieve
 
 def load_fit(path: PathLike) -> LineFit | SectionFit:
     """Open a fit that `fit.save`, the command line or a widget wrote."""
-    kind, record, arrays = retrieve(path, LineFit.KIND, SectionFit.KIND)
-    with reading(path, kind):
-        return (LineFit if kind == LineFit.KIND else SectionFit).from_stored(record, arrays)
+    stored = retrieve(path, LineFit.KIND, SectionFit.KIND)
+    with reading(path, stored.kind):
+        return (LineFit if stored.kind == LineFit.KIND else SectionFit).from_stored(stored)

@@ -17,7 +17,7 @@ from safetensors.numpy import save
 
 from napari_pamreg.core.errors import PamregError
 
-FORMAT = 1
+FORMAT = 2
 PathLike = str | os.PathLike[str]
 
 
@@ -25,6 +25,7 @@ class Stored(NamedTuple):
     kind: str
     record: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    format: int  # of the release that wrote it
 
 
 @contextmanager
@@ -71,7 +72,8 @@ def retrieve(path: PathLike, *kinds: str) -> Stored:
             raise PamregError(f"{path} was saved by napari-pamreg {header['version']}. Upgrade to open it.")
         if header["kind"] not in kinds:
             raise PamregError(f"{path} is a {header['kind']} file, but a {wanted} file is needed.")
-        return Stored(header["kind"], header["record"], {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return Stored(header["kind"], header["record"], arrays, header["format"])
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def test_a_saved_fit_and_a_second_call_give_the_same_pixels(motion, stack, tmp_p
 @pytest.mark.parametrize("change", [{"shape": [4, 10**9, 192]}, {"shape": [5, 256, 192]}, {"axes": "T"}, {"lines": 3}])
 def test_a_fit_that_does_not_add_up_is_refused(change, stack, tmp_path):
     pr.fit_lines(stack).save(path := tmp_path / "fit.pamreg")
-    kind, record, arrays = retrieve(path, pr.LineFit.KIND)
+    kind, record, arrays, _ = retrieve(path, pr.LineFit.KIND)
     store(path, kind, record | change, arrays)
     with pytest.raises(pr.PamregError):
         pr.load_fit(path)

@@ -16,7 +16,7 @@ from napari_pamreg.core.sections import fit_file
 from napari_pamreg.core.sections.apply import render
 from napari_pamreg.core.sections.phantoms import sample_sections
 from napari_pamreg.core.sections.transforms import corners, move, resizing
-from napari_pamreg.core.storage import reading, retrieve
+from napari_pamreg.core.storage import FORMAT, Stored, reading, retrieve
 
 
 class Watched:
@@ -142,7 +142,7 @@ def test_a_degenerate_fit_is_refused_before_any_canvas(fit, sample):
 def test_a_saved_fit_gives_the_same_pixels_and_can_be_repaired(request, which, tmp_path):
     fit, sample = map(request.getfixturevalue, which)
     fit.save(tmp_path / "fit")
-    loaded = SectionFit.from_stored(*retrieve(tmp_path / "fit", SectionFit.KIND)[1:])
+    loaded = SectionFit.from_stored(retrieve(tmp_path / "fit", SectionFit.KIND))
     assert (loaded.settings, loaded.status, loaded.reasons) == (fit.settings, fit.status, fit.reasons)
     assert np.array_equal(loaded.apply(sample.sections), fit.apply(sample.sections))
     assert np.array_equal(*(f.repair(reference=0).apply(sample.sections) for f in (loaded, fit)))
@@ -150,7 +150,7 @@ def test_a_saved_fit_gives_the_same_pixels_and_can_be_repaired(request, which, t
 
 def test_a_fit_without_links_is_saved_too(tmp_path):
     fit_sections(np.zeros((2, 32, 32)), reference=0).save(tmp_path / "fit")
-    assert SectionFit.from_stored(*retrieve(tmp_path / "fit", SectionFit.KIND)[1:]).failed == [1]
+    assert SectionFit.from_stored(retrieve(tmp_path / "fit", SectionFit.KIND)).failed == [1]
 
 
 @pytest.mark.parametrize("name", fit_file.LAYOUT)
@@ -165,7 +165,7 @@ def test_a_damaged_fit_is_refused_or_stays_small(elastic_fit, distorted, name, p
             damaged.flat[place % damaged.size] = np.array(value).astype(damaged.dtype)
     try:
         with reading("fit", SectionFit.KIND):
-            loaded = SectionFit.from_stored(record, arrays)
+            loaded = SectionFit.from_stored(Stored(SectionFit.KIND, record, arrays, FORMAT))
         shape = loaded.output_shape(distorted.sections)
     except PamregError as error:
         assert "damaged" in str(error) or "when fitted" in str(error)

@@ -1,7 +1,6 @@
 """The result of `fit_lines`: a small, frozen value that can be inspected, saved and applied."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -25,7 +24,7 @@ from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike, store
+from napari_pamreg.core.storage import PathLike, Stored, store
 
 SAME_SCAN = {"auto": None, "yes": True, "no": False}
 
@@ -246,8 +245,9 @@ class LineFit:
         store(path, self.KIND, record, self.frames._asdict() | weights)
 
     @classmethod
-    def from_stored(cls, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+    def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Whatever does not add up raises, before anything large is made of it."""
+        record, arrays = stored.record, stored.arrays
         settings, network = LineSettings(**record["settings"]), None
         if record["network"] or settings.weights:
             weights = {name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")}

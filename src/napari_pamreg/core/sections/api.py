@@ -40,7 +40,7 @@ def fit_sections(
     ----------
     sections
         A `Stack` from `read`, an array, or a list of grey, RGB or multichannel images of any sizes and dtypes,
-        in cutting order. Lazy arrays are read one strip at a time, and only a reduced grey copy of each section is kept.
+        in cutting order. Lazy arrays are read one strip at a time, and only a small grey copy of each is kept.
     axes
         One letter for each axis, as in "ZYX", "ZYXS" (S holds RGB samples) or "ZCYX". Z counts the
         sections; without it T or any other letter does. For a list, Z stands for the list itself.

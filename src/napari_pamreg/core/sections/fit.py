@@ -2,7 +2,7 @@
 
 import csv
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -25,7 +25,7 @@ from napari_pamreg.core.sections.transforms import is_mirrored, move, resizing
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike, atomic, store
+from napari_pamreg.core.storage import PathLike, Stored, atomic, store
 
 Extent = Literal["union", "reference"]
 CSV_COLUMNS = ("section", "status", "quality", "yy", "yx", "y0", "xy", "xx", "x0", "wy", "wx", "w0")
@@ -275,9 +275,9 @@ class SectionFit:
         store(path, self.KIND, *fit_file.pack(self.settings, self.measurements, self.placement))
 
     @classmethod
-    def from_stored(cls, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+    def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
-        return cls(*fit_file.unpack(record, arrays))
+        return cls(*fit_file.unpack(stored.record, stored.arrays))
 
     def save_matrices(self, path: PathLike) -> None:
         """Write one CSV row for each section, with the convention in the last column.

@@ -36,7 +36,7 @@ def save_network(network: Network, path: PathLike) -> None:
 
 
 def load_network(method: str, path: PathLike) -> Network:
-    kind, config, arrays = retrieve(path, NETWORKS[method].KIND)
+    kind, config, arrays, _ = retrieve(path, NETWORKS[method].KIND)
     with reading(path, kind):
         return rebuild(method, config, arrays)
 

@@ -115,7 +115,7 @@ def _keep(path: Path, course: Course, settings: LineTrainingSettings, losses: li
 
 
 def _restore(path: Path, course: Course, settings: LineTrainingSettings) -> list[float]:
-    _, record, arrays = retrieve(path, CHECKPOINT)
+    _, record, arrays, _ = retrieve(path, CHECKPOINT)
     if record != _identity(settings):
         raise PamregError(f"{path} was made with {record}. Resume with the same settings.")
     with reading(path, CHECKPOINT):
