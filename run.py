@@ -9,6 +9,7 @@ python run.py docs     build the manual in build/docs
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,9 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if sys.platform == "win32" else "bin")
 PYTHON = BIN / ("python.exe" if sys.platform == "win32" else "python")
-TORCH = "2.13.0"
+NEWEST_PYTHON = "3.14"  # that the tests have passed on
+TORCH = "2.13.0"  # that the figures were measured with
+OLDEST_MACOS = 14  # that torch is built for
 TORCH_BUILDS = "https://download.pytorch.org/whl"
 QT_PACKAGES = """
     libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglx-mesa0 libxcb-cursor0 libxcb-icccm4 libxcb-image0
@@ -43,6 +46,7 @@ def install(extras: str) -> None:
     stamp = VENV / f"installed-{extras}-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
     if stamp.exists():
         return
+    check_mac()
     print(f"Setting up {VENV}. The first time takes a few minutes.", flush=True)
     if not (PYTHON.exists() and succeeds(PYTHON, "-m", "pip", "--version")):
         if not succeeds(sys.executable, "-c", "import ensurepip"):
@@ -50,28 +54,70 @@ def install(extras: str) -> None:
         venv.create(VENV, with_pip=True, symlinks=sys.platform != "win32")
     if not succeeds(PYTHON, "-m", "pip", "show", "torch"):
         install_torch()
-    call(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]")
+    if subprocess.call([str(PYTHON), "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]):
+        sys.exit(
+            "The packages could not be installed. If pip could not find or build one, it may not exist for this "
+            f"Python yet: delete {VENV}, and run this again with Python {NEWEST_PYTHON}."
+        )
     stamp.touch()
+
+
+def check_mac() -> None:
+    """Stop before any download on a Mac that torch is not built for."""
+    if sys.platform != "darwin":
+        return
+    if platform.machine() == "x86_64":
+        sys.exit(
+            "napari-pamreg cannot run on an Intel Mac, because there is no current torch for one. "
+            "If this Mac has an Apple chip, this Python is an Intel build: install one for Apple silicon."
+        )
+    if int(platform.mac_ver()[0].split(".")[0]) < OLDEST_MACOS:
+        sys.exit(f"napari-pamreg needs macOS {OLDEST_MACOS} or later, because torch does.")
 
 
 def install_torch() -> None:
     """pip's own torch is a CUDA build of several GB on Linux and a CPU build on Windows, whatever the hardware."""
     gpu = bool(shutil.which("nvidia-smi")) and succeeds("nvidia-smi")
     build = {("linux", False): "cpu", ("win32", True): "cu130"}.get((sys.platform, gpu))
-    command = [PYTHON, "-m", "pip", "install", "--no-deps", f"torch=={TORCH}+{build}"]
-    if build and not succeeds(*command):  # a lab's own mirror may have it
-        call(*command, "--index-url", f"{TORCH_BUILDS}/{build}")
+    if not build:
+        return
+    index = ["--index-url", f"{TORCH_BUILDS}/{build}"]
+    choices = (
+        [f"torch=={TORCH}+{build}"],  # a lab's own mirror may have it
+        [f"torch=={TORCH}+{build}", *index],
+        [f"torch>={TORCH}", *index],  # for a Python that came out after that release
+    )
+    if not any(succeeds(PYTHON, "-m", "pip", "install", "--no-deps", *choice) for choice in choices):
+        drawback = "will not use the GPU" if gpu else "takes several GB"
+        print(f"No {build} build of torch could be fetched. Taking pip's own, which {drawback}.", flush=True)
 
 
 def install_system(packages: list[str]) -> None:
-    """Install missing Debian packages. Other systems are left to their users."""
+    """Install missing Debian packages, or say how to. Other systems are left to their users."""
     if not shutil.which("apt-get"):
         return
-    if missing := [package for package in packages if not succeeds("dpkg", "--status", package)]:
-        print(f"Installing system packages: {' '.join(missing)}", flush=True)
-        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
-        call(*apt, "update")
-        call(*apt, "install", "--yes", *missing)
+    missing = [package for package in packages if not succeeds("dpkg", "--status", package)]
+    if not missing:
+        return
+    print(f"These system packages are missing: {' '.join(missing)}", flush=True)
+    prefix = as_root()
+    if prefix is None:
+        print(f"Going on without them. To install them: sudo apt-get install {' '.join(missing)}", flush=True)
+        return
+    call(*prefix, "apt-get", "-qq", "update")
+    call(*prefix, "apt-get", "-qq", "install", "--yes", *missing)
+
+
+def as_root() -> list[str] | None:
+    """Return the words that run a command as root, or None if the user has not allowed that."""
+    if os.geteuid() == 0:
+        return []
+    if not shutil.which("sudo"):
+        return None
+    if sys.stdin.isatty():
+        print("Install them with sudo? [y/N] ", end="", flush=True)
+        return ["sudo"] if sys.stdin.readline().strip().lower() in ("y", "yes") else None
+    return ["sudo", "--non-interactive"] if os.getenv("CI") else None  # a CI machine is thrown away afterwards
 
 
 @contextmanager
@@ -113,16 +159,8 @@ def main(task: str = "", *arguments: str) -> None:
         call(BIN / "npe2", "validate", "--imports", "napari-pamreg")
     elif task == "docs":
         install("dev")
-        call(
-            PYTHON,
-            "-m",
-            "sphinx",
-            "--fail-on-warning",
-            "--quiet",
-            "--fresh-env",
-            ROOT / "docs",
-            ROOT / "build" / "docs",
-        )
+        options = ["--fail-on-warning", "--quiet", "--fresh-env"]
+        call(PYTHON, "-m", "sphinx", *options, ROOT / "docs", ROOT / "build" / "docs")
     else:
         sys.exit(__doc__)
 
