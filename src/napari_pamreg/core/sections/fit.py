@@ -1,7 +1,5 @@
 """The result of aligning sections: a frozen value that maps points, resamples data and can be saved."""
 
-import csv
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,24 +13,24 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections import fit_file
+from napari_pamreg.core.sections import fit_file, repair
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
-from napari_pamreg.core.sections.links import NO_MATCHES, Matches
+from napari_pamreg.core.sections.geometry import Geometry
+from napari_pamreg.core.sections.matrix_table import write_matrices
 from napari_pamreg.core.sections.series import Sections, as_series
-from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.sections.stack.placement import Measurements, Placement
-from napari_pamreg.core.sections.transforms import is_mirrored, move, resizing
+from napari_pamreg.core.sections.transforms import is_mirrored
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike, Stored, atomic, store
+from napari_pamreg.core.storage import PathLike, Stored, store
 
 Extent = Literal["union", "reference"]
-CSV_COLUMNS = ("section", "status", "quality", "yy", "yx", "y0", "xy", "xx", "x0", "wy", "wx", "w0")
+EXPLAINED = 3  # failures whose reasons a summary gives
+LISTED = 10  # sections that it names in one list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SectionFit:
+class SectionFit(Geometry):
     """Where each section of a series lies on the reference section.
 
     Points are (y, x) at pixel centres. A section that could not be placed is named in `failed`. It keeps
@@ -41,29 +39,8 @@ class SectionFit:
 
     KIND: ClassVar[str] = "section fit"
 
-    settings: SectionSettings
-    measurements: Measurements  # what was measured
-    placement: Placement  # what was solved from it
-
-    def __len__(self) -> int:
-        return len(self.shapes)
-
     def __repr__(self) -> str:
         return f"<SectionFit: {self.summary()}>"
-
-    @property
-    def shapes(self) -> np.ndarray:
-        """The (N, 2) heights and widths of the sections that were fitted."""
-        return self.measurements.shapes
-
-    @property
-    def reference(self) -> int:
-        return self.placement.reference
-
-    @property
-    def matrices(self) -> np.ndarray:
-        """(N, 3, 3) matrices from a section's (y, x, 1) to the reference's, less any elastic deformation."""
-        return self.placement.matrices.copy()
 
     @property
     def quality(self) -> np.ndarray:
@@ -107,49 +84,19 @@ class SectionFit:
             f"Placed {placed} of {len(self)} section{'s' * (len(self) > 1)} on section {self.reference} "
             f"with the {self.settings.model} model."
         ]
-        for index in self.failed[:3]:
+        for index in self.failed[:EXPLAINED]:
             sentences.append(f"Section {index} failed: {self.reasons[index]}.")
         lists = {
-            "Also failed": self.failed[3:],
+            "Also failed": self.failed[EXPLAINED:],
             "Doubtful": self.doubtful,
             "Face down": self.flipped,
             "Excluded": self.excluded,
         }
         for name, indices in lists.items():
             if indices:
-                more = f" and {len(indices) - 10} more" if len(indices) > 10 else ""
-                sentences.append(f"{name}: {', '.join(map(str, indices[:10]))}{more}.")
+                more = f" and {len(indices) - LISTED} more" if len(indices) > LISTED else ""
+                sentences.append(f"{name}: {', '.join(map(str, indices[:LISTED]))}{more}.")
         return " ".join(sentences)
-
-    def map_points(self, index: int, yx: ArrayLike) -> np.ndarray:
-        """Take (..., 2) points from a section's pixels to the reference section's pixels.
-
-        Subtract `origin()` for their place in what `apply` returns.
-        """
-        points = _as_points(yx)
-        return self.placement.warp(self.checked(index)).to_reference(points.reshape(-1, 2)).reshape(points.shape)
-
-    def unmap_points(self, index: int, yx: ArrayLike) -> np.ndarray:
-        """Take (..., 2) points from the reference section's pixels to a section's: `map_points` undone."""
-        points = _as_points(yx)
-        return self.placement.warp(self.checked(index)).to_section(points.reshape(-1, 2)).reshape(points.shape)
-
-    def matches(self, fixed: int, moving: int) -> Matches:
-        """Return a sample of the matches between two sections, each point in its own section's pixels.
-
-        `inliers` flags those that the fit kept, and `source` indexes `links.SOURCES`. Sections that
-        are not linked have none.
-        """
-        pair = self.checked(fixed), self.checked(moving)
-        for link in self.measurements.links:
-            if {link.fixed, link.moving} == set(pair):
-                found = link.matches
-                points = (found.fixed, found.moving) if link.fixed == pair[0] else (found.moving, found.fixed)
-                first, second = (
-                    move(resizing(1 / self.measurements.scales[k]), p) for k, p in zip(pair, points, strict=True)
-                )
-                return found._replace(fixed=first, moving=second)
-        return NO_MATCHES
 
     def origin(
         self, sections: Sections | None = None, *, axes: str | None = None, canvas: Extent = "union"
@@ -262,13 +209,11 @@ class SectionFit:
         neighbour
             The placed section that `points` refers to. By default the reference.
         """
-        from napari_pamreg.core.sections import repair  # it builds fits, so it imports this module
-
         measurements = self.measurements
         if section is not None or flip or pose is not None or points is not None:
             series = None if sections is None else as_series(sections, axes)
             measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, progress)
-        return repair.resolved(self, measurements, exclude, include, reference)
+        return SectionFit(*repair.solved_again(self, measurements, exclude, include, reference))
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with all that `repair` needs. `load_fit` opens it."""
@@ -284,49 +229,7 @@ class SectionFit:
 
         A failed section's matrix is left empty. An elastic deformation is not included.
         """
-        convention = (
-            "(y' w; x' w; w) = [yy yx y0; xy xx x0; wy wx w0] (y; x; 1) takes a section's pixel centres "
-            f"to those of section {self.reference}; y is the row and x the column; both start at 0"
-        )
-        with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow([*CSV_COLUMNS, "reason", "convention"])
-            for index, (matrix, quality) in enumerate(zip(self.matrices, self.quality, strict=True)):
-                status = self.status[index]
-                entries = [""] * 9 if status == "failed" else matrix.ravel().tolist()
-                writer.writerow([index, status, f"{quality:.3f}", *entries, self.reasons[index], convention])
-
-    def checked(self, index: Any) -> int:
-        """Return the index of a section as an int, or refuse it."""
-        if not hasattr(index, "__index__") or not 0 <= operator.index(index) < len(self):
-            raise PamregError(f"There is no section {index}: they count from 0 to {len(self) - 1}.")
-        return operator.index(index)
-
-    def magnification(self, shapes: np.ndarray) -> np.ndarray:
-        """Return the (N, 2) factors by which images of these shapes are larger than those fitted."""
-        if len(shapes) != len(self):
-            raise PamregError(f"The fit is for {len(self)} sections, but the data has {len(shapes)}.")
-        factors = shapes / self.shapes
-        typical = float(np.median(factors))
-        whole = round(typical) if typical >= 1 else 1 / round(1 / typical)
-        if (np.abs(shapes - whole * self.shapes) < max(whole, 1)).all():
-            return np.full(factors.shape, float(whole))  # a pyramid level, its size rounded either way
-        misfit = np.abs(shapes - typical * self.shapes).max(1) / max(typical, 1)
-        if misfit.max() > 2 + 0.005 * self.shapes.max():
-            index = int(misfit.argmax())
-            raise PamregError(
-                "Section {} is {} × {} pixels, but was {} × {} when fitted. All sections must be at one "
-                "multiple of their fitted size.".format(index, *shapes[index], *self.shapes[index])
-            )
-        return factors
-
-    def warps(self, shapes: np.ndarray) -> list[Warp]:
-        """Return each section's warp for images of these shapes."""
-        factors = self.magnification(shapes)
-        home = factors[self.reference]
-        matrices = resizing(home) @ self.placement.matrices @ resizing(1 / factors)
-        fields = (self.placement.field(index) for index in range(len(self)))
-        return [Warp(m, field and field.resized(home)) for m, field in zip(matrices, fields, strict=True)]
+        write_matrices(path, self)
 
     def _layout(self, shapes: np.ndarray, canvas: Extent) -> tuple[list[Warp], Canvas]:
         if canvas not in ("union", "reference"):
@@ -343,10 +246,3 @@ class SectionFit:
 
     def _with_status(self, wanted: str) -> list[int]:
         return [index for index, status in enumerate(self.status) if status == wanted]
-
-
-def _as_points(yx: ArrayLike) -> np.ndarray:
-    points = np.asarray(yx, float)
-    if points.shape[-1:] != (2,):
-        raise PamregError(f"Points must be (y, x) pairs, but their shape is {points.shape}.")
-    return points

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, Stage
-from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of
 from napari_pamreg.core.sections.match.dust import without_dust
 from napari_pamreg.core.sections.match.search import HINTED, Proposal, Search, verified
@@ -17,9 +17,9 @@ from napari_pamreg.core.sections.prepare.reduce import working_image
 from napari_pamreg.core.sections.prepare.tissue import is_blank
 from napari_pamreg.core.sections.refine.link import link_from
 from napari_pamreg.core.sections.series import Series
-from napari_pamreg.core.sections.settings import Model
+from napari_pamreg.core.sections.settings import Model, SectionSettings
 from napari_pamreg.core.sections.stack.linking import has_other_polarity
-from napari_pamreg.core.sections.stack.placement import Measurements, place
+from napari_pamreg.core.sections.stack.placement import Measurements, Placement, place
 from napari_pamreg.core.sections.transforms import (
     MINIMAL_POINTS,
     MIRROR,
@@ -33,10 +33,14 @@ from napari_pamreg.core.sections.transforms import (
     resizing,
 )
 
+ONE_SPOT = 1  # working pixels; points that spread less fix only a shift
+ONE_LINE = 0.1  # of their length; points that spread less across it fix no shear and no face
+FAR_AWAY = 2  # times the two sections' sides together
 
-def resolved(
-    fit: SectionFit, measurements: Measurements, exclude: Iterable[int], include: Iterable[int], reference: int | None
-) -> SectionFit:
+
+def solved_again(
+    fit: Geometry, measurements: Measurements, exclude: Iterable[int], include: Iterable[int], reference: int | None
+) -> tuple[SectionSettings, Measurements, Placement]:
     """Solve the measurements of the fit's sections, with other exclusions or another reference."""
     excluded = measurements.excluded.copy()
     excluded[[fit.checked(index) for index in include]] = False
@@ -53,11 +57,11 @@ def resolved(
     else:
         reference = fit.reference
     measurements = replace(measurements, excluded=excluded)
-    return SectionFit(settings, measurements, place(measurements, settings, reference))
+    return settings, measurements, place(measurements, settings, reference)
 
 
 def corrected(
-    fit: SectionFit,
+    fit: Geometry,
     series: Series | None,
     section: int | None,
     flip: bool,
@@ -116,9 +120,9 @@ def _checked_pose(pose: ArrayLike | None) -> np.ndarray:
     return matrix
 
 
-def _checked_points(fit: SectionFit, index: int, neighbour: int, points: tuple[ArrayLike, ArrayLike]) -> Matches:
+def _checked_points(fit: Geometry, index: int, neighbour: int, points: tuple[ArrayLike, ArrayLike]) -> Matches:
     """Return the user's point pairs in working pixels."""
-    if neighbour == index or neighbour in fit.failed:
+    if neighbour == index or fit.placement.status[neighbour] == "failed":
         raise PamregError(f"The points must refer to another section that is placed, not to section {neighbour}.")
     sides = [np.asarray(side, float) for side in points]
     shape = sides[0].shape if sides else ()
@@ -130,26 +134,26 @@ def _checked_points(fit: SectionFit, index: int, neighbour: int, points: tuple[A
     return Matches.of(fixed, moving, MANUAL)
 
 
-def _fitted_to(pairs: Matches, present: np.ndarray, fit: SectionFit) -> np.ndarray:
+def _fitted_to(pairs: Matches, present: np.ndarray, fit: Geometry) -> np.ndarray:
     """Fit the richest model that the points allow. The face changes only if they clearly say so."""
     source, target = pairs.moving, pairs.fixed
     spread = np.linalg.svd(source - source.mean(0), compute_uv=False)
-    if spread[0] < 1:
+    if spread[0] < ONE_SPOT:
         return estimate("translation", move(present, source), target) @ present
-    is_line, model = spread[-1] < 0.1 * spread[0], fit.settings.linear_model
+    is_line, model = spread[-1] < ONE_LINE * spread[0], fit.settings.linear_model
     if MINIMAL_POINTS[model] > 2:
         model = "rigid" if is_line else "affine"
     face = is_mirrored(present if is_line else estimate("affine", source, target))
     return estimate(model, source, target, mirrored=bool(face))
 
 
-def _manual_link(fit: SectionFit, other: int, index: int, matrix: np.ndarray, shown: Matches) -> Link:
+def _manual_link(fit: Geometry, other: int, index: int, matrix: np.ndarray, shown: Matches) -> Link:
     model: Model = fit.settings.linear_model
     size = _size(fit.measurements, index)
     outline, mirrored = corners(size), bool(is_mirrored(matrix))
     if not is_plausible(matrix, outline):
         raise PamregError(f"That would collapse, blow up or badly shear section {index}. Check the pose or points.")
-    if np.abs(move(matrix, outline).mean(0)).max() > 2 * (size + _size(fit.measurements, other)).max():
+    if np.abs(move(matrix, outline).mean(0)).max() > FAR_AWAY * (size + _size(fit.measurements, other)).max():
         raise PamregError(f"That would put section {index} far away from its neighbours. Check the pose or points.")
     if mirrored and model == "translation":
         raise PamregError("The translation model cannot turn a section over. Fit with the rigid model.")
@@ -158,7 +162,7 @@ def _manual_link(fit: SectionFit, other: int, index: int, matrix: np.ndarray, sh
 
 
 def _matched_again(
-    fit: SectionFit, series: Series, index: int, relative: dict[int, np.ndarray], search: bool, stage: Stage
+    fit: Geometry, series: Series, index: int, relative: dict[int, np.ndarray], search: bool, stage: Stage
 ) -> list[Link]:
     """Refine the rough poses on the neighbours. With `search`, any pose on the same face may replace them."""
     measurements, settings = fit.measurements, fit.settings

@@ -16,7 +16,8 @@ from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.transforms import lattice, move, resizing
 
 SCORED_SIDE = 1024  # larger sections are scored on a reduced copy
-BINS = 64
+BINS = 64  # of each image's grey levels, for mutual information
+LEAST_GRADIENT = 1e-4  # of images in 0..1; a smaller one is rounding error, and has no direction
 
 
 def mutual_information(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
@@ -30,7 +31,7 @@ def mutual_information(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
 def gradient_agreement(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
     """GBM (Eq. 21): the mean cosine between the gradients, where both images have one."""
     first, second = (cv2.Sobel(image, -1, 1, 0) + 1j * cv2.Sobel(image, -1, 0, 1) for image in (a, b))
-    products = (first * second.conj())[mask & (np.abs(first) > 1e-4) & (np.abs(second) > 1e-4)]
+    products = (first * second.conj())[mask & (np.abs(first) > LEAST_GRADIENT) & (np.abs(second) > LEAST_GRADIENT)]
     return float(np.mean(products.real / np.abs(products))) if products.size else np.nan
 
 

@@ -8,6 +8,9 @@ from scipy.ndimage import map_coordinates
 from napari_pamreg.core.sections.transforms import corners, move
 
 PRECISION = 1e-5  # pixels, of a field's inverse
+NEWTON_STEPS = 100  # at most; a few are usual
+NUDGE = 1e-3  # of the knots' spacing: the step over which a slope is measured
+OUTLINE_POINTS = 64  # along each edge of a deformed section, to find how far it reaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +29,8 @@ class Field:
     def undone(self, targets: np.ndarray) -> np.ndarray:
         """Solve p + field(p) = target for (N, 2) points, by Newton's method."""
         points, reach = targets.copy(), np.ones((len(targets), 1))
-        misses, nudges = self.at(points), np.diag(1e-3 * self.spacing)
-        for _ in range(100):
+        misses, nudges = self.at(points), np.diag(NUDGE * self.spacing)
+        for _ in range(NEWTON_STEPS):
             unsolved = np.flatnonzero(np.abs(misses).max(1) > PRECISION)
             if not len(unsolved):
                 break
@@ -96,6 +99,6 @@ class Warp:
         """Return the least and the greatest (y, x) that the pixel centres of a section of this shape reach."""
         outline = corners(shape)
         if self.field:
-            outline = np.linspace(outline, np.roll(outline, 1, 0), 64).reshape(-1, 2)
+            outline = np.linspace(outline, np.roll(outline, 1, 0), OUTLINE_POINTS).reshape(-1, 2)
         placed = self.to_reference(outline)
         return np.array([placed.min(0), placed.max(0)])

@@ -11,6 +11,9 @@ from napari_pamreg.core.sections.transforms import GENERATORS, exponential, latt
 STEPS = 8
 SETTLED = 0.02  # pixels of the level
 MOST_CHANGE = 3  # likewise; a step larger than this is no refinement
+TEXTURED = 0.1  # a cell's mean square, where tissue has about 1
+OUTLYING = 3  # times the median misfit, at which a cell keeps a quarter of its weight
+LEAST_MISFIT = 0.01  # keeps that scale above interpolation error
 
 
 def to_subpixel(fixed: Level, moving: Level, matrix: np.ndarray, model: Model) -> np.ndarray:
@@ -25,10 +28,10 @@ def to_subpixel(fixed: Level, moving: Level, matrix: np.ndarray, model: Model) -
         energies = torch.cat([fixed.texture, warped - fixed.texture], 1)[0].square()
         sums = torch.cat([linearised(fixed, warped, CELL), functional.avg_pool2d(energies, CELL)])
         yy, xx, yx, pull_y, pull_x, energy, misfit = sums.flatten(1).cpu().numpy().astype(float)
-        seen = (energy > 0.1) & (yy + xx > 0)
+        seen = (energy > TEXTURED) & (yy + xx > 0)
         if not seen.any():
             break
-        weights = (energy > 0.1) / (1 + misfit / (3 * np.median(misfit[seen]) + 0.01)) ** 2
+        weights = (energy > TEXTURED) / (1 + misfit / (OUTLYING * np.median(misfit[seen]) + LEAST_MISFIT)) ** 2
         information, pull = (np.array([[yy, yx], [yx, xx]]) * weights).T, np.array([pull_y, pull_x]) * weights
         hessian = np.tensordot(slopes, information @ slopes, ([0, 1], [0, 1]))
         step = np.linalg.solve(hessian + 1e-9 * np.diag(hessian.diagonal() + 1), np.tensordot(pull.T, slopes))
