@@ -9,6 +9,8 @@ from torch.nn import functional
 from napari_pamreg.core.lines.resample import slid
 
 KNOTS = 15  # coefficients of the cubic B-spline along the line
+BEND, TWIST = 0.01, 0.0008  # of the line's length: the usual second and third differences of those coefficients
+LEAST_PRECISION = 1e-4  # 1 / px², which keeps the curve through a blank frame defined
 
 
 class Lag(NamedTuple):
@@ -58,8 +60,8 @@ def fit_curve(samples: Tensor, lags: Tensor, precision: Tensor, length: int) -> 
     Where the evidence is thin the curve keeps its bend, so a bow carries on to the ends of the line.
     """
     basis, identity = spline(samples, length), torch.eye(KNOTS, device=lags.device)
-    bend, twist = (identity.diff(n, 0) / (share * length) for n, share in [(2, 0.01), (3, 0.0008)])
-    weighted = basis * (precision[:, None] + 1e-4)
+    bend, twist = (identity.diff(n, 0) / (share * length) for n, share in [(2, BEND), (3, TWIST)])
+    weighted = basis * (precision[:, None] + LEAST_PRECISION)
     normal = weighted @ basis.T + bend.T @ bend + twist.T @ twist
     level = lags.mean(-1, keepdim=True)  # solved about its mean, which float32 needs
     return level + torch.linalg.solve(normal, weighted @ (lags - level)[..., None])[..., 0]

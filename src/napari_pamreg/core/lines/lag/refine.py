@@ -10,12 +10,16 @@ from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.matching import aligned_reference
 from napari_pamreg.core.lines.lag.model import Lag, fit_curve, spline
-from napari_pamreg.core.lines.lag.texture import WINDOW, Texture
+from napari_pamreg.core.lines.lag.texture import SEGMENTS, WINDOW, Texture
 from napari_pamreg.core.lines.scanlines import binned
 
 ALIKE = 3.0  # px: frames whose lags differ by much more, or lines by half, do not inform each other
 SHAPE_SPREAD = 0.15  # px by which a segment's lag may differ between alike frames
 NEARBY = 12  # lines on either side that share a drift
+FLAW = 6  # a segment's misfit over its line's mean, at which it counts half
+FLATTENING = 1.1  # by which central differences understate the curvature of the match
+SPREAD_EVIDENCE = 4  # standard deviations by which estimates must spread beyond their errors to be believed
+OUTLYING = 12  # squared errors from the prior, beyond which one estimate is believed whatever the rest do
 
 
 def evidence(texture: Texture, lag: Lag, length: int) -> Tensor:
@@ -29,16 +33,16 @@ def evidence(texture: Texture, lag: Lag, length: int) -> Tensor:
     # The curvature multiplies the two directions' gradients, whose noise is independent, so noise adds nothing.
     torch.mul(ours, theirs, out=terms[1, ..., 1:-1])
     torch.mul(error, error, out=terms[2, ..., 1:-1])
-    margin = min(WINDOW // 3, 1 + bins // 32)  # the filters distort what lies at the very ends
+    margin = min(WINDOW // 3, 1 + bins // SEGMENTS)  # the filters distort what lies at the very ends
     terms[..., :margin] = terms[..., -margin:] = 0
     slope, curvature, misfit = run * binned(terms, run)
     places = (texture.centres(run) + lag.at(texture.centres(run), length)) / texture.size
     inside = (places - (bins - 1) / 2).abs() <= (bins - run) / 2 - margin + 1
     misfit *= inside
     # A segment that fits far worse than the rest of its line holds a flaw, such as a saturated patch.
-    weight = inside / (1 + (misfit / (6 * misfit.mean(-1, keepdim=True) + 1e-9)) ** 4)
+    weight = inside / (1 + (misfit / (FLAW * misfit.mean(-1, keepdim=True) + 1e-9)) ** 4)
     weight /= texture.size
-    curvature *= 1.1 / texture.size  # differences flatten gradients
+    curvature *= FLATTENING / texture.size
     return torch.stack([slope, curvature], 1) * weight[:, None]
 
 
@@ -64,8 +68,9 @@ def _newton(slope: Tensor, curvature: Tensor, variance: Tensor, size: int) -> tu
 def _shrunk(estimate: Tensor, precision: Tensor, prior: Tensor, overlap: int = 1) -> Tensor:
     """Empirical Bayes: draw estimates towards the prior, unless they spread about it by more than their errors."""
     gap, weight = estimate - prior, precision.square().sum(-1, keepdim=True)
-    excess = (precision * (precision * gap.square() - 1)).sum(-1, keepdim=True) - 4 * (2 * overlap * weight).sqrt()
-    outlying = precision * gap.square() - 12  # one far beyond its error is believed, whatever the rest do
+    chance = SPREAD_EVIDENCE * (2 * overlap * weight).sqrt()
+    excess = (precision * (precision * gap.square() - 1)).sum(-1, keepdim=True) - chance
+    outlying = precision * gap.square() - OUTLYING
     trust = torch.maximum(precision * excess / (weight + 1e-20), outlying).relu()
     return prior + gap * trust / (1 + trust)
 

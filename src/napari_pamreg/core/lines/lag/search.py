@@ -13,29 +13,46 @@ from napari_pamreg.core.lines.lag.matching import (
     offset_reference,
 )
 from napari_pamreg.core.lines.lag.model import Lag, fit_curve
-from napari_pamreg.core.lines.lag.texture import Texture
+from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, Texture
 from napari_pamreg.core.lines.scanlines import batch_size
 
 # What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
 BEND_COSTS = (0, 0.5, 1.2, 2.4, 1000)  # from segment to segment, in standard deviations of chance
 SLIP_COSTS = (0, 4, 7, 10, 18)  # from line to line, in log likelihood
 
+# The values below were set by trial, on simulated scanners and scenes.
+REACH = 0.27  # of a line: lags are sought up to a quarter of it, and a little more
+RETRY_RATIO, RETRY_MARGIN = 1.02, 0.02  # by which a second search must beat the first one's correlation
+TIE_BREAK = 1e-3  # standard deviations of chance a bin, towards no lag
+SHIFT_TOLL = 4  # standard deviations of chance that a frame must gain to leave the pooled path
+OWN_PATH_TOLL = 0.6  # and this much more a segment, which a free path gains in pure noise, to take its own
+CLEAR_PEAK = 4  # standard deviations of chance at which a segment's lag is known to half a bin
+STRAY = 2.5  # standard deviations of chance by which one line may fall short of its neighbours' correlation
+STRAY_RUN = 8  # lines whose mean may fall short by one
+FAINT_LINES = 2  # standard deviations of chance: lines that correlate less cannot show a stray one
+SLIP_TOLL, SLIP_TOLL_A_LINE = 10, 0.1  # log likelihood that offsets must gain over none
+MOST_EXPLAINED = 0.9  # of a line's variance by its neighbours, so that no single line outvotes the rest
+
+MAD_TO_SD = 1.25  # a normal distribution's standard deviation over its mean absolute deviation
+FFT_STEP = 64  # transforms are quickest at multiples of this
+
 
 def search(texture: Texture, length: int) -> Lag:
     """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest."""
     still = texture.backward.new_zeros(texture.backward.shape[:2])
     flat = Lag(_curves(texture, None, length), still)
-    doubtful = _has_strays(texture, flat, length)
-    if not doubtful.any():
+    astray = _has_strays(texture, flat, length)
+    if not astray.any():
         return flat
     # A bow hides the offsets and a drift hides the bow, so each is tried first and the better result kept.
-    first = _with_offsets(texture, flat, doubtful, length)
-    doubtful &= _has_strays(texture, first, length)
-    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), doubtful, length)
+    first = _with_offsets(texture, flat, astray, length)
+    astray &= _has_strays(texture, first, length)
+    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), astray, length)
     if not offsets.any():
         return first
-    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), doubtful, length)
-    better = (agreement(texture, second, length) > 1.02 * agreement(texture, first, length) + 0.02)[:, None]
+    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), astray, length)
+    to_beat = RETRY_RATIO * agreement(texture, first, length) + RETRY_MARGIN
+    better = (agreement(texture, second, length) > to_beat)[:, None]
     return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
 
 
@@ -67,8 +84,8 @@ def best_paths(scores: Tensor, costs: tuple[float, ...]) -> Tensor:
 
 
 def _reach(texture: Texture) -> int:
-    """Lags are sought up to a quarter of the line and a little more, in bins."""
-    return int(0.27 * texture.backward.shape[-1]) + 1
+    """The largest lag that is sought, in bins."""
+    return int(REACH * texture.backward.shape[-1]) + 1
 
 
 def _total(volumes: Tensor, paths: Tensor) -> Tensor:
@@ -80,7 +97,7 @@ def _pooled(volumes: Tensor) -> Tensor:
 
 
 def _standardised(volumes: Tensor) -> Tensor:
-    return volumes / (1.25 * volumes.abs().mean((-2, -1), keepdim=True) + 1e-9)
+    return volumes / (MAD_TO_SD * volumes.abs().mean((-2, -1), keepdim=True) + 1e-9)
 
 
 def _segment_volumes(texture: Texture, offsets: Tensor | None) -> Tensor:
@@ -104,7 +121,7 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
     count, segments, states = volumes.shape
     # Some scanners start every second frame in the other direction, so odd and even frames are also pooled apart.
     pools = torch.stack([_pooled(volumes), _pooled(volumes[0::2]), _pooled(volumes[1::2])])
-    towards_zero = 1e-3 * (torch.arange(states, device=volumes.device) - reach).abs()
+    towards_zero = TIE_BREAK * (torch.arange(states, device=volumes.device) - reach).abs()
     own, pooled = best_paths(torch.cat([volumes, pools]) - towards_zero, BEND_COSTS).split([count, 3])
     parity = 1 + torch.arange(count, device=volumes.device) % 2
     apart = _total(pools[1:], pooled[1:]).sum() > _total(pools[1:], pooled[:1].expand(2, -1)).sum() + segments
@@ -115,52 +132,54 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
     shifts = torch.arange(-reach, reach + 1, device=volumes.device)
     options = torch.cat([shared[..., None] + shifts, 2 * reach - shared[..., None] + shifts], -1).clamp(0, states - 1)
     options = torch.cat([options, own[..., None]], -1)
-    tolls = volumes.new_full((options.shape[-1],), 4 * segments**0.5)
-    tolls[reach], tolls[-1] = 0, 4 * segments**0.5 + 0.6 * segments
+    tolls = volumes.new_full((options.shape[-1],), SHIFT_TOLL * segments**0.5)
+    tolls[reach] = 0
+    tolls[-1] += OWN_PATH_TOLL * segments
     choice = (volumes.gather(-1, options).sum(1) - tolls).argmax(-1)
     paths = options.gather(-1, choice[:, None, None].expand(-1, segments, 1))
     evidence = volumes.gather(-1, paths)[..., 0]
     evidence = evidence.where((choice == options.shape[-1] - 1)[:, None], support)
-    precision = 4 * (evidence / 4).clamp(0, 1) ** 2 / texture.size**2
+    precision = (evidence / CLEAR_PEAK).clamp(0, 1) ** 2 / (texture.size / 2) ** 2
     return fit_curve(texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length)
 
 
 def _has_strays(texture: Texture, lag: Lag, length: int) -> Tensor:
     """Whether a frame has lines that match their neighbours too little, or is too faint to tell."""
     match, expected = line_agreement(texture, lag, length), texture.expected
-    chance = (2.5 / texture.backward.shape[-1]) ** 0.5
+    chance = (BINS_A_SAMPLE / texture.backward.shape[-1]) ** 0.5
     shortfall = expected - match  # a line in place is nearer its neighbours than they are to each other
-    runs = functional.avg_pool1d(shortfall, 8, 1)
-    return (shortfall.amax(-1) > 2.5 * chance) | (runs.amax(-1) > chance) | (expected.mean(-1) < 2 * chance)
+    runs = functional.avg_pool1d(shortfall, STRAY_RUN, 1)
+    is_faint = expected.mean(-1) < FAINT_LINES * chance
+    return (shortfall.amax(-1) > STRAY * chance) | (runs.amax(-1) > chance) | is_faint
 
 
-def _offsets(texture: Texture, lag: Lag, doubtful: Tensor, length: int) -> Tensor:
+def _offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Tensor:
     """Return each line's offset from the curve, about the median line. They are 0 without good evidence."""
     offsets = torch.zeros_like(lag.offsets)
-    if not doubtful.any():
+    if not astray.any():
         return offsets
-    scores = frame_by_frame(_line_scores, texture.take(doubtful), lag.take(doubtful), length)
+    scores = frame_by_frame(_line_scores, texture.take(astray), lag.take(astray), length)
     paths = best_paths(scores, SLIP_COSTS)
     paid = scores.new_tensor(SLIP_COSTS)[paths.diff().abs().clamp(max=len(SLIP_COSTS) - 1)].sum(-1)
     gain = _total(scores, paths) - paid - scores.sum(1).amax(-1)
     found = (paths - paths.median(-1, keepdim=True).values).float() * texture.size
-    offsets[doubtful] = found * (gain > 10 + 0.1 * scores.shape[1])[:, None]
+    offsets[astray] = found * (gain > SLIP_TOLL + SLIP_TOLL_A_LINE * scores.shape[1])[:, None]
     return offsets
 
 
 def _line_scores(texture: Texture, lag: Lag, length: int) -> Tensor:
     """Return the (frame, line, lag) log likelihood that each line lies so far from the given lag."""
     backward, reference, reach = texture.backward, aligned_reference(texture, lag, length), _reach(texture)
-    size = 64 * -(-(backward.shape[-1] + reach) // 64)
+    size = FFT_STEP * -(-(backward.shape[-1] + reach) // FFT_STEP)
     energy = backward.square()
     norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
     spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
     match = (torch.fft.irfft(spectrum, size)[..., : 2 * reach + 1] / norms[..., None]).relu_()
     # A line that crosses one structure matches anything, so count only its independent samples.
     freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
-    return match.square_().mul_(-0.9).log1p_().mul_(-0.5 * freedom[..., None])
+    return match.square_().mul_(-MOST_EXPLAINED).log1p_().mul_(-0.5 * freedom[..., None])
 
 
-def _with_offsets(texture: Texture, lag: Lag, doubtful: Tensor, length: int) -> Lag:
-    offsets = _offsets(texture, lag, doubtful, length)
+def _with_offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Lag:
+    offsets = _offsets(texture, lag, astray, length)
     return Lag(_curves(texture, offsets, length), offsets) if offsets.any() else lag

@@ -1,5 +1,6 @@
 """What is compared to find the lag: the lines' local contrast, with brightness and gain taken out."""
 
+from functools import reduce
 from typing import NamedTuple, Self
 
 import torch
@@ -8,7 +9,11 @@ from torch import Tensor
 from napari_pamreg.core.lines.scanlines import batch_size, binned, neighbours, normalised, patched
 
 COARSE = 256  # most bins along a line in the search
-WINDOW = 15  # bins over which brightness and contrast are evened out
+WINDOW = 15  # bins over which brightness and contrast are evened out; an odd multiple of 3
+BINS_A_SAMPLE = 2.5  # bins that count as one independent sample, once the lines are smoothed
+SEGMENTS, SHORTEST_SEGMENT = 32, 4  # along a line, and in bins
+SCALE_STEP = 3  # from one bin size to the next finer one, which Newton steps bridge safely
+LEAST_WEIGHT = 0.01  # of a channel with no structure, so that blank frames merge too
 
 
 class Texture(NamedTuple):
@@ -30,14 +35,14 @@ class Texture(NamedTuple):
     @property
     def run(self) -> int:
         """Bins in a segment, the stretch of a line over which the lag counts as constant."""
-        return max(4, self.backward.shape[-1] // 32)
+        return max(SHORTEST_SEGMENT, self.backward.shape[-1] // SEGMENTS)
 
 
 def bin_sizes(length: int) -> list[int]:
     """Return the samples a bin at each scale, from the search's down to 1."""
     sizes = [-(-length // COARSE)]
     while sizes[-1] > 1:
-        sizes.append(-(-sizes[-1] // 3))
+        sizes.append(-(-sizes[-1] // SCALE_STEP))
     return sizes
 
 
@@ -47,7 +52,7 @@ def merged(frames: Tensor) -> Tensor:
     if frames.shape[1] == 1:
         return frames[:, 0]
     forward = _contrast(binned(frames[:, :, 0::2], bin_sizes(frames.shape[-1])[0]))
-    weight = correlation(forward[:, :, 1:], forward[:, :, :-1]).clamp(min=0.01)[..., None, None]
+    weight = correlation(forward[:, :, 1:], forward[:, :, :-1]).clamp(min=LEAST_WEIGHT)[..., None, None]
     return (frames * weight).sum(1) / weight.sum(1)
 
 
@@ -87,7 +92,8 @@ def _reflected(lines: Tensor, count: int) -> Tensor:
 
 
 def _window_sums(lines: Tensor) -> Tensor:
-    """Sum every WINDOW bins in a row, as five threes: several times quicker than a convolution."""
+    """Sum every WINDOW bins in a row, from sums of three and six: several times quicker than a convolution."""
     threes = (lines[..., :-2] + lines[..., 1:-1]).add_(lines[..., 2:])
-    sixes = threes[..., :-3] + threes[..., 3:]
-    return (sixes[..., :-9] + sixes[..., 6:-3]).add_(threes[..., 12:])
+    sixes, count = threes[..., :-3] + threes[..., 3:], lines.shape[-1] - WINDOW + 1
+    runs = [sixes[..., start : start + count] for start in range(0, WINDOW - 3, 6)]
+    return reduce(torch.add, runs).add_(threes[..., -count:])

@@ -12,6 +12,16 @@ from napari_pamreg.core.lines.motion.model import TILE, Motion, bin_centres, nod
 from napari_pamreg.core.metrics import blur
 
 TURNS = (0, -3, 3, -6, 6, -9, 9, -12, 12)  # degrees from which a frame's turn is refined
+TURN_HANDICAP = 0.85  # on a turned match: in a faint frame, chance must not pass for a turn
+COARSEST, FEWEST_BINS = 128, 16  # bins along the longer side at the first scale, and at least along the shorter
+FINER_SCALES = 2  # halvings after that: some 512 bins across place a frame to a hundredth of one
+STEPS, POLISHING_STEPS = 5, 2  # Newton steps at a scale, and for a rigid move at the finer ones
+NOISE_BLUR, BACKGROUND_BLUR = 0.8, 3  # bins: detail between these two scales is compared
+BINS_A_SAMPLE = 8  # bins of that detail that count as one independent sample
+EDGE = 3  # bins that the filters distort
+OUTLIER = 4  # a bin's squared error over the mean, at which it counts half
+FIELD_BLUR = 1.2  # nodes over which the elastic field's evidence is pooled, at the finest scale
+FIELD_DAMPING = 0.05  # of the mean evidence, so that empty regions stay put
 
 
 def template_of(frames: Tensor, elastic: bool, check_cancelled: Callable[[], object]) -> Tensor:
@@ -42,7 +52,7 @@ def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, T
         fixed, moving = _texture(template[None], size), _texture(frames, size)
         if level == 0:
             motion = motion._replace(rigid=_best_pose(fixed, moving, shape, size))
-        for step in range(5 if elastic or level == 0 else 2):
+        for step in range(STEPS if elastic or level == 0 else POLISHING_STEPS):
             warped, inside = _warp(moving, motion.positions(shape, size))
             terms = _normal_terms(fixed, warped, inside, size)
             if level == 0 or step == 0 or not elastic:
@@ -50,20 +60,20 @@ def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, T
             else:
                 motion = motion._replace(field=motion.field + _elastic_step(terms, motion.field.shape[-2:], size))
         if level == 0:
-            score = correlation(fixed, warped * inside) * (fixed.numel() / 8) ** 0.5
+            score = correlation(fixed, warped * inside) * (fixed.numel() / BINS_A_SAMPLE) ** 0.5
     return motion, score
 
 
 def _sizes(shape: tuple[int, ...]) -> list[int]:
-    """Bin sizes, halving from one that leaves about 128 bins across. That one comes twice: rigid, then as asked."""
-    halvings = max(0, min(round(math.log2(max(shape) / 128)), int(math.log2(min(shape) / 16))))
-    finest = max(0, halvings - 2)  # some 512 bins across place a frame to a hundredth of one
+    """Bin sizes, halving from the coarsest. That one comes twice: rigid, then as asked."""
+    halvings = max(0, min(round(math.log2(max(shape) / COARSEST)), int(math.log2(min(shape) / FEWEST_BINS))))
+    finest = max(0, halvings - FINER_SCALES)
     return [2**k for k in (halvings, *range(halvings, finest - 1, -1))]
 
 
 def _texture(frames: Tensor, size: int) -> Tensor:
-    smooth = blur(functional.avg_pool2d(frames[:, None], size)[:, 0], 0.8)
-    detail = smooth - blur(smooth, 3)
+    smooth = blur(functional.avg_pool2d(frames[:, None], size)[:, 0], NOISE_BLUR)
+    detail = smooth - blur(smooth, BACKGROUND_BLUR)
     return detail / (detail.square().mean((1, 2), keepdim=True).sqrt() + 1e-6)
 
 
@@ -74,7 +84,7 @@ def _best_pose(fixed: Tensor, moving: Tensor, shape: tuple[int, int], size: int)
     undo = Motion(functional.pad(-turns[:, None], (2, 0)), fixed.new_zeros(len(turns), 2, 1, 1))
     turned = torch.mul(*_warp(fixed.expand(len(turns), -1, -1), undo.positions(shape, size)))
     surfaces = torch.fft.irfft2(torch.fft.rfft2(moving)[:, None] * torch.fft.rfft2(turned).conj(), (height, width))
-    surfaces[:, 1:] *= 0.85  # in a faint frame, chance must not pass for a turn
+    surfaces[:, 1:] *= TURN_HANDICAP
     peak = torch.fft.fftshift(surfaces, (2, 3)).flatten(1).argmax(1)
     shift = torch.stack([peak // width % height - height // 2, peak % width - width // 2], 1) * size
     return torch.cat([shift.float(), turns[peak // (height * width), None]], 1)
@@ -89,8 +99,8 @@ def _warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
 def _normal_terms(fixed: Tensor, warped: Tensor, inside: Tensor, size: int) -> Tensor:
     """Return (frame, 5, line, sample): the three entries of each bin's normal matrix, then its right-hand side."""
     error = fixed - warped
-    weight = inside / (1 + error.square() / (4 * error.square().mean((1, 2), keepdim=True) + 1e-6))
-    weight[:, :3] = weight[:, -3:] = weight[..., :3] = weight[..., -3:] = 0  # filters saw the edge there
+    weight = inside / (1 + error.square() / (OUTLIER * error.square().mean((1, 2), keepdim=True) + 1e-6))
+    weight[:, :EDGE] = weight[:, -EDGE:] = weight[..., :EDGE] = weight[..., -EDGE:] = 0
     down, right = (slope / size for slope in torch.gradient(torch.lerp(fixed, warped, 0.5), dim=(1, 2)))
     return torch.stack([down * down, down * right, right * right, down * error, right * error], 1) * weight[:, None]
 
@@ -112,8 +122,8 @@ def _rigid_step(terms: Tensor, angle: Tensor, shape: tuple[int, int], size: int)
 
 def _elastic_step(terms: Tensor, grid: torch.Size, size: int) -> Tensor:
     tiles = functional.interpolate(functional.avg_pool2d(terms, max(1, TILE // size // 2)), grid, mode="bilinear")
-    aa, ab, bb, a, b = blur(tiles, 1.2 * size**0.5).unbind(1)
-    damping = 0.05 * (aa + bb).mean((1, 2), keepdim=True) + 1e-9  # empty regions stay put
+    aa, ab, bb, a, b = blur(tiles, FIELD_BLUR * size**0.5).unbind(1)
+    damping = FIELD_DAMPING * (aa + bb).mean((1, 2), keepdim=True) + 1e-9
     aa, bb = aa + damping, bb + damping
     step = torch.stack([bb * a - ab * b, aa * b - ab * a], 1) / (aa * bb - ab * ab)[:, None]
     return blur(step, 1)
