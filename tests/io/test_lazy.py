@@ -1,3 +1,6 @@
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +10,8 @@ from hypothesis.extra.numpy import basic_indices
 from napari_pamreg.core.lazy import Stacked, Transposed
 from napari_pamreg.io import flat
 from napari_pamreg.io.flat import FlatOutput
+from napari_pamreg.io.lazy import Pieced
+from napari_pamreg.io.pyramid import pyramid
 
 VALUES = np.arange(4 * 5 * 6 * 3, dtype=">i2").reshape(4, 5, 6, 3)
 
@@ -33,3 +38,25 @@ def test_stacked_parts_are_indexed_as_numpy_would(key):
 def test_one_depth_of_a_large_volume_is_read_in_bounded_runs():
     shape = (2000, 1000, 1024)
     assert flat.Runs((range(2000), range(1000), range(7, 8)), shape).length <= flat.LONGEST_RUN
+
+
+@settings(max_examples=100)
+@given(key=basic_indices(VALUES.shape), thread_safe=st.booleans())
+def test_pieces_are_indexed_as_numpy_would(key, thread_safe):
+    piece = (1, 2, 4, 3)
+
+    def fetch(cuts):
+        assert all(cut.start // size == (cut.stop - 1) // size for cut, size in zip(cuts, piece, strict=True))
+        return VALUES[cuts].squeeze()
+
+    lazy = Pieced(Path("a"), VALUES.shape, VALUES.dtype, piece, fetch, thread_safe=thread_safe)
+    np.testing.assert_array_equal(lazy[key], VALUES[key])
+
+
+def test_a_pyramid_keeps_every_second_pixel():
+    data = np.random.default_rng(0).integers(255, size=(2, 9, 4101, 3), dtype=np.uint8)
+    empty = partial(np.empty, dtype=np.uint8)
+    levels = pyramid(data, "ZYXS", empty)
+    assert [level.shape[2] for level in levels] == [4101, 2051, 1026, 513]
+    np.testing.assert_array_equal(levels[-1], data[:, ::8, ::8])
+    assert [len(pyramid(data, "ZYXS", empty, large=8192, count=count)) for count in (1, 2)] == [1, 2]

@@ -96,10 +96,34 @@ def test_an_ome_image_spread_over_files_is_read_once(tmp_path):
         pr.read(tmp_path / "0.ome.tif")
 
 
-def test_a_large_compressed_page_is_decoded_by_the_tile(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tile": (16, 32), "compression": "zlib", "predictor": True},
+        {"tile": (16, 16), "compression": "jpeg"},
+        {"tile": (16, 16), "planarconfig": "separate"},
+        {"rowsperstrip": 7, "compression": "lzw"},
+        {"rowsperstrip": 7, "compression": "zstd", "planarconfig": "separate"},
+    ],
+)
+def test_a_large_compressed_page_is_decoded_by_the_tile(tmp_path, monkeypatch, options):
     monkeypatch.setattr(pixels, "LARGEST_WHOLE_PAGE", 100)
     monkeypatch.delattr(pixels, "_decode")
-    same(pr.read(saved(tmp_path, "tiled.tif")[0], lazy=True).data[2:4, 5:30, 20:], FRAMES[2:4, 5:30, 20:])
+    colours = FRAMES.astype(np.uint8).reshape(2, 3, 40, 48)
+    colours = colours if "planarconfig" in options else np.moveaxis(colours, 1, -1)
+    tifffile.imwrite(tmp_path / "a.tif", colours, photometric="rgb", metadata=None, **options)
+    lazy, whole = pr.read(tmp_path / "a.tif", lazy=True).data, tifffile.imread(tmp_path / "a.tif")
+    for key in [..., np.s_[1, 1:30, 20::9], np.s_[:, ::-17, 33, 2]]:
+        same(lazy[key], whole[key])
+
+
+@pytest.mark.parametrize(
+    ("unit", "micrometres"),
+    [("micron", 2), ("\\u00B5m", 2), ("nm", 2e-3), ("Microns", 2), ("inch", 50800), ("pixel", None), ("a.u.", None)],
+)
+def test_a_pixel_size_in_any_unit(tmp_path, unit, micrometres):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES[0], imagej=True, resolution=(0.5, 0.5), metadata={"unit": unit})
+    assert pr.read(tmp_path / "a.tif").spacing.get("X") == pytest.approx(micrometres)
 
 
 def test_a_pyramid_gives_its_levels(tmp_path):

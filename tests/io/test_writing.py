@@ -7,7 +7,6 @@ import tifffile
 
 import napari_pamreg as pr
 from napari_pamreg.io import formats, lazy, volumes
-from napari_pamreg.io.filetypes import ome_zarr
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.paths import check_output
 
@@ -63,10 +62,8 @@ def test_other_programs_read_the_outputs(tmp_path):
     assert image.scale["x"] == 0.25
 
 
-def test_a_large_plane_gets_a_zarr_pyramid(tmp_path, monkeypatch):
-    monkeypatch.setattr(ome_zarr, "TILE", 8)
-    monkeypatch.setattr(ome_zarr, "SMALLEST_PYRAMID", 16)
-    stack = stack_of("ZYX", Y=21)
+def test_a_large_plane_gets_a_zarr_pyramid(tmp_path):
+    stack = stack_of("ZYX", Y=21, X=4096)
     pr.write(tmp_path / "out.zarr", stack)
     for step, level in zip((2, 4), pr.read(tmp_path / "out.zarr").levels, strict=True):
         same(level[...], stack.data[:, ::step, ::step])

@@ -1,8 +1,12 @@
 """Lazy arrays that are tied to a file, and copying one piece by piece."""
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
+from threading import Lock
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -10,11 +14,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Array, Output
-from napari_pamreg.core.lazy import Box, LazyArray, slices
+from napari_pamreg.core.lazy import Box, LazyArray, extent, slices
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.io.limits import byte_count, check_size, decoding
 
 PIECE = 2**26  # bytes copied at a time
+THREADS = min(8, os.cpu_count() or 1)  # that decode pieces at once; more only wait for the disk
 
 
 def copy(source: Array, target: Output, progress: Progress | None = None) -> None:
@@ -57,3 +62,47 @@ class Decoded(LazyArray):
             with decoding(self.path):
                 values = self._latest[self] = self.decode().reshape(self.shape)
         return values[slices(box)].copy()
+
+
+class Pieced(LazyArray):
+    """An image on a grid of pieces, such as tiles or planes. Only those that an index touches are fetched.
+
+    `fetch` gets a slice an axis, all within one piece, and returns those values. It may leave out axes of length 1.
+    It is called from several threads at once only if it is `thread_safe`.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        piece: Sequence[int],
+        fetch: Callable[[tuple[slice, ...]], np.ndarray],
+        *,
+        thread_safe: bool = False,
+    ) -> None:
+        super().__init__(shape, dtype)
+        check_size(path, shape, dtype)
+        check_size(path, piece, dtype, whole=True)
+        self.path, self.piece, self.fetch = path, piece, fetch
+        self.lock = None if thread_safe else Lock()
+
+    def read(self, box: Box) -> np.ndarray:
+        values = np.empty(extent(box), self.dtype)
+
+        def fill(cuts: tuple[slice, ...]) -> None:
+            wanted = [indices[cut] for indices, cut in zip(box, cuts, strict=True)]
+            dense = self.fetch(tuple(slice(indices[0], indices[-1] + 1) for indices in wanted))
+            dense = dense.reshape([indices[-1] + 1 - indices[0] for indices in wanted])
+            values[cuts] = dense[tuple(slice(None, None, indices.step) for indices in wanted)]
+
+        pieces = list(itertools.product(*map(_cuts, box, self.piece)))
+        with decoding(self.path), self.lock or nullcontext(), ThreadPoolExecutor(THREADS) as pool:
+            list((map if self.lock or len(pieces) == 1 else pool.map)(fill, pieces))
+        return values
+
+
+def _cuts(indices: range, size: int) -> list[slice]:
+    """Cut the indices wherever they pass from one piece into another."""
+    starts = np.flatnonzero(np.diff(np.arange(indices.start, indices.stop, indices.step) // size)) + 1
+    return [slice(*ends) for ends in itertools.pairwise([0, *starts.tolist(), len(indices)])]

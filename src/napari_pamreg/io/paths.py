@@ -1,9 +1,10 @@
 """Which format a name means, the order of a folder's files, and which outputs are safe to write."""
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+from natsort import natsort_key
 
 from napari_pamreg.core.errors import PamregError
 
@@ -52,10 +53,9 @@ def reader_of(path: Path) -> str | None:
         return "tiff" if file.read(2) in (b"II", b"MM") else "picture"
 
 
-def natural_key(path: Path) -> tuple[list[str | int], str]:
+def natural_key(path: Path) -> tuple[Any, str]:
     """Sort s2 before s10, whatever the case, the ending, or the way that an accent is encoded."""
-    parts = re.split(r"([0-9]+)", unicodedata.normalize("NFC", stem(path)).casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+    return natsort_key(stem(path).casefold()), path.name
 
 
 def visible(folder: Path) -> list[Path]:

@@ -6,16 +6,20 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
+
+from babel.numbers import parse_decimal
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.storage import PathLike, atomic
 from napari_pamreg.io.limits import MAX_TEXT, size_text
 
 ESCAPED = re.compile(r"\s*[=+\-@']|[\t\r]")  # the starts that a spreadsheet would run, and our own escape
-EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1.234 may be a little over one, or over a thousand
+DELIMITERS = ",;\t"
+LOCALES = ("en", "de")  # one that writes 1,234.5 and one that writes 1.234,5
 
 
 def print_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
@@ -50,24 +54,19 @@ class Record:
 
     place: str
     cells: Mapping[str, str]
-    decimal_mark: str | None
+    locales: Sequence[str]  # those in which the table may have been written
 
     def text(self, column: str) -> str:
         return re.sub(r"^'(?=\s*[=+\-@'])|(?<=[;\t])'(?=\s*[=+\-@])", "", self.cells.get(column, ""))
 
     def number(self, column: str) -> float:
-        cell = unicodedata.normalize("NFKC", self.text(column)).replace("−", "-")
-        if self.decimal_mark is None and EITHER_WAY.fullmatch(cell):
+        cell = self.text(column)
+        values = set(_readings(cell, self.locales).values())
+        if len(values) > 1:
             raise self.error(f"{cell} in column {column} could be a decimal or thousands. Add a digit: {cell}0")
-        mark = self.decimal_mark or ("," if "," in cell else ".")
-        digits = re.sub(rf"(?<=\d)(?!{re.escape(mark)})[.,\s'’](?=\d{{3}}(?!\d))", "", cell)
-        try:
-            value = float(digits.replace(mark, "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        if not values:
             raise self.error(f"column {column} needs a number, not {cell!r}")
-        return value
+        return values.pop()
 
     def index(self, column: str) -> int:
         if (value := self.number(column)) < 0 or value % 1:
@@ -81,7 +80,7 @@ class Record:
 def read_csv(path: PathLike, columns: Sequence[str], decimals: Sequence[str]) -> list[Record]:
     """Read the rows below the header that has these columns. `decimals` names those that hold fractions."""
     text = _text(Path(path))
-    for delimiter in ",;\t":
+    for delimiter in DELIMITERS:  # the right one gives the header; csv.Sniffer is misled by rows above it
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         try:
             lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
@@ -118,14 +117,18 @@ def _records(
     if overlong := [line for line, cells in body if any(cells[len(header) :])]:
         raise PamregError(f"{path}, line {overlong[0]}: there are more cells than the header has columns.")
     rows = {line: dict(zip(header, cells, strict=False)) for line, cells in body}
-    mark = _decimal_mark([row.get(name, "") for row in rows.values() for name in decimals], delimiter)
-    return [Record(f"{path}, line {line}", row, mark) for line, row in rows.items()]
+    numbers = {row.get(name, "") for row in rows.values() for name in decimals}
+    possible = LOCALES[:1] if delimiter == "," and "," not in "".join(numbers) else LOCALES
+    locales = set(possible).intersection(*filter(None, (_readings(cell, possible) for cell in numbers)))
+    return [Record(f"{path}, line {line}", row, tuple(locales) or possible) for line, row in rows.items()]
 
 
-def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
-    """Return the mark on which all the unambiguous numbers agree."""
-    plain = (cell for cell in cells if not EITHER_WAY.fullmatch(cell))
-    marks = {found[1] for cell in plain if (found := re.search(r"([.,])\d+([eE][+-]?\d+)?$", cell))}
-    if not marks and delimiter == "," and not any("," in cell for cell in cells):
-        return "."
-    return marks.pop() if len(marks) == 1 else None
+def _readings(cell: str, locales: Sequence[str]) -> dict[str, float]:
+    """Return the cell's value in each locale in which it is a number."""
+    plain = unicodedata.normalize("NFKC", cell).replace("−", "-").removeprefix("+")
+    plain = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", plain)  # French and Swiss thousands
+    values = {}
+    for locale in locales:
+        with suppress(ValueError, ArithmeticError):
+            values[locale] = float(parse_decimal(plain, locale, strict=True))
+    return {locale: value for locale, value in values.items() if math.isfinite(value)}

@@ -8,7 +8,7 @@ import h5py
 from napari_pamreg.core.stack import Stack, unnamed
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Guarded
-from napari_pamreg.io.standard import micrometres
+from napari_pamreg.io.units import micrometres
 from napari_pamreg.io.variables import choose
 
 CHUNK_CACHE = 2**28  # bytes; chunks often span many frames, and would be decompressed again for each

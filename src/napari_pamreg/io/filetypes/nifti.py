@@ -9,7 +9,7 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Guarded
 from napari_pamreg.io.limits import check_size
-from napari_pamreg.io.standard import SECONDS, converted, micrometres
+from napari_pamreg.io.units import micrometres, seconds
 
 
 def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
@@ -22,4 +22,4 @@ def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
     spacing = micrometres({letter: (steps.get(letter), unit) for letter in "XYZ"}, axes)
     scaled_dtype = image.dataobj[(slice(1),) * image.ndim].dtype
     data = Guarded(path, image.dataobj, scaled_dtype)
-    return Stack(data, axes, spacing, interval=converted(steps.get("T"), time, SECONDS))
+    return Stack(data, axes, spacing, interval=seconds(steps.get("T"), time))

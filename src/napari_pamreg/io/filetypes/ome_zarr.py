@@ -14,12 +14,14 @@ from napari_pamreg.core.lazy import transposed
 from napari_pamreg.core.stack import Stack, unnamed
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Guarded
-from napari_pamreg.io.standard import SECONDS, converted, micrometres, restored, standard_letters, standardised
+from napari_pamreg.io.pyramid import pyramid
+from napari_pamreg.io.standard import restored, standard_letters, standardised
+from napari_pamreg.io.units import micrometres, seconds
 from napari_pamreg.io.variables import choose
 
 ORDER = "TCZYX"
 TILE = 1024  # pixels along a chunk's side
-SMALLEST_PYRAMID = 4096  # pixels along a plane's longer side
+A_LINE_CHUNK = {"A": 256, "Y": 16, "X": 256}  # samples; whole A-lines arrive a few rows at a time
 COLOURS = ["FF00FF", "00FF00", "00FFFF", "FFFF00"]
 
 
@@ -53,16 +55,16 @@ def _levels(node: Any) -> list[Any]:
 
 
 def _described(data: Guarded, ome: Mapping[str, Any]) -> Stack:
-    pyramid = ome["multiscales"][0]
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in pyramid.get("axes", ORDER)]
+    image = ome["multiscales"][0]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", ORDER)]
     letters = "".join(map(_letter, axes))
     scale = np.ones(len(axes))
-    for holder in (pyramid["datasets"][0], pyramid):
+    for holder in (image["datasets"][0], image):
         for transform in holder.get("coordinateTransformations") or []:
             scale *= transform.get("scale", 1)
     steps = {letter: (step, axis.get("unit")) for letter, step, axis in zip(letters, scale, axes, strict=True)}
     names = tuple(channel.get("label") or "" for channel in (ome.get("omero") or {}).get("channels", []))
-    interval = converted(*steps["T"], SECONDS) if "T" in steps else None
+    interval = seconds(*steps["T"]) if "T" in steps else None
     return Stack(data, letters, micrometres(steps, letters), names if all(names) else (), interval)
 
 
@@ -74,51 +76,32 @@ def _letter(axis: Mapping[str, str]) -> str:
 @contextmanager
 def create(path: Path, stack: Stack) -> Iterator[Output]:
     stored = standardised(stack, ORDER)
-    letters, shape = standard_letters(stack.axes, ORDER), stored.data.shape
-    chunk = {"Y": TILE, "X": TILE}
-    if "A" in stack.axes:  # whole A-lines arrive a few rows at a time
-        chunk = {letters[stack.axes.index("A")]: 256, "Y": 16, "X": 256}
-    chunks = [min(size, chunk.get(letter, 1)) for letter, size in zip(stored.axes, shape, strict=True)]
+    letters = standard_letters(stack.axes, ORDER)
+    order = [stored.axes.index(letter) for letter in letters]
+    chunk = A_LINE_CHUNK if "A" in stack.axes else {"Y": TILE, "X": TILE}
+    sizes = [chunk.get(stack.axes[letters.index(letter)], 1) for letter in stored.axes]
     group = zarr.create_group(path, zarr_format=2)
-    levels = [_add_level(group, 0, shape, chunks, stack.data.dtype)]
-    yield transposed(levels[0], [stored.axes.index(letter) for letter in letters])
-    while max(shape[-2:]) >= SMALLEST_PYRAMID and max(levels[-1].shape[-2:]) > TILE:
-        levels.append(_halved(group, len(levels), levels[-1]))
+
+    def add_level(shape: tuple[int, ...]) -> Any:
+        keys: Any = {"name": "v2", "separator": "/"}
+        chunks, name = tuple(map(min, shape, sizes)), str(len(group))
+        return group.create_array(name, shape=shape, chunks=chunks, dtype=stack.data.dtype, chunk_key_encoding=keys)
+
+    full = add_level(stored.data.shape)
+    yield transposed(full, order)
+    levels = [full] if "A" in stack.axes else pyramid(full, stored.axes, add_level)
     group.attrs.update({**_metadata(stored, levels), "pamreg_axes": stack.axes})
 
 
-def _add_level(group: zarr.Group, level: int, shape: Any, chunks: Any, dtype: Any) -> Any:
-    keys: Any = {"name": "v2", "separator": "/"}
-    return group.create_array(str(level), shape=shape, chunks=tuple(chunks), dtype=dtype, chunk_key_encoding=keys)
-
-
-def _halved(group: zarr.Group, level: int, larger: Any) -> Any:
-    """Keep every other pixel, which makes no new label values."""
-    *leading, height, width = larger.shape
-    shape = (*leading, (height + 1) // 2, (width + 1) // 2)
-    smaller = _add_level(group, level, shape, (*[1] * len(leading), TILE, TILE), larger.dtype)
-    for *plane, band in np.ndindex(*leading, -(-shape[-2] // TILE)):
-        top = band * TILE
-        smaller[*plane, top : top + TILE] = larger[*plane, 2 * top : 2 * (top + TILE) : 2, ::2]
-    return smaller
-
-
 def _metadata(stack: Stack, levels: list[Any]) -> dict[str, Any]:
-    steps = {**stack.spacing, **({"T": stack.interval} if stack.interval else {})}
-    axes = [
-        {"name": letter.lower(), "type": {"T": "time", "C": "channel"}.get(letter, "space")}
-        | ({"unit": "second" if letter == "T" else "micrometer"} if letter in steps else {})
-        for letter in stack.axes
-    ]
-    scales = [
-        [float(steps.get(letter, 1)) * (2**level if letter in "YX" else 1) for letter in stack.axes]
-        for level in range(len(levels))
-    ]
-    datasets = [
-        {"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": scale}]}
-        for level, scale in enumerate(scales)
-    ]
-    metadata: dict[str, Any] = {"multiscales": [{"version": "0.4", "axes": axes, "datasets": datasets}]}
+    from yaozarrs import DimSpec, v04  # only writing needs it
+
+    known = {letter: {"scale": step, "unit": "micrometer"} for letter, step in stack.spacing.items()}
+    known |= {"T": {"scale": stack.interval, "unit": "second"}} if stack.interval else {}
+    halved = {letter: 2 if letter in "YX" else 1 for letter in stack.axes}
+    axes = [DimSpec(name=letter.lower(), scale_factor=halved[letter], **known.get(letter, {})) for letter in stack.axes]
+    image = v04.Image(multiscales=[v04.Multiscale.from_dims(axes, n_levels=len(levels))])
+    metadata = image.model_dump(mode="json", exclude_none=True)
     if stack.channels:
         metadata["omero"] = {"channels": [_channel(stack, levels[-1], at) for at in range(len(stack.channels))]}
     return metadata
@@ -130,4 +113,4 @@ def _channel(stack: Stack, smallest: Any, index: int) -> dict[str, Any]:
     plane = np.nan_to_num(smallest[*(index if letter == "C" else size // 2 for letter, size in sizes)])
     low, high = float(plane.min()), float(plane.max())
     window = {"min": low, "max": high, "start": low, "end": high}
-    return {"label": stack.channels[index], "color": COLOURS[index % 4], "active": True, "window": window}
+    return {"label": stack.channels[index], "color": COLOURS[index % len(COLOURS)], "active": True, "window": window}

@@ -8,22 +8,17 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPageSeries, matlabstr2py
 
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.standard import SECONDS, converted, micrometres
+from napari_pamreg.io.units import micrometres, seconds
 
 AXES_NOTE = "napari-pamreg axes: "
 COARSEST_TAGGED_PIXEL = 40.0  # micrometres; a resolution of 600 dpi or less is a setting for printers
 
 
-def _pixel(page: Any, y_unit: Any, x_unit: Any) -> dict[str, tuple[float, Any]]:
-    x, y = (1 / count if count else 0 for count in page.resolution)
-    return {"Y": (y, y_unit), "X": (x, x_unit)}
-
-
 def with_resolution(stack: Stack, page: Any) -> Stack:
-    unit = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
-    name = unit.get(page.resolutionunit)
-    spacing = micrometres(_pixel(page, name, name), stack.axes)
-    return replace(stack, spacing={key: step for key, step in spacing.items() if step < COARSEST_TAGGED_PIXEL})
+    if page.resolutionunit == RESUNIT.NONE:
+        return stack
+    counts = zip("XY", page.get_resolution(RESUNIT.MICROMETER), strict=True)
+    return replace(stack, spacing={letter: 1 / count for letter, count in counts if count * COARSEST_TAGGED_PIXEL > 1})
 
 
 def noted_axes(file: TiffFile, index: int) -> str | None:
@@ -37,7 +32,8 @@ def noted_axes(file: TiffFile, index: int) -> str | None:
 def with_imagej(stack: Stack, file: TiffFile) -> Stack:
     fields = file.imagej_metadata or {}
     unit = fields.get("unit")
-    steps = _pixel(file.pages.first, fields.get("yunit", unit), unit)
+    x, y = (1 / count if count else 0 for count in file.pages.first.resolution)
+    steps = {"Y": (y, fields.get("yunit", unit)), "X": (x, unit)}
     steps["Z"] = (fields.get("spacing", 1), fields.get("zunit", unit))  # ImageJ leaves out a step of 1
     labels, count = fields.get("Labels", []), fields.get("channels", 1)
     labels = [labels] if isinstance(labels, str) else labels
@@ -46,7 +42,7 @@ def with_imagej(stack: Stack, file: TiffFile) -> Stack:
         stack,
         spacing=micrometres(steps, stack.axes),
         channels=tuple(labels[:count]) if repeats else (),
-        interval=converted(fields.get("finterval"), fields.get("tunit", "s"), SECONDS),
+        interval=seconds(fields.get("finterval"), fields.get("tunit", "s")),
     )
 
 
@@ -64,7 +60,7 @@ def with_ome(stack: Stack, file: TiffFile, index: int) -> Stack:
         stack,
         spacing=micrometres(steps, stack.axes),
         channels=names if "C" in stack.axes and all(names) else (),
-        interval=converted(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"), SECONDS),
+        interval=seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")),
     )
 
 

@@ -2,7 +2,9 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -14,7 +16,7 @@ from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.io.flat import FlatFile
-from napari_pamreg.io.lazy import Decoded, Guarded
+from napari_pamreg.io.lazy import Decoded, Pieced
 from napari_pamreg.io.limits import check_length, check_size
 
 LARGEST_WHOLE_PAGE = 2**26  # bytes; past this, only the strips or tiles that are asked for are decoded
@@ -68,9 +70,7 @@ def page_array(page: Any, shape: Sequence[int]) -> Array:
         return _flat(page, shape, page.dataoffsets[0])
     check_length(path, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
     if keyframe.nbytes > LARGEST_WHOLE_PAGE and len(page.dataoffsets) > 1 and tuple(shape) == keyframe.shape:
-        import zarr  # slow to import, and most files do not need it
-
-        return Guarded(path, zarr.open_array(page.aszarr(), mode="r"))
+        return _by_segment(path, page)
     return Decoded(path, shape, keyframe.dtype, lambda: _decode(page))
 
 
@@ -79,11 +79,47 @@ def _flat(page: Any, shape: Sequence[int], offset: int) -> Array:
     return FlatFile(Path(page.parent.filehandle.path), shape, dtype, offset)
 
 
+def _by_segment(path: Path, page: Any) -> Array:
+    """Return a page of which only the tiles or strips that are asked for are decoded."""
+    keyframe = page.keyframe
+    with _reopened(keyframe):
+        decode = partial(keyframe.decode, jpegtables=page.jpegtables, jpegheader=keyframe.jpegheader)
+    sizes = {
+        "Z": keyframe.tiledepth,
+        "Y": keyframe.tilelength or keyframe.rowsperstrip,
+        "X": keyframe.tilewidth or keyframe.imagewidth,
+        "S": keyframe.shaped[-1],
+    }
+    piece = [sizes[letter] for letter in keyframe.axes]
+    grid = [-(-length // size) for length, size in zip(keyframe.shape, piece, strict=True)]
+
+    def fetch(key: tuple[slice, ...]) -> np.ndarray:
+        place = [cut.start // size for cut, size in zip(key, piece, strict=True)]
+        index = int(np.ravel_multi_index(place, grid))
+        with path.open("rb") as file:
+            file.seek(page.dataoffsets[index])
+            values, _, shape = decode(file.read(page.databytecounts[index]) or None, index)
+        if values is None:  # a sparse file leaves out blank tiles
+            values = np.full(shape, keyframe.nodata, keyframe.dtype)
+        inside = {
+            letter: slice(cut.start - at * sizes[letter], cut.stop - at * sizes[letter])
+            for letter, cut, at in zip(keyframe.axes, key, place, strict=True)
+        }
+        return values[tuple(inside.get(letter, 0) for letter in "ZYXS")]
+
+    return Pieced(path, keyframe.shape, keyframe.dtype, piece, fetch, thread_safe=True)
+
+
 def _decode(page: Any) -> np.ndarray:
+    with _reopened(page):
+        return page.asarray()
+
+
+@contextmanager
+def _reopened(page: Any) -> Iterator[None]:
     """Open the file for this page alone: a folder may hold more files than a process can keep open."""
-    with _reopening:
-        page.parent.filehandle.open()
-        try:
-            return page.asarray()
-        finally:
-            page.parent.filehandle.close()
+    with _reopening, ExitStack() as handles:
+        if (handle := page.parent.filehandle).closed:
+            handle.open()
+            handles.callback(handle.close)
+        yield
