@@ -25,6 +25,7 @@ from napari_pamreg.core.storage import PathLike, store
 KIND = "ResNet50 weights"
 CROP = 224
 MOMENTUM = 0.9
+MOST_STRAIN = 0.15  # the stretch or shear of an affine copy
 CPU_CHUNK = 2  # copies between chances to cancel
 
 
@@ -74,7 +75,7 @@ def moved_copy(images: list[np.ndarray], rng: np.random.Generator) -> np.ndarray
     image, kind = images[rng.integers(len(images))], rng.choice(["translated", "rotated", "rigid", "affine"])
     matrix = np.eye(3) if kind == "translated" else rotation(rng.uniform(-np.pi, np.pi))
     if kind == "affine":
-        matrix[:2, :2] += rng.uniform(-0.15, 0.15, (2, 2))
+        matrix[:2, :2] += rng.uniform(-MOST_STRAIN, MOST_STRAIN, (2, 2))
     centre = centre_of(image.shape) * (1 if kind == "rotated" else rng.uniform(0.5, 1.5, 2))
     matrix = translation(centre_of((CROP, CROP))) @ matrix @ translation(-centre)
     return cv2.warpAffine(image, swap_xy(matrix)[:2], (CROP, CROP), borderMode=cv2.BORDER_REFLECT)

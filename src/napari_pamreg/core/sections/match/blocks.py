@@ -13,10 +13,16 @@ from napari_pamreg.core.sections.prepare.pyramid import CELL, Level, as_planes, 
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.transforms import GENERATORS, corners, is_plausible, lattice, move, weighted_median
 
-LEAST_BLOCKS = 12
+LEAST_BLOCKS = 12  # twice the parameters of an affine map
+LEAST_WEIGHT = 1e-3  # a block below this lies on glass, or correlates at under 0.03
 SMOOTHING = 1.3  # cells; the σ of the bend
 TOLL = 0.002  # correlation per squared pixel of shift: along a straight edge, where shifts tie, the least wins
-TEST_RADIUS = 5
+BEND_TOLERANCE = 1.5  # pixels of the level; a block this far from the smooth bend keeps a quarter of its weight
+BEND_PRIOR = 0.04  # of a mean block's weight; pulls the bend to zero where no block matches
+OUTLIER = 6  # times the median squared error; a block this far from the affine map keeps a quarter of its weight
+REWEIGHTINGS = 3
+TEST_RADIUS = 5  # pixels of the level that each block searches when a pose is tested
+AGREEING = 1.25  # likewise; a block that ends this near to where the pose says agrees with it
 CHANCE = 0.15  # the share of blocks that agree in unrelated images, once a map has been fitted to them
 
 
@@ -52,7 +58,7 @@ def improved(fixed: Level, moving: Level, found: Blocks, radius: int, shear: boo
     """
     peaks = _peaks(fixed, moving, found, radius, TOLL)
     weights = peaks.overlap * peaks.height.clip(0) ** 2 * (np.abs(peaks.shift).max(-1) < radius)
-    kept = weights > 1e-3
+    kept = weights > LEAST_WEIGHT
     if kept.sum() < LEAST_BLOCKS:
         return None
     # The fit is made in the fixed image's frame, which is where the blocks' sharpness is known.
@@ -63,7 +69,7 @@ def improved(fixed: Level, moving: Level, found: Blocks, radius: int, shear: boo
     if not is_plausible(matrix, corners(fixed.cells())):
         return None
     rest = (centres + shifts - move(change, centres)).astype(np.float32)
-    bend, trust = _smoothed(rest, peaks.sharpness, weights.astype(np.float32), 1.5 * fixed.step)
+    bend, trust = _smoothed(rest, peaks.sharpness, weights.astype(np.float32), BEND_TOLERANCE * fixed.step)
     # Along an edge a block knows nothing, so there its match follows the map.
     targets = move(matrix, centres[kept]) + (bend + _along(peaks.sharpness, rest - bend))[kept] @ linear.T
     return Blocks(matrix, (bend @ linear.T).astype(np.float32), centres[kept], targets, (weights * trust)[kept])
@@ -79,7 +85,7 @@ def support(fixed: list[Level], moving: list[Level], found: Blocks) -> Support:
     for own, other in zip(fixed[::-1][1:3], moving[::-1][1:3], strict=True):
         peaks = _peaks(own, other, found, TEST_RADIUS, toll=0)
         area = float(peaks.overlap.sum()) + 1e-6
-        share = float(peaks.overlap[np.hypot(peaks.shift[..., 0], peaks.shift[..., 1]) < 1.25].sum()) / area
+        share = float(peaks.overlap[np.hypot(peaks.shift[..., 0], peaks.shift[..., 1]) < AGREEING].sum()) / area
         evidence.append((share - CHANCE) * area**0.5)
     return Support(sum(evidence) / 2, float((peaks.overlap * peaks.unshifted).sum()) / area, area)
 
@@ -112,13 +118,13 @@ def _affine_change(
     """Fit the matrix that shifts the points so, robustly, each counting in the directions that it is sharp in."""
     basis = GENERATORS["affine" if shear else "similarity"][:, :2].reshape(-1, 6)
     terms, pulls, kept = np.c_[points, np.ones(len(points))], _along(sharpness, shifts), weights
-    for _ in range(3):
+    for _ in range(REWEIGHTINGS):
         yy, xx, yx = (terms.T * (sharpness.T * kept)[:, None]) @ terms
         hessian = basis @ np.block([[yy, yx], [yx, xx]]) @ basis.T
         step = np.linalg.solve(hessian + 1e-9 * np.diag(hessian.diagonal()), basis @ (pulls.T * kept @ terms).ravel())
         change = (step @ basis).reshape(2, 3)
         squares = _squared(sharpness, shifts - terms @ change.T)
-        kept = weights / (1 + squares / (6 * weighted_median(squares, weights) + noise**2)) ** 2
+        kept = weights / (1 + squares / (OUTLIER * weighted_median(squares, weights) + noise**2)) ** 2
     return np.eye(3) + np.r_[change, np.zeros((1, 3))]
 
 
@@ -130,7 +136,7 @@ def _smoothed(
     A wide fit comes first and narrower ones correct it, so gaps are filled from further away.
     """
     field, trust = np.zeros_like(values), np.ones_like(weights)
-    prior = 0.04 * float(np.mean(weights[weights > 0]))
+    prior = BEND_PRIOR * float(np.mean(weights[weights > 0]))
     for width in (3 * SMOOTHING, 1.5 * SMOOTHING, SMOOTHING):
         sums = blurred(np.dstack([sharpness, _along(sharpness, values - field)]) * (weights * trust)[..., None], width)
         diagonal, cross, pull = sums[..., :2] + prior, sums[..., 2:3], sums[..., 3:]

@@ -11,6 +11,8 @@ from napari_pamreg.core.sections.prepare.pyramid import CELL
 
 BLOCK_ENERGY = 16 * CELL**2  # of a block of unit variance, as `_pooled` weighs it
 BLUNTEST = 0.03  # the least sharpness in any direction
+LONGEST_OFFSET = 0.7  # pixels from the best whole shift to the summit; a paraboloid is not trusted further
+GLASS_ENERGY, TISSUE_ENERGY = 0.1, 0.4  # of BLOCK_ENERGY; between them a block goes from no vote to a whole one
 
 
 class Peaks(NamedTuple):
@@ -47,7 +49,7 @@ def _summit(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     yy, xx, scale = yy + BLUNTEST * sharpest, xx + BLUNTEST * sharpest, (1 + BLUNTEST) * sharpest
     dy, dx = (down - up) / 2, (right - left) / 2
     offset = np.stack([xx * dy - yx * dx, yy * dx - yx * dy], -1) / (yy * xx - yx**2)[..., None]
-    return offset.clip(-0.7, 0.7), np.stack([yy, xx, yx], -1) / scale[..., None]
+    return offset.clip(-LONGEST_OFFSET, LONGEST_OFFSET), np.stack([yy, xx, yx], -1) / scale[..., None]
 
 
 def _correlations(fixed: Tensor, moving: Tensor, radius: int) -> tuple[Tensor, Tensor]:
@@ -64,7 +66,8 @@ def _correlations(fixed: Tensor, moving: Tensor, radius: int) -> tuple[Tensor, T
     energy = band @ (band @ windows.square().reshape(span, -1)).view(shifts, span, -1)
     energy = _pooled(energy.view(shifts, shifts, rows, columns))
     own = _pooled(kernels.square().sum((1, 2, 3)).view(rows, columns))
-    overlap = ((torch.minimum(own, energy[radius, radius]) / BLOCK_ENERGY - 0.1) / 0.3).clamp(0, 1)
+    weaker = torch.minimum(own, energy[radius, radius]) / BLOCK_ENERGY
+    overlap = ((weaker - GLASS_ENERGY) / (TISSUE_ENERGY - GLASS_ENERGY)).clamp(0, 1)
     return _pooled(products) * (own * energy + 1).rsqrt(), overlap
 
 

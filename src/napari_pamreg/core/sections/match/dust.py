@@ -26,7 +26,14 @@ PROBES = 3  # pairs
 FAINT = 0.4  # of the contrast that changes between the sections
 REACH = 25  # working pixels across the surroundings that a mark is compared with
 HARMLESS = 0.02  # of the tissue's area; robust fitting ignores fewer marks than this
-EVERYTHING = 0.95
+EVERYTHING = 0.95  # likewise; if more than this is shared, the sections are aligned already
+DETAIL_BAND = 0.7, 2  # the Gaussian widths, in working pixels, between which specks stand out
+NEIGHBOURHOOD = 1.5  # the Gaussian width over which detail is correlated
+SHARED = 0.4  # the mean correlation of detail that counts as shared, in a long series
+ROUNDING = 0.1  # squared grey levels; the detail that 8 bits alone make
+CORE = 0.12  # of the strongest contrast within REACH; fainter pixels are a mark's halo
+SLOWEST_SHADING = 8  # radians across the image; slower shading fades when it is levelled
+LEFT_BEHIND = 0.8  # of the marks' correlation in place
 
 
 def fixed_pattern(images: Sequence[np.ndarray], setup: Setup, settings: SectionSettings) -> np.ndarray:
@@ -68,30 +75,30 @@ def _levelled(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
     across = np.pad(np.diff(plane, axis=1) * (usable[:, 1:] & usable[:, :-1]), [(0, 0), (1, 1)])
     rows, columns = (2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in image.shape)
     # The small constant also lets the slowest shading, a vignette's, fade.
-    eigenvalues = rows[:, None] + columns - (8 / max(image.shape)) ** 2
+    eigenvalues = rows[:, None] + columns - (SLOWEST_SHADING / max(image.shape)) ** 2
     return idctn(dctn(np.diff(down, axis=0) + np.diff(across, axis=1)) / eigenvalues)
 
 
 def _detail(image: np.ndarray) -> np.ndarray:
     plane = image.astype(np.float32)
-    return blurred(plane, 0.7) - blurred(plane, 2)
+    return blurred(plane, DETAIL_BAND[0]) - blurred(plane, DETAIL_BAND[1])
 
 
 def _shared_detail(images: Sequence[np.ndarray]) -> np.ndarray:
     """Flag the pixels around which the images' detail has a high mean correlation, pair by pair."""
     details = np.array([_detail(image) for image in images])
-    apart, together = blurred((details**2).sum(0), 1.5), blurred(details.sum(0) ** 2, 1.5)
+    apart, together = blurred((details**2).sum(0), NEIGHBOURHOOD), blurred(details.sum(0) ** 2, NEIGHBOURHOOD)
     shared, whole = (together - apart) / (len(images) - 1), apart
     # Detail much fainter than what changes between the sections does no harm.
-    faint = FAINT**2 * np.quantile(whole - shared, 0.95) + 0.1 * len(images)
-    return shared / (whole + faint) > 0.4 + 1 / len(images)  # few images often agree by chance
+    faint = FAINT**2 * np.quantile(whole - shared, 0.95) + ROUNDING * len(images)
+    return shared / (whole + faint) > SHARED + 1 / len(images)  # few images often agree by chance
 
 
 def _cores(mean: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Narrow the shared detail, which spreads as far as the filters do, to the marks and edges themselves."""
     spots = np.abs(mean - cv2.medianBlur(mean.round().astype(np.uint8), REACH))
     strength = np.maximum(spots, np.hypot(*np.gradient(mean)))
-    cores = strength > 0.12 * cv2.dilate(strength, np.ones((REACH, REACH)))
+    cores = strength > CORE * cv2.dilate(strength, np.ones((REACH, REACH)))
     near = cv2.dilate(shared.view(np.uint8), np.ones((5, 5)))
     return cv2.dilate(near & cores, np.ones((3, 3))) > 0
 
@@ -103,4 +110,4 @@ def _leaves_behind(matrix: np.ndarray, fixed: np.ndarray, moving: np.ndarray, ma
         return map_coordinates(_detail(image), points.T, order=1)
 
     own = detail_at(moving, marks)
-    return bool(own @ detail_at(fixed, move(matrix, marks)) < 0.8 * (own @ detail_at(fixed, marks)))
+    return bool(own @ detail_at(fixed, move(matrix, marks)) < LEFT_BEHIND * (own @ detail_at(fixed, marks)))

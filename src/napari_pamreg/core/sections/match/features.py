@@ -18,6 +18,9 @@ from napari_pamreg.core.sections.prepare.tissue import hull_of
 from napari_pamreg.core.sections.transforms import lattice, move, resizing, swap_xy, translation
 
 SIFT_POINTS = 2000
+SIFT_CONTRAST = 0.02  # half OpenCV's default, for pale stains
+DISTINCT = 0.95  # Lowe's ratio of the nearest distance to the second; lax, since MLESAC follows
+BATCH = 8  # poses that go through ResNet50 at once
 MEDIAN_MULTIPLE = 5  # α of Eq. 13
 
 
@@ -29,7 +32,7 @@ class Features(NamedTuple):
 
 def sift_points(image: np.ndarray, mask: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Return the (y, x) positions and the 128 numbers of an 8-bit image's strongest keypoints."""
-    detector = cv2.SIFT.create(SIFT_POINTS, contrastThreshold=0.02, enable_precise_upscale=True)
+    detector = cv2.SIFT.create(SIFT_POINTS, contrastThreshold=SIFT_CONTRAST, enable_precise_upscale=True)
     keypoints, descriptors = detector.detectAndCompute(image, None if mask is None else mask.view(np.uint8))
     if not keypoints:
         return np.zeros((0, 2)), np.zeros((0, 128), np.float32)
@@ -64,7 +67,7 @@ def resnet_features(
         [cv2.warpAffine(small, swap_xy(f)[:2], shape[::-1].tolist(), borderValue=(background,)) for f in frames]
     )
     with torch.inference_mode():
-        maps = torch.cat(list(in_batches(lambda part: network(network.batch(turned[part])), len(turned), 8)))
+        maps = torch.cat(list(in_batches(lambda part: network(network.batch(turned[part])), len(turned), BATCH)))
     centres = lattice(maps.shape[2:]).reshape(-1, 2) * STRIDE
     return [
         _cells(cells, move(np.linalg.inv(frame @ resizing(zoom)), centres), tissue)
@@ -98,7 +101,7 @@ def match(fixed: Features, moving: Features) -> Matches:
     distances, seconds = (np.sqrt((2 - 2 * cosine).clip(1e-4)) for cosine in (closest, runner_up))
     kept = closest >= cosines.amax(0).cpu().numpy()[nearest]
     if fixed.source == SIFT:  # a cell's runner-up is the cell beside it, so only keypoints must stand out
-        kept &= distances < 0.95 * seconds
+        kept &= distances < DISTINCT * seconds
     kept &= below_adaptive_threshold(distances)
     return Matches.of(fixed.points[nearest[kept]], moving.points[kept], fixed.source)
 

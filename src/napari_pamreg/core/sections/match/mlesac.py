@@ -7,9 +7,11 @@ import numpy as np
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import MINIMAL_POINTS, corners, estimate, is_plausible, move
 
-ROUND = 256
-FIRST_POOL = 12
-MISS_CHANCE = 1e-3
+ROUND = 256  # samples
+FIRST_POOL = 12  # the best matches, from which ranked sampling starts
+MISS_CHANCE = 1e-3  # that a better consensus exists when sampling stops
+FAR = 4  # tolerances; a match further off adds nothing to the likelihood
+REFITS = 4
 
 
 class Consensus(NamedTuple):
@@ -44,7 +46,7 @@ def mlesac(
         matrices = matrices[is_plausible(matrices, outline)]
         if not len(matrices):
             return best
-        offsets = np.nan_to_num((move(matrices, source) - target) / tolerance, nan=np.inf).clip(-4, 4)
+        offsets = np.nan_to_num((move(matrices, source) - target) / tolerance, nan=np.inf).clip(-FAR, FAR)
         squares = offsets[..., 0] ** 2 + offsets[..., 1] ** 2  # Eq. 14
         totals = np.exp(-2 * squares).sum(-1)  # Eq. 15 and 16
         top = totals.argmax()
@@ -59,7 +61,7 @@ def mlesac(
         best = best_of(estimate(model, source[picks], target[picks], mirrored=mirrored), best)
         if best and (1 - best.inliers.mean() ** size) ** drawn < MISS_CHANCE:
             break
-    for _ in range(4):  # a minimal sample is noisy, so refit to what it gathered
+    for _ in range(REFITS):  # a minimal sample is noisy, so refit to what it gathered
         if best and best.inliers.sum() >= size:
             best = best_of(estimate(model, source, target, 1.0 * best.inliers, mirrored)[None], best)
     return best

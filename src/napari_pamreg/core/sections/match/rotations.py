@@ -13,6 +13,7 @@ from napari_pamreg.core.sections.prepare.reduce import blurred, border_level, re
 from napari_pamreg.core.sections.transforms import MIRROR, move, resizing, rotation, translation
 
 RINGS, SPOKES = 24, 120
+RING_SPACING = 1.5  # pixels of the reduced image that is sampled
 
 
 class Rings(NamedTuple):
@@ -23,7 +24,7 @@ class Rings(NamedTuple):
 def rings(image: np.ndarray, tissue: np.ndarray, radius: float) -> Rings:
     moments = cv2.moments(tissue.view(np.uint8), binaryImage=True)
     centre = np.array([moments["m01"], moments["m10"]]) / moments["m00"]
-    zoom = min(1, 1.5 * RINGS / radius)
+    zoom = min(1, RING_SPACING * RINGS / radius)
     small = blurred(resized(image, zoom).astype(np.float32), 1)
     angles, radii = np.arange(SPOKES) * 2 * np.pi / SPOKES, (np.arange(RINGS)[:, None] + 1) * radius / RINGS
     points = move(resizing(zoom), centre + np.dstack([radii * np.cos(angles), radii * np.sin(angles)]))

@@ -22,6 +22,10 @@ from napari_pamreg.core.sections.transforms import MIRROR, rotation
 
 CELLS_SIDE = 240  # pixels across the tissue, as ResNet50 sees it
 ANGLES = 8  # its cells tolerate a little over half the 45° between these
+SAMPLE = 9  # sections from which the typical size of the tissue is taken
+LEAST_COVER = 1 / 25  # of the largest image; tissue counts as at least this large, which bounds ResNet50's work
+RINGS_RADIUS = 0.6  # of the tissue's side; a disc's own radius is 0.56
+SHORT_SERIES, LONG_SERIES = 24, 100  # sections; past each, the vectors of an elastic flow lie twice as far apart
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,14 @@ def setup_for(
     network = (
         load_resnet(settings.weights, device, stage.progress) if with_network and settings.features != "sift" else None
     )
-    hulls = [hull_of(tissue_mask(image)) for image in spread_sample(images, 9)]
-    # However small the typical tissue, the largest image must stay affordable for ResNet50.
-    area = max(statistics.median_low(map(cv2.contourArea, hulls)), max(image.size for image in images) / 25)
+    hulls = [hull_of(tissue_mask(image)) for image in spread_sample(images, SAMPLE)]
+    area = max(statistics.median_low(map(cv2.contourArea, hulls)), LEAST_COVER * max(image.size for image in images))
     side = area**0.5
     depth = depth_for(side)
     # A long series gets coarser flows, so that its fit stays small and is solved again quickly.
-    spacing = (4 if len(images) <= 24 else 8 if len(images) <= 100 else 16) << _finest_flow_level(depth)
+    spacing = (4 if len(images) <= SHORT_SERIES else 8 if len(images) <= LONG_SERIES else 16) << _finest_flow_level(
+        depth
+    )
     return Setup(device, network, side, depth, spacing, stage.check_cancelled)
 
 
@@ -79,7 +84,7 @@ class WorkingImage:
 
     @cached_property
     def rings(self) -> Rings:
-        return rings(self.image, self.tissue, 0.6 * self.setup.side)
+        return rings(self.image, self.tissue, RINGS_RADIUS * self.setup.side)
 
     @cached_property
     def inverted(self) -> "WorkingImage":

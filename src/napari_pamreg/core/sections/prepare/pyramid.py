@@ -18,6 +18,8 @@ CELL = 8  # pixels; every level is padded to whole cells
 COARSEST_SIDE = 38  # levels are halved while the tissue stays this many pixels across
 FLOOR = 0.15  # of strong contrast; fainter texture is not raised to unit variance
 MARKED_FLOOR = 0.8  # higher where marks were painted over, since faint traces of them remain
+STRONG = 0.95  # the quantile of local contrast that counts as strong
+ROUNDING = 0.01  # squared grey levels; keeps the rounding of flat glass from being raised to texture
 
 
 class Band(NamedTuple):
@@ -73,7 +75,7 @@ def _texture(plane: np.ndarray, mask: np.ndarray | None, band: Band) -> np.ndarr
         detail = (detail - blurred(detail, band.contrast)) * mask
     energy = blurred(detail * detail, band.contrast)
     floor = FLOOR if mask is None else MARKED_FLOOR
-    return detail / np.sqrt(energy + floor**2 * float(np.quantile(energy[::4, ::4], 0.95)) + 0.01)
+    return detail / np.sqrt(energy + floor**2 * float(np.quantile(energy[::4, ::4], STRONG)) + ROUNDING)
 
 
 def as_planes(field: np.ndarray, device: torch.device) -> Tensor:

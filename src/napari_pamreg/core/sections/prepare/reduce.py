@@ -16,6 +16,10 @@ MIN_SIDE = 16
 SMALLEST_WORKING_SIDE = 256  # smaller sections are enlarged, to hold enough blocks and ResNet50 cells
 MAX_WORKING_BYTES = 6 << 30
 STRIP_VALUES = 1 << 25
+LARGEST_SECTION = 3  # times fit_size; one outsize section reduces the whole series further
+LONGEST_WORKING_SIDE = 16_000  # pixels; OpenCV resamples nothing past 32,767
+PIXEL_SIZE_RANGE = 100  # the largest pixel size over the smallest; more is taken for a mix of units
+FLAT = 1e-5  # of the grey level; a smaller range is rounding error, not contrast
 CLIPPED = 0.002  # of the pixels, at each end of the range
 
 
@@ -31,7 +35,9 @@ def working_scales(shapes: np.ndarray, pixel_sizes: ArrayLike | None, fit_size: 
     sides = np.sqrt((shapes * sizes).prod(1))
     typical = np.argsort(sides)[(len(sides) - 1) // 2]
     wanted = np.clip(sides[typical] / sizes[typical].min(), SMALLEST_WORKING_SIDE, fit_size)
-    scales = sizes * min(wanted / sides[typical], 3 * fit_size / sides.max(), 16_000 / (shapes * sizes).max())
+    scales = sizes * min(
+        wanted / sides[typical], LARGEST_SECTION * fit_size / sides.max(), LONGEST_WORKING_SIDE / (shapes * sizes).max()
+    )
     if (shapes * scales).prod(1).sum() > MAX_WORKING_BYTES:
         raise PamregError(f"{len(shapes):,} sections at fit_size {fit_size} exceed the limit of 6 GB. Lower it.")
     return scales
@@ -45,8 +51,8 @@ def _checked_pixel_sizes(pixel_sizes: ArrayLike | None, count: int) -> np.ndarra
         sizes = np.broadcast_to(sizes[:, None] if sizes.ndim == 1 else sizes, (count, 2))
     except (TypeError, ValueError):
         raise PamregError(f"pixel_sizes needs a number or a (y, x) pair for each of {count} sections.") from None
-    if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() > 100 * sizes.min():
-        raise PamregError("pixel_sizes must be positive, and within a factor of 100 of each other.")
+    if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() > PIXEL_SIZE_RANGE * sizes.min():
+        raise PamregError(f"pixel_sizes must be positive, and within a factor of {PIXEL_SIZE_RANGE} of each other.")
     return sizes / sizes.min()
 
 
@@ -118,7 +124,7 @@ def stretched(image: np.ndarray) -> np.ndarray:
     low, middle, high = np.quantile(values, [CLIPPED, 0.5, 1 - CLIPPED]).tolist()
     if low == high:  # a few bright points are all there is
         low, high = float(values.min()), float(values.max())
-    if high - low <= 1e-5 * max(abs(low), abs(high)):  # rounding error, not contrast
+    if high - low <= FLAT * max(abs(low), abs(high)):
         return np.zeros(image.shape, np.uint8)
     return cast((np.where(valid, image, middle) - low) / (high - low) * 255, np.uint8)
 

@@ -18,7 +18,10 @@ STRAIN = 0.01  # the σ of the pull towards no stretch; tight, as neighbouring l
 CREEP_LENGTH = 40  # sections; the pull towards no strain reaches full strength in a series this long
 LEAST_SCATTER = 0.02  # working pixels
 WIDEST_KERNEL = 0.5  # of a section's radius
-ROUNDS = 25
+NARROWING = 0.7  # of the kernel's width, in each round
+ROUNDS = 25  # enough to narrow it to a pixel
+SETTLED = 1e-6  # of a section's radius; a smaller step ends the rounds
+DAMPING = 1e-11
 
 
 def solve(
@@ -51,7 +54,7 @@ def solve(
         errors, slopes = _link_errors(np.linalg.solve(state[fixed], state[moving]), anchors, targets, generators)
         distance = np.sqrt(2 * (errors**2).mean(1))
         # The kernel starts wide and narrows, so that the many can overrule a wrong link that the chain used.
-        width = min(0.7 * width, 2 * distance.max())
+        width = min(NARROWING * width, 2 * distance.max())
         consistency = 1 / (1 + (distance / (2 * scatter + max(width, 1 / radius))) ** 2) ** 2
         terms = [
             _normal(errors, slopes, weights * (consistency + 1e-6), np.c_[fixed, moving], len(members)),
@@ -59,9 +62,9 @@ def solve(
         ]
         hessian, gradient = (first + second for first, second in zip(*terms, strict=True))
         # Nothing fixes where the series as a whole lies; slight damping leaves it where it is.
-        step = spsolve(sparse.csc_array(hessian + sparse.diags_array(1e-11 * hessian.diagonal())), -gradient)
+        step = spsolve(sparse.csc_array(hessian + sparse.diags_array(DAMPING * hessian.diagonal())), -gradient)
         state = state @ exponential(np.tensordot(step.reshape(len(members), -1), generators, 1))
-        if np.abs(step).max() < 1e-6 and width < 1 / radius:
+        if np.abs(step).max() < SETTLED and width < 1 / radius:
             break
     state = state @ units
     poses[members] = np.linalg.solve(state[home], state)
