@@ -3,7 +3,7 @@
 Agreement is not accuracy: copying the forward lines would score perfectly. Read before beside after.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,6 +60,7 @@ def score_lines(
     axes: str | None = None,
     lines: Direction = "auto",
     rois: Mapping[str, Any] | None = None,
+    frames: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
     """Return a row of scores for each frame, channel and ROI. Volumes are scored on their projections.
@@ -74,6 +75,8 @@ def score_lines(
         confidence and any motion are added.
     rois
         Names with their masks or polygons. By default the whole frame.
+    frames
+        The frames to score, in rising order. By default all.
     """
     if fit:
         recording = fit.recording_of(image, axes)
@@ -86,7 +89,7 @@ def score_lines(
     lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
     rows = []
     earlier: dict[tuple[int, int], dict[str, FrameScorer]] = {}
-    for index in tracked(range(recording.count), progress, "Scoring"):
+    for index in tracked(range(recording.count) if frames is None else frames, progress, "Scoring"):
         part = fit and fit.frame(index)
         for channel, stages in enumerate(_scorers(recording, index, part)):
             before = earlier.pop((index - lapse, channel), {})

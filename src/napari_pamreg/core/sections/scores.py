@@ -1,7 +1,7 @@
 """How alike neighbouring sections are, before and after alignment: the paper's MI, GBM and PCB, NCC and SSIM."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -61,6 +61,7 @@ def score_sections(
     fit: SectionFit | None = None,
     *,
     axes: str | None = None,
+    pairs: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
     """Score each pair of neighbouring sections where the two overlap.
@@ -71,6 +72,8 @@ def score_sections(
         As for `fit_sections`. These are the sections as they were before alignment.
     fit
         Their fit. Without it they are scored only as they lie.
+    pairs
+        The first section of each pair to score. By default all.
 
     Returns
     -------
@@ -82,12 +85,14 @@ def score_sections(
     series, stage = as_series(sections, axes), Stage(progress, "Scoring sections")
     zoom = min(1, SCORED_SIDE / np.sqrt(series.shapes.prod(1).max()))
     warps, failed, channel = (fit.warps(series.shapes), fit.failed, fit.settings.channel) if fit else ([], [], None)
-    images = (
-        stretched(reduced(section, np.full(2, zoom), channel, stage.check_cancelled)) / np.float32(255)
-        for section in stage.through(series.sections)
-    )
+
+    @lru_cache(2)
+    def picture(index: int) -> np.ndarray:
+        return stretched(reduced(series[index], np.full(2, zoom), channel, stage.check_cancelled)) / np.float32(255)
+
     rows = []
-    for index, (fixed, moving) in enumerate(itertools.pairwise(images)):
+    for index in stage.through(range(len(series) - 1) if pairs is None else pairs):
+        fixed, moving = picture(index), picture(index + 1)
         grids = {"before": lattice(fixed.shape)}
         if fit:
             # The warps are smooth, so every eighth pixel is mapped and the rest are interpolated.
