@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 PLANE = (-2, -1)
+SSIM_WINDOW, SSIM_FLOORS = 1.5, (0.01**2, 0.03**2)  # the Gaussian's sigma in pixels, and C1 and C2 (Wang et al., 2004)
+BLUR_REACH = 3.5  # standard deviations
 
 
 def masked_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -33,9 +35,9 @@ def ssim(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def ssim_map(a: Tensor, b: Tensor) -> Tensor:
-    """Structural similarity round each pixel, in a Gaussian window of 1.5 pixels."""
-    mean_a, mean_b, aa, bb, ab = blur(torch.stack([a, b, a * a, b * b, a * b]), 1.5)
-    c1, c2 = 0.01**2, 0.03**2
+    """Structural similarity round each pixel, in a Gaussian window."""
+    mean_a, mean_b, aa, bb, ab = blur(torch.stack([a, b, a * a, b * b, a * b]), SSIM_WINDOW)
+    c1, c2 = SSIM_FLOORS
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
     return (2 * product + c1) * (2 * (ab - product) + c2) / ((squares + c1) * (aa + bb - squares + c2))
 
@@ -43,7 +45,7 @@ def ssim_map(a: Tensor, b: Tensor) -> Tensor:
 def blur(images: Tensor, sigma: float | tuple[float, float]) -> Tensor:
     """Gaussian blur over the last two axes, with the edges continued. Sigma is in pixels, or (y, x); 0 skips."""
     for axis, width in zip(PLANE, sigma if isinstance(sigma, tuple) else (sigma, sigma), strict=True):
-        if radius := int(3.5 * width + 0.5):
+        if radius := int(BLUR_REACH * width + 0.5):
             weights, size = (
                 torch.softmax(-0.5 * (torch.arange(-radius, radius + 1.0).double() / width) ** 2, 0).tolist(),
                 images.shape[axis],

@@ -18,6 +18,17 @@ TONES, DEGREES = 2 + len(BENDS), 4
 SIZE = TONES * DEGREES + 1  # a response is the tone coefficients, then the sharpening; all zero changes nothing
 RUN = 8  # samples averaged before lines are compared, which takes blur and most noise out of the tone fit
 
+# The values below were set by trial, on simulated scanners and scenes.
+GROUP, GROUP_PIXELS = 5, 45_000  # lines compared at once, and the pixels of a frame for each second line skipped
+USUAL_TONES = (1, 1, 0.1, 0.1, 0.1)  # how large the offset, the gain and each bend tend to be
+USUAL_TRENDS = (1, 0.3, 0.15, 0.1)  # and their changes along the line, from the constant up
+CAUTION = 30  # weight of those sizes against the evidence
+OUTLIER = 3  # standard deviations at which a run counts half
+LEAST_CHANGE = 0.004  # RMS, of white: a smaller change of tone is not made
+TONE_EVIDENCE = 150  # squared standard errors that a change must reach; chance gives about 20
+LEAST_SHARPENING, MOST_SHARPENING = 0.06, 0.4  # the most undoes a blur of about 1.8 px
+MISMATCH, MISMATCH_REACH = 0.4, 3  # of white, and samples: round such a gap, the lines show different things
+
 
 def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
     """Return the (..., SIZE) responses of raw frames, given where their backward samples are stored.
@@ -26,8 +37,8 @@ def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
     """
     # Large frames hold far more evidence than a response needs, so only some groups of five lines are read.
     count, length = frames.shape[-2:]
-    starts = torch.arange(0, count - 4, 2 * max(1, count * length // 45_000), device=frames.device)
-    groups = starts + torch.arange(5, device=frames.device)[:, None]
+    starts = torch.arange(0, count - GROUP + 1, 2 * max(1, count * length // GROUP_PIXELS), device=frames.device)
+    groups = starts + torch.arange(GROUP, device=frames.device)[:, None]
     sources = sources[..., groups[1::2] // 2, :]
     black, span = (level[..., None] for level in levels(frames))
     lines = frames.index_select(-2, groups.flatten()).unflatten(-2, groups.shape).sub_(black).div_(span)
@@ -36,7 +47,8 @@ def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
     forward, backward = (lines.clamp_(-BRIGHTEST, BRIGHTEST) for lines in (forward, backward))
     tone, matters = _fit_tone(forward, backward, usable)
     sharpening = _fit_sharpening(forward, _toned(backward, tone[..., None, :, :]), usable)
-    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1) * (matters | (sharpening > 0.06))[..., None]
+    matters |= sharpening > LEAST_SHARPENING
+    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1) * matters[..., None]
 
 
 def respond(backward: Tensor, response: Tensor) -> Tensor:
@@ -99,28 +111,30 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor
     # Regressing on noisy lines would flatten them. Instruments that hold the noise of both directions do not.
     terms, instruments = design(found), design(found + wanted)
     identity = torch.eye(SIZE - 1, device=gap.device)
-    scale = gap.new_tensor([1, 1, 0.1, 0.1, 0.1])[:, None] * gap.new_tensor([1, 0.3, 0.15, 0.1])
+    scale = gap.new_tensor(USUAL_TONES)[:, None] * gap.new_tensor(USUAL_TRENDS)
     residual, weight = gap, allowed
     for _ in range(2):
         weighted = instruments * weight / count
         crossed = weighted @ terms.mT
         projection = torch.linalg.solve(weighted @ instruments.mT + 1e-5 * identity, crossed).mT
         variance = (weight * residual**2).sum(-1, keepdim=True) / count + 1e-7
-        prior = 30 * variance / count * identity / scale.flatten() ** 2 + 1e-7 * identity
+        prior = CAUTION * variance / count * identity / scale.flatten() ** 2 + 1e-7 * identity
         tone = torch.linalg.solve(projection @ crossed + prior, projection @ (weighted @ gap.mT))
         residual = gap - tone.mT @ terms
         variance = (weight * residual**2).sum(-1, keepdim=True) / count + 1e-7
-        weight = allowed / (1 + residual**2 / (9 * variance))
+        weight = allowed / (1 + residual**2 / (OUTLIER**2 * variance))
 
     change = (weight * (gap - residual) ** 2).sum(-1, keepdim=True) / count
-    matters = (change > 0.004**2) & (change * count > 150 * variance)
+    matters = (change > LEAST_CHANGE**2) & (change * count > TONE_EVIDENCE * variance)
     return tone[..., 0].unflatten(-1, (TONES, DEGREES)), matters[..., 0, 0]
 
 
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
     wanted, found = _at_same_places(forward, backward)
     gap = wanted - found
-    spoilt = functional.max_pool1d(((gap.abs() > 0.4) | ~usable).flatten(0, -2).float(), 7, 1, 3)
+    spoilt = functional.max_pool1d(
+        ((gap.abs() > MISMATCH) | ~usable).flatten(0, -2).float(), 2 * MISMATCH_REACH + 1, 1, MISMATCH_REACH
+    )
     peaks = _peaks(found).masked_fill_(spoilt.view_as(gap) > 0, 0)
     amount = (gap * peaks).sum((-2, -1)) / (peaks.square().sum((-2, -1)) + 1e-6)
-    return amount.clamp(0, 0.4)  # noise asks for smoothing, which is not ours to do
+    return amount.clamp(0, MOST_SHARPENING)  # noise asks for smoothing, which is not ours to do

@@ -15,6 +15,10 @@ from napari_pamreg.core.lines.training.simulation import crops, errors, example,
 from napari_pamreg.core.progress import Progress, tracked
 
 DETAIL = 0.88  # the share of backward-only detail below which the loss objects
+DETAIL_WEIGHT = 8  # of that objection, against the log of the squared error
+MUON_RATE, MUON_DECAY, ADAM_RATE = 4e-3, 0.02, 3e-3
+WARM_UP = 50  # steps
+STEEPEST = 2  # the gradient's norm is clipped to this
 
 
 def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None = None) -> ResidualSasNet:
@@ -31,22 +35,22 @@ def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None =
     hidden = [p for name, p in network.named_parameters() if p.ndim == 4 and p.shape[-1] == 3 and "filters" not in name]
     flat = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in hidden]
     optimisers = [
-        torch.optim.Muon(flat, lr=4e-3, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.Adam([p for p in network.parameters() if all(p is not q for q in hidden)], lr=3e-3),
+        torch.optim.Muon(flat, lr=MUON_RATE, weight_decay=MUON_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam([p for p in network.parameters() if all(p is not q for q in hidden)], lr=ADAM_RATE),
     ]
     schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1 - step / steps))
+        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / WARM_UP, 1 - step / steps))
         for optimiser in optimisers
     ]
     half = fast_dtype(device) == torch.bfloat16
     for _ in tracked(range(steps), progress, "Training"):
-        batch = crops(examples, 8, (64, 128), rng).to(device)
+        batch = crops(examples, rng).to(device)
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             rendered = network(batch[:, 0], batch[:, 1])
         network.zero_grad()
         error, lost = errors(rendered, batch)
-        (error + 8 * (lost - (1 - DETAIL)).relu().square()).mean().backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
+        (error + DETAIL_WEIGHT * (lost - (1 - DETAIL)).relu().square()).mean().backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), STEEPEST)
         for view, kernel in zip(flat, hidden, strict=True):
             view.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):

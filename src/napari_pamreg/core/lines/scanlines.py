@@ -8,6 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 BRIGHTEST = 3.0  # in units of white. Fits and networks see nothing brighter, so that saturation stays local.
+PATCH = 5  # samples whose mean stands in for a missing one
+LEVEL_RUN, LEVEL_PIXELS = 16, 2**17  # samples in a run, and the pixels of a frame for each second line skipped
+DARKEST, LIGHTEST = 10, 50  # one run in so many is below black, and one in so many reaches above white
 
 
 def neighbours(forward: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -44,7 +47,8 @@ def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
     known = frames.isfinite()
     values = frames.where(known, 0)
     sums, counts = (
-        functional.avg_pool1d(x.flatten(0, -2), 5, 1, 2).view(frames.shape) for x in (values, known.float())
+        functional.avg_pool1d(x.flatten(0, -2), PATCH, 1, PATCH // 2).view(frames.shape)
+        for x in (values, known.float())
     )
     overall = values.sum((-2, -1), keepdim=True) / known.sum((-2, -1), keepdim=True).clamp(min=1)
     return values.where(known, torch.where(counts > 0, sums / counts, overall)), ~known
@@ -55,12 +59,12 @@ def levels(frames: Tensor) -> tuple[Tensor, Tensor]:
 
     Both come from short runs of the forward lines, so neither noise nor a few hot pixels move them.
     """
-    step = 2 * max(1, frames.shape[-2] * frames.shape[-1] // 2**17)
-    runs = frames[..., ::step, : frames.shape[-1] // 16 * 16].unflatten(-1, (-1, 16))
+    step = 2 * max(1, frames.shape[-2] * frames.shape[-1] // LEVEL_PIXELS)
+    runs = frames[..., ::step, : frames.shape[-1] // LEVEL_RUN * LEVEL_RUN].unflatten(-1, (-1, LEVEL_RUN))
     means, peaks = runs.mean(-1).flatten(-2), runs.amax(-1).flatten(-2)
     count = means.shape[-1]
-    black = means.topk(1 + count // 10, largest=False, sorted=False).values.amax(-1)
-    brightest = peaks.topk(1 + count // 50, sorted=False).values
+    black = means.topk(1 + count // DARKEST, largest=False, sorted=False).values.amax(-1)
+    brightest = peaks.topk(1 + count // LIGHTEST, sorted=False).values
     span = brightest.amin(-1) - black
     span = span.where(span > 0, brightest.amax(-1) - black)
     return black[..., None, None], span.where(span > 0, 1)[..., None, None]

@@ -18,6 +18,9 @@ from napari_pamreg.core.roi import Region, region
 THRESHOLD = 0.05  # τ of Eq. 21: the share of white above which a pixel is vessel
 EDGE = 0.3  # τ max of Eq. 21
 FEWEST = 5  # vessel pixels that make a score
+ABOVE_NOISE = 3  # standard deviations of noise that a vessel must also reach
+NOISE_LINES = 64  # forward lines that the noise is measured on
+QUIET_ROUGHNESS = 0.319 * 6**0.5  # the lower quartile of unit noise's absolute second differences
 NO_VESSEL = "no vessel"
 Direction = Literal["auto", "columns", "rows"]
 
@@ -33,11 +36,11 @@ class Continuity(NamedTuple):
         """Vessels and white are taken from the forward lines, so they are the same before and after correction."""
         lines = unit_lines(frame, rows)
         forward = np.ascontiguousarray(lines[0::2])
-        roughness = np.abs(np.diff(forward[:: 1 + len(forward) // 64], 2))
+        roughness = np.abs(np.diff(forward[:: 1 + len(forward) // NOISE_LINES], 2))
         roughness = roughness[np.isfinite(roughness)]
-        noise = np.quantile(roughness, 0.25) / (0.319 * 6**0.5) if roughness.size else 0  # vessels are the rough part
+        noise = np.quantile(roughness, 0.25) / QUIET_ROUGHNESS if roughness.size else 0  # vessels are the rough part
         vessel = np.zeros(lines.shape, bool)
-        vessel[0::2] = cv2.blur(np.nan_to_num(forward), (3, 1)) > max(THRESHOLD, 3 * noise)
+        vessel[0::2] = cv2.blur(np.nan_to_num(forward), (3, 1)) > max(THRESHOLD, ABOVE_NOISE * noise)
         steps = np.pad(np.abs(np.diff(lines, axis=0)), ((1, 1), (0, 0)), "edge")
         step = (steps[1:] + steps[:-1]) / 2
         vessel &= np.isfinite(step)

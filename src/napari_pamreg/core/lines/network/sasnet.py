@@ -12,6 +12,11 @@ from torch.nn import functional
 
 from napari_pamreg.core.lines.scanlines import BRIGHTEST, neighbours
 
+# The default network's weights were trained with these, so none can change.
+SCALES = (2, 8, 2)  # bring its inputs to about unit size: the neighbours' mean, the step from it, and their difference
+LIMITS = (3, 3, 2)  # of those, or a saturated patch would sway the frame's statistics
+RESIDUAL_SCALE = 1 / 16  # of white, for a unit of output
+
 
 class Block(nn.Module):
     """Two convolutions round an instance norm (Eq. 5), which an appearance code may modulate (Eq. 8)."""
@@ -95,8 +100,8 @@ class ResidualSasNet(nn.Module):
             own, before, after = (lines.gather(-1, index) for lines in (own, before, after))
         mean = torch.lerp(before, after, 0.5)
         # Differences are taken here, in full precision, because the layers may run in half.
-        # They are clipped, or a saturated patch would sway the frame's statistics.
-        parts = [(2 * mean).clamp_(-3, 3), (8 * (own - mean)).clamp_(-3, 3), (2 * (after - before)).clamp_(-2, 2)]
+        inputs = zip((mean, own - mean, after - before), SCALES, LIMITS, strict=True)
+        parts = [part.mul_(scale).clamp_(-limit, limit) for part, scale, limit in inputs]
         if spare := -length % self.FOLD:
             parts = [functional.pad(part, (0, spare), "replicate") for part in parts]
         cells = torch.cat([part.to(self.filters.weight.dtype).unflatten(-1, (-1, self.FOLD)) for part in parts], -1)
@@ -104,7 +109,7 @@ class ResidualSasNet(nn.Module):
         weights = self.renderer(torch.cat([self.scene(cells), cells], 1), self.appearance(cells))
         terms = (weights * self.filters(cells)).permute(0, 2, 3, 1)
         total = torch.eye(self.FOLD, dtype=terms.dtype, device=terms.device).repeat(self.FILTERS, 1)
-        return backward.add((terms @ total).flatten(2)[..., :length], alpha=1 / 16)
+        return backward.add((terms @ total).flatten(2)[..., :length], alpha=RESIDUAL_SCALE)
 
 
 def _folded(seen: Tensor) -> Tensor:

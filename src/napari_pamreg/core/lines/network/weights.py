@@ -1,7 +1,7 @@
 """Saving and loading networks."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +41,11 @@ def load_network(method: str, path: PathLike) -> Network:
         return rebuild(method, config, arrays)
 
 
+@lru_cache(4)  # a fit is applied a frame at a time, by previews and scores
+@torch.inference_mode(False)
 def for_inference(network: Network | None, device: torch.device) -> Network:
     """Return a copy of the network, or the shipped one, in the device's fastest form."""
-    if network is None:
-        return _shipped(device)
+    network = network or load_network("sasnet", SHIPPED)
     copy = rebuild("paper" if isinstance(network, PaperSasNet) else "sasnet", network.config, arrays_of(network))
     copy.to(device, fast_dtype(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return copy.requires_grad_(False)
-
-
-@cache
-@torch.inference_mode(False)
-def _shipped(device: torch.device) -> Network:
-    return for_inference(load_network("sasnet", SHIPPED), device)

@@ -24,9 +24,15 @@ from napari_pamreg.core.progress import Progress, tracked
 
 MOST_FRAMES = 24
 SIDE = 512  # most pixels of a frame that are used, each way
-RESCANS = 96
-STEPS = 600
+RESCANS, HELD_OUT = 96, 4  # frames that are simulated to learn from, and to be judged on
+STEPS, WARM_UP, RATE = 600, 20, 5e-4
 MARGIN = 0.01  # of the detail, to be kept beyond what the shipped weights keep, since real scenes hold finer detail
+DETAIL_WEIGHT = 200  # of the charge for keeping less, against the log of the squared error
+NOISE_ABOVE = 2.8  # radians a sample, beyond which a line's spectrum is noise alone
+BLUR_BAND, FEWEST_FREQUENCIES = (0.1, 1.3), 5  # radians a sample at which the blur is measured
+TONE_BLUR, TONE_STEP = 3, 16  # samples by which lines are smoothed and thinned before their tones are compared
+TONE_BOUNDS = (0.1, 0.3, -1), (10, 3, 1)  # of the gain, the gamma and the offset
+JITTER = 0.3  # px, so that rescanned lines fall anywhere between samples
 
 
 class CalibrationCourse:
@@ -41,21 +47,20 @@ class CalibrationCourse:
         self.device, rng = device, np.random.default_rng(settings.seed)
         chosen = [examples[k] for k in rng.permutation(len(examples))[:MOST_FRAMES]]
         self.examples = _rescanned(chosen, RESCANS, rng, progress)
-        self.held_out = _rescanned(held_out[:4], 4, rng, progress).to(device)
+        self.held_out = _rescanned(held_out[:HELD_OUT], HELD_OUT, rng, progress).to(device)
         self.network = load_network("sasnet", SHIPPED).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser, self.rate = torch.optim.Adam(self.network.parameters()), settings.learning_rate or 5e-4
+        self.optimiser, self.rate = torch.optim.Adam(self.network.parameters()), settings.learning_rate or RATE
         self.shipped = for_inference(None, device)
         self.steps = settings.steps or STEPS
 
     def loss(self, step: int, rng: Generator) -> Tensor:
-        shape = min(64, self.examples.shape[-2]), min(128, self.examples.shape[-1])
-        batch = crops(self.examples, 8, shape, rng).to(self.device)
+        batch = crops(self.examples, rng).to(self.device)
         for group in self.optimiser.param_groups:
-            group["lr"] = self.rate * min((step + 1) / 20, 1 - step / self.steps)
+            group["lr"] = self.rate * min((step + 1) / WARM_UP, 1 - step / self.steps)
         (error, lost), (_, allowed) = (
             errors(net(batch[:, 0], batch[:, 1]), batch) for net in (self.network, self.shipped)
         )
-        return (error + 200 * (lost - allowed + MARGIN).relu().square()).mean()
+        return (error + DETAIL_WEIGHT * (lost - allowed + MARGIN).relu().square()).mean()
 
     def score(self, trained: bool) -> dict[str, float]:
         """Return how well the network, as it stands, restores held-out frames that were scanned again."""
@@ -101,17 +106,17 @@ def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
     ]
     ours, theirs = (spectrum.numpy() for spectrum in spectra)
     frequency = np.linspace(0, np.pi, len(ours))
-    noise = min(spectrum[frequency > 2.8].mean() for spectrum in (ours, theirs))
-    band = (frequency > 0.1) & (frequency < 1.3) & (np.minimum(ours, theirs) > 2 * noise)
+    noise = min(spectrum[frequency > NOISE_ABOVE].mean() for spectrum in (ours, theirs))
+    band = (frequency > BLUR_BAND[0]) & (frequency < BLUR_BAND[1]) & (np.minimum(ours, theirs) > 2 * noise)
     slope = (
         np.polyfit(frequency[band] ** 2, np.log((theirs - noise)[band] / (ours - noise)[band]), 1)[0]
-        if band.sum() > 4
+        if band.sum() >= FEWEST_FREQUENCIES
         else 0
     )
 
-    wanted, found = (metrics.blur(lines, (0, 3)).flatten()[::16].numpy() for lines in (corrected, raw))
-    tone = optimize.least_squares(
-        lambda p: p[0] * wanted.clip(0) ** p[1] + p[2] - found, [1, 1, 0], bounds=([0.1, 0.3, -1], [10, 3, 1])
-    )
+    wanted, found = (metrics.blur(lines, (0, TONE_BLUR)).flatten()[::TONE_STEP].numpy() for lines in (corrected, raw))
+    tone = optimize.least_squares(lambda p: p[0] * wanted.clip(0) ** p[1] + p[2] - found, [1, 1, 0], bounds=TONE_BOUNDS)
     gain, gamma, offset = tone.x
-    return Scanner(0.5, jitter=0.3, gain=gain, gamma=gamma, offset=offset, blur=max(0, -slope) ** 0.5, noise=noise**0.5)
+    return Scanner(
+        0.5, jitter=JITTER, gain=gain, gamma=gamma, offset=offset, blur=max(0, -slope) ** 0.5, noise=noise**0.5
+    )

@@ -14,7 +14,10 @@ from napari_pamreg.core.lines.settings import LineTrainingSettings
 from napari_pamreg.core.lines.training.examples import Example
 
 WEIGHTS = {"scene": 1.0, "cycle": 0.5, "align": 2.0}  # Eq. 20
+COSINE, SSIM, NCC, GRADIENT = 0.1, 0.5, 0.5, 0.3  # weights of the terms within those, Eqs. 15, 17 and 18
 BATCH, EPOCHS = 4, 200
+RATE, MOMENTA = 1e-4, (0.5, 0.999)  # Adam's
+MOST_TURN, MOST_DIMMING = 10, 0.1  # of the augmentation, in degrees and as a share
 CROP = (256, 512)  # lines of each direction, and samples
 
 
@@ -30,22 +33,23 @@ def losses(network: PaperSasNet, forward: Tensor, backward: Tensor) -> dict[str,
     ncc = functional.cosine_similarity(centred[0], centred[1]).mean()  # unlike metrics.ncc, finite on a blank frame
     gradients = sum((crossed - forward).diff(dim=axis).abs().mean() for axis in (2, 3))  # Eq. 19
     return {
-        "scene": functional.mse_loss(scene_forward, scene_backward) + 0.1 * (1 - cosine),  # Eq. 15
-        "cycle": 2 * (functional.mse_loss(restored, both) + 0.5 * (1 - metrics.ssim(restored, both).mean())),  # Eq. 17
-        "align": functional.mse_loss(crossed, forward) + 0.5 * (1 - ncc) + 0.3 * gradients,  # Eq. 18
+        "scene": functional.mse_loss(scene_forward, scene_backward) + COSINE * (1 - cosine),  # Eq. 15
+        "cycle": 2 * (functional.mse_loss(restored, both) + SSIM * (1 - metrics.ssim(restored, both).mean())),  # Eq. 17
+        "align": functional.mse_loss(crossed, forward) + NCC * (1 - ncc) + GRADIENT * gradients,  # Eq. 18
     }
 
 
 def augmented(pair: Tensor, rng: Generator) -> Tensor:
-    """Flip, turn by up to 10° and scale the intensity of (2, line, sample) forward and backward lines.
+    """Flip, turn and scale the intensity of (2, line, sample) forward and backward lines.
 
     Flips are across the lines only. One along them would reverse the lag, which this network must learn by heart.
     """
-    angle, aspect = math.radians(rng.uniform(-10, 10)), pair.shape[1] / pair.shape[2]
+    angle, aspect = math.radians(rng.uniform(-MOST_TURN, MOST_TURN)), pair.shape[1] / pair.shape[2]
     cos, sin, flip = math.cos(angle), math.sin(angle), rng.choice([-1, 1])
     matrix = pair.new_tensor([[[cos, -sin * aspect, 0], [flip * sin / aspect, flip * cos, 0]]])
     grid = functional.affine_grid(matrix, [1, *pair.shape], align_corners=False)
-    return functional.grid_sample(pair[None], grid, align_corners=False)[0] * rng.uniform(0.9, 1.1)
+    gain = rng.uniform(1 - MOST_DIMMING, 1 + MOST_DIMMING)
+    return gain * functional.grid_sample(pair[None], grid, align_corners=False)[0]
 
 
 class PaperCourse:
@@ -61,7 +65,7 @@ class PaperCourse:
         self.examples, self.held_out, self.device = examples, held_out, device
         self.weights = {name: weight for name, weight in WEIGHTS.items() if name != settings.ablation}
         self.network = PaperSasNet(settings.width, appearance=settings.ablation != "appearance").to(device)
-        self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate or 1e-4, (0.5, 0.999))
+        self.optimiser = torch.optim.Adam(self.network.parameters(), settings.learning_rate or RATE, MOMENTA)
         self.steps = settings.steps or EPOCHS * -(-len(examples) // BATCH)
 
     def loss(self, step: int, rng: Generator) -> Tensor:

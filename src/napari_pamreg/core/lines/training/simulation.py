@@ -11,7 +11,9 @@ from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import between, levels
 from napari_pamreg.core.lines.scanner import Scanner
 
-SIDE = 256
+SIDE = 256  # pixels of a generated scene, each way
+BATCH, CROP = 8, (64, 128)  # crops in a training step, and their backward lines and samples
+LAG_ERROR = 0.07  # px: the most that a fitted lag is off from line to line, as a standard deviation
 
 
 def random_scene(rng: Generator) -> np.ndarray:
@@ -20,6 +22,7 @@ def random_scene(rng: Generator) -> np.ndarray:
 
 
 def random_scanner(rng: Generator) -> Scanner:
+    """Draw a scanner from the range that the shipped weights cover. In about a third, both directions look alike."""
     noise = float(np.exp(rng.uniform(np.log(0.004), np.log(0.06))))
     shot = rng.uniform(0, 3 * noise) if rng.random() < 0.2 else 0
     jitter = rng.choice([0.3, 2])
@@ -40,17 +43,17 @@ def example(scene: np.ndarray, scanner: Scanner, rng: Generator) -> Tensor:
     raw = torch.from_numpy(scanner.scan(scene, rng, lag).T.copy())
     black, span = levels(raw)
     raw, truth = ((frame - black) / span for frame in (raw, torch.from_numpy(scene.T.copy())))
-    found = lag + rng.normal(0, rng.uniform(0, 0.07), lag.shape[1])  # no fit is exact
+    found = lag + rng.normal(0, rng.uniform(0, LAG_ERROR), lag.shape[1])
     position = torch.arange(len(scene)) - torch.from_numpy(found.T).float()
     forward, backward = raw[0::2], respond(along(raw[1::2], position), fit_response(raw, position))
     backward = backward.where(seen_at(position), between(forward, len(backward)))
     return torch.stack([forward, backward, truth[0::2], truth[1::2]])
 
 
-def crops(examples: Tensor, count: int, shape: tuple[int, int], rng: Generator) -> Tensor:
-    """Draw `count` crops of (lines, samples), half of them end to start."""
-    picked = []
-    for index in rng.integers(len(examples), size=count):
+def crops(examples: Tensor, rng: Generator) -> Tensor:
+    """Draw a batch of crops, half of them end to start."""
+    picked, shape = [], np.minimum(CROP, examples.shape[-2:]).tolist()
+    for index in rng.integers(len(examples), size=BATCH):
         top, left = (rng.integers(room - size + 1) for room, size in zip(examples.shape[-2:], shape, strict=True))
         crop = examples[index, :, top : top + shape[0], left : left + shape[1]]
         picked.append(crop.flip(-1) if rng.random() < 0.5 else crop)
