@@ -1,4 +1,4 @@
-"""What the core asks of an array, and how computed pixels return to the user's dtype."""
+"""What the core asks of an array, and how floats are converted to its dtype."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
