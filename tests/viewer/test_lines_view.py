@@ -8,7 +8,8 @@ import napari_pamreg as pr
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.scanner import sample_recording
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.viewer import lines, pictures, scratch
+from napari_pamreg.jobs import pictures
+from napari_pamreg.viewer import lines, scratch
 from napari_pamreg.viewer.source import Source
 
 
@@ -36,7 +37,7 @@ def test_a_volume_is_previewed_on_its_projection_and_corrected_on_disk(monkeypat
     pulse = np.diff(np.exp(-(np.linspace(-4, 4, 21) ** 2))).astype(np.float32)
     volume = pulse[:, None, None] * sample_recording(1, 128)
     source = Source.of([Image(volume, axis_labels=tuple("AYX"))])
-    scan, fit = lines.Scan(source, ignore), lines.fit_source(source, LineSettings(), ignore)
+    scan, fit = lines.Scan(source, ignore), pr.fit_lines(source.stack)
     result = lines.apply(source, fit, source, "auto", ignore)
     np.testing.assert_array_equal(result.levels[0][:], pr.correct_lines(volume, axes="AYX"))
     for frame in (scan.preview((5, 0, 0), LineSettings(), ignore), scan.corrected((5, 0, 0), result)):

@@ -7,7 +7,7 @@ import numpy as np
 
 import napari_pamreg as pr
 from napari_pamreg.cli.app import run
-from napari_pamreg.jobs import job as jobs
+from napari_pamreg.jobs.job import Job
 
 
 def states(user, panel):
@@ -29,9 +29,9 @@ def test_a_batch_with_the_widgets_settings_is_cancelled_resumed_and_opened(
     assert "folder to save to" in user.press(panel, "Run", fails=True)
     panel.folder.value = tmp_path / "out"
 
-    gate, open_job = gated(recording), jobs.Job.open
+    gate, open_job = gated(recording), Job.open
     gate.open.clear()
-    monkeypatch.setattr(jobs.Job, "open", lambda job: (job.source.stem == "b" and gate[0], open_job(job))[1])
+    monkeypatch.setattr(Job, "open", lambda job: (job.source.stem == "b" and gate[0], open_job(job))[1])
     panel.run_button.click()
     user.until(lambda: gate.reached.is_set() and states(user, panel).get("b") == "0%")
     assert "1 of 3 files finished, about" in panel.status.message.text()

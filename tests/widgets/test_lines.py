@@ -56,7 +56,7 @@ def test_the_preview_follows_the_key_the_slider_and_the_settings(user, viewer, r
     np.testing.assert_allclose(panel.along.curves[""], -5, atol=1e-3)
     assert len(panel.across.curves[""]) == 64
 
-    panel.view.setCurrentText("hot")
+    panel.overlay.setCurrentText("hot")
     user.wait()
     red, green, blue = np.moveaxis(viewer.layers["lines overlay"].data, -1, 0)
     assert (red >= green).all() and (green >= blue).all() and (red > blue).any()
@@ -68,7 +68,7 @@ def test_the_preview_follows_the_key_the_slider_and_the_settings(user, viewer, r
 
     viewer.layers.remove("lines overlay")
     user.wait()
-    assert panel.view.currentText() == "off" and len(viewer.layers) == 1
+    assert panel.overlay.currentText() == "off" and len(viewer.layers) == 1
 
 
 def test_a_blank_frame_is_reported_and_a_click_goes_to_it(user, viewer, recording):
@@ -132,7 +132,7 @@ def test_copied_code_and_command_repeat_the_run(user, viewer, recording, tmp_pat
     expected = viewer.layers[f"{layer.name} corrected"].data
 
     exec(user.copy(panel, "Copy as Python"), names := {})
-    np.testing.assert_array_equal(names["result"], expected)
+    np.testing.assert_array_equal(names["result"].data, expected)
     words = shlex.split(user.copy(panel, "Copy as command").replace("\\", "/"))
     assert run(words[1:]) == 0
     np.testing.assert_array_equal(pr.read(words[4]).data, expected)

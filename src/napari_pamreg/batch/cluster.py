@@ -21,11 +21,12 @@ from napari_pamreg.batch import tasks
 from napari_pamreg.batch.status import Board, Cancelled, Row
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import byte_count
-from napari_pamreg.jobs.job import Job, as_fitted
+from napari_pamreg.jobs.job import Job
 
 PART = 2**26  # bytes of frames in one task
 POLL = 0.1  # seconds
@@ -57,12 +58,12 @@ def _parts(fit: LineFit, stack: Stack, part_bytes: int) -> list[slice]:
 
 
 def _index(fit: LineFit, stack: Stack, frames: slice) -> tuple[slice, ...]:
-    return (slice(None),) * fit.recording_of(stack.data).frame_axes[0] + (frames,)
+    return (slice(None),) * fit.recording_of(stack).frame_axes[0] + (frames,)
 
 
 def _process(job: Job, reporter: _Reporter, part_bytes: int) -> Row | tasks.Fitted | None:
-    def is_long(fit: Any, stack: Stack) -> bool:
-        return job.kind == "lines" and len(_parts(fit, stack, part_bytes)) > 1
+    def is_long(fit: Fit, stack: Stack) -> bool:
+        return isinstance(fit, LineFit) and len(_parts(fit, stack, part_bytes)) > 1
 
     try:
         return tasks.process(job, reporter, is_long)
@@ -71,7 +72,7 @@ def _process(job: Job, reporter: _Reporter, part_bytes: int) -> Row | tasks.Fitt
 
 
 def _correct(job: Job, part: LineFit, index: tuple[slice, ...]) -> np.ndarray:
-    return np.asarray(part.apply(job.open().data[index], **as_fitted(job.settings)))
+    return np.asarray(part.apply(job.open().data[index], same_scan=True, device=job.settings.device))
 
 
 class _Run:
@@ -115,6 +116,7 @@ class _Run:
 
     def fill(self, fitted: tasks.Fitted, stack: Stack, out: Output, progress: Progress) -> None:
         """Keep every worker busy, with few enough finished parts waiting that their memory stays small."""
+        assert isinstance(fitted.fit, LineFit)
         fit, parts = fitted.fit, _parts(fitted.fit, stack, PART)
         ahead, running = deque(parts), deque[Future]()
         for frames in tracked(parts, progress, "Correcting on the cluster"):

@@ -9,11 +9,13 @@ from napari_pamreg.batch import resume, tasks
 from napari_pamreg.batch.report import REPORT, TABLE, write_report
 from napari_pamreg.batch.status import Board, Cancelled, Row, Status
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import JobSettings
+from napari_pamreg.core.settings import Canvas
 from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, fit_path, format_of, writer_of
-from napari_pamreg.jobs.inputs import LEDGER, find_inputs
-from napari_pamreg.jobs.job import Canvas, Job, JobSettings, kind_of
+from napari_pamreg.jobs.finding import RECORDS, find_inputs
+from napari_pamreg.jobs.job import Job
 
 
 def run_batch(
@@ -55,10 +57,10 @@ def run_batch(
     """
     folder, layout = Path(folder).resolve(), layout or Layout()
     writer_of(folder / f"*{ending}")
-    if settings.weights:  # workers have their own working folders
-        settings = settings.model_copy(update={"weights": settings.weights.resolve()})
+    # Workers have their own working folders.
+    settings = settings.but(**{name: value.resolve() for name, value in settings if isinstance(value, Path)})
     given = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
-    sources = find_inputs(given, kind_of(settings), layout, folder)
+    sources = find_inputs(given, settings.job, layout, folder)
     _claim(folder, given, sources, overwrite)
     known = resume.entries(folder)
     outputs = resume.output_names(sources, folder, ending, known)
@@ -87,10 +89,10 @@ def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool
     for path in map(Path.resolve, [*given, *sources]):
         if folder == path or (format_of(path) and (folder == path.parent or path in folder.parents)):
             raise PamregError(f"{folder} holds inputs, which are never overwritten. Choose another folder.")
-    if not (folder / LEDGER).is_dir():
+    if not (folder / RECORDS).is_dir():
         for name in (REPORT, TABLE):
             check_output(folder / name, overwrite=overwrite)
-    (folder / LEDGER).mkdir(parents=True, exist_ok=True)
+    (folder / RECORDS).mkdir(parents=True, exist_ok=True)
 
 
 def _plan(job: Job, entry: resume.Entry | None, overwrite: bool) -> tuple[Row, int]:

@@ -11,9 +11,9 @@ from jinja2 import Environment
 
 from napari_pamreg.batch.resume import kept
 from napari_pamreg.batch.status import Row
+from napari_pamreg.core.fit import JobSettings
 from napari_pamreg.core.storage import atomic
 from napari_pamreg.io.tables import write_csv
-from napari_pamreg.jobs.job import JobSettings, kind_of
 
 REPORT, TABLE = "report.html", "report.csv"
 MOST_PICTURED = 200  # files; more would make the page too slow to open
@@ -28,7 +28,7 @@ def write_report(folder: Path, rows: Sequence[Row], settings: JobSettings) -> No
         Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         .from_string(template)
         .render(
-            kind=kind_of(settings),
+            kind=settings.job,
             rows=rows,
             pictures={row.output: _pictures(row) for row in pictured},
             settings=settings.model_dump(exclude_none=True),

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from napari_pamreg.batch.status import Row
 from napari_pamreg.core.storage import atomic
 from napari_pamreg.io.paths import images_in, is_zarr, stem
-from napari_pamreg.jobs.inputs import LEDGER
+from napari_pamreg.jobs.finding import RECORDS
 from napari_pamreg.jobs.job import Job
 
 LONGEST_NAME = 120  # characters
@@ -53,7 +53,7 @@ def recipe(job: Job) -> str:
 
 def kept(output: Path, suffix: str) -> Path:
     """Return where something about this output is kept."""
-    return output.parent / LEDGER / f"{output.name}.{suffix}"
+    return output.parent / RECORDS / f"{output.name}.{suffix}"
 
 
 def record(row: Row, made_from: str) -> None:
@@ -65,7 +65,7 @@ def record(row: Row, made_from: str) -> None:
 def entries(folder: Path) -> dict[Path, Entry]:
     """Return the records by output. A damaged one counts as none."""
     found = {}
-    for path in (folder / LEDGER).glob("*.json"):
+    for path in (folder / RECORDS).glob("*.json"):
         with suppress(ValueError, OSError):
             entry = _ENTRY.validate_python(json.loads(path.read_bytes()))
             found[folder / path.stem] = replace(entry, row=replace(entry.row, output=folder / path.stem))

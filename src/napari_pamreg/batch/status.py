@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from napari_pamreg.core.errors import PamregError
-
 State = Literal["waiting", "running", "done", "failed"]
 INTERVAL = 0.1  # seconds between reports on a running file
 
@@ -25,13 +23,15 @@ class Row:
     reused
         Whether an earlier run made the output.
     count, flagged
-        How many frames or sections it has, and how many of those could not be fitted.
+        How many frames or sections it has, and how many of those failed or are doubtful.
     quality
         The lowest confidence of a frame, or quality of a section, from 0 to 1.
     scores
         Means by name, such as `ncc_before` and `ncc_after`.
     pictured
         What the report's pictures show.
+    readings
+        For a file that failed because it does not name its axes: the likely axes, each with its meaning.
     """
 
     source: Path
@@ -46,10 +46,11 @@ class Row:
     scores: dict[str, float] = field(default_factory=dict)
     pictured: str = ""
     seconds: float = 0.0
+    readings: dict[str, str] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:
-        """One of done, flagged (some frames or sections could not be fitted), failed and unfinished."""
+        """One of done, flagged (some frames or sections failed or are doubtful), failed and unfinished."""
         if self.state == "done":
             return "flagged" if self.flagged else "done"
         return "failed" if self.state == "failed" else "unfinished"
@@ -68,16 +69,6 @@ class Status:
     changed: int | None
     fraction: float
     seconds_left: float | None
-
-
-def describe(error: Exception) -> str:
-    """Say in one line what went wrong."""
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    if isinstance(error, MemoryError):
-        return "This computer ran out of memory."
-    text = " ".join(str(error).splitlines())
-    return text if isinstance(error, PamregError) else f"{type(error).__name__}: {text}"
 
 
 class Cancelled(BaseException):

@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.batch.status import describe
 from napari_pamreg.cli import batch, measure, single
 from napari_pamreg.cli.demo import demo
-from napari_pamreg.core.errors import PamregError
+from napari_pamreg.cli.flags import with_flag_names
+from napari_pamreg.core.errors import PamregError, describe
 
 INTERRUPTED = 130
 
@@ -59,7 +59,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    print(f"pamreg: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"pamreg: {with_flag_names(' '.join(message.splitlines()))}", file=sys.stderr)
     return status
 
 

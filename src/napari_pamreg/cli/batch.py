@@ -11,7 +11,7 @@ import typer
 
 from napari_pamreg.batch.status import Status
 from napari_pamreg.cli.display import new_bars
-from napari_pamreg.cli.flags import CanvasFlag, with_flags
+from napari_pamreg.cli.flags import CanvasFlag, with_flag_names, with_flags
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -116,6 +116,7 @@ def _display() -> Iterator[Callable[[Status], None]]:
             )
             if row.state != "running":
                 bars.remove_task(running.pop(status.changed))
-                print(f"{row.verdict}: {row.source}: {row.message.removeprefix(f'{row.source} ')}", flush=True)
+                message = with_flag_names(row.message.removeprefix(f"{row.source} "))
+                print(f"{row.verdict}: {row.source}: {message}", flush=True)
 
         yield show

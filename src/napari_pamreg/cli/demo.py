@@ -46,6 +46,6 @@ def _write_pictures(folder: Path) -> None:
     ]:
         pictures = {side: folder / f"{job}-{side}.jpg" for side in SIDES}
         with progress_bar() as progress:
-            fit = fitter(stack.data, axes=stack.axes, progress=progress)
-            review(stack, fit, fit.apply(stack.data, axes=stack.axes, progress=progress), pictures, progress)
+            fit = fitter(stack, progress=progress)
+            review(stack, fit, fit.apply(stack, progress=progress).data, progress).save_pictures(pictures)
         print(f"{fit.summary()}\nWrote {pictures['before']} and {pictures['after']}: magenta and green agree in grey.")

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from napari_pamreg.core.settings import Settings
+from napari_pamreg.core.errors import with_option_names
+from napari_pamreg.core.settings import ApplySettings, Settings
 from napari_pamreg.io.layout import Layout
 
 Command = Callable[..., None]
@@ -23,8 +24,7 @@ Output = Annotated[
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist. Inputs never are.")]
 CanvasFlag = Annotated[
-    Literal["union", "reference"],
-    typer.Option(help="For sections: union crops nothing, and reference is the reference section's rectangle."),
+    Literal["union", "reference"], typer.Option(help=ApplySettings.model_fields["canvas"].description)
 ]
 SavedLayout = Annotated[
     Path | None, typer.Option("--layout", help="A layout saved by pamreg layout.", rich_help_panel=READING)
@@ -42,8 +42,8 @@ def with_flags(**models: type[Settings]) -> Callable[[Command], Command]:
         def wrapper(*, layout: Path | None, **values: Any) -> None:
             typed = {name: value for name, value in values.items() if value is not None or name in own}
             reading = {name: typed.pop(name) for name in Layout.model_fields if name in typed}
-            saved = Layout.load(layout).model_dump() if layout else {}
-            command(layout=Layout.of(**saved | reading), **typed)
+            saved = Layout.load(layout) if layout else Layout()
+            command(layout=saved.but(**reading), **typed)
 
         parameters = inspect.signature(command).parameters
         own = {name: p for name, p in parameters.items() if name != "layout" and p.kind is not p.VAR_KEYWORD}
@@ -53,6 +53,14 @@ def with_flags(**models: type[Settings]) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+def with_flag_names(message: str) -> str:
+    return with_option_names(message, _flag)
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 def _parameter(name: str, annotation: Any) -> inspect.Parameter:
@@ -73,8 +81,7 @@ def _flags(models: dict[str, type[Settings]]) -> Iterator[inspect.Parameter]:
         kind = _plain(uses[min(uses)].annotation)
         metavar = "<choice>" if len(get_args(kind)) > MOST_CHOICES else None
         text += f" One of {', '.join(get_args(kind))}." if metavar else ""
-        flag = f"--{name.replace('_', '-')}"
-        option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=" and ".join(uses))
+        option = typer.Option(_flag(name), help=text, metavar=metavar, rich_help_panel=" and ".join(uses))
         yield _parameter(name, Annotated[kind | None, option])
 
 

@@ -2,20 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 import napari_pamreg as pr
 from napari_pamreg.cli.display import progress_bar
 from napari_pamreg.cli.flags import Input, Overwrite, with_flags
+from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineTrainingSettings
 from napari_pamreg.core.sections.settings import SectionTrainingSettings
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_side_output
-
-JobName = Literal["lines", "sections"]
 
 
 @with_flags()
@@ -35,22 +34,21 @@ def score(
 ) -> None:
     """Score each frame's lines, or each pair of sections, as CSV."""
     from napari_pamreg.io import tables
-    from napari_pamreg.jobs import inputs
-    from napari_pamreg.jobs import job as jobs
+    from napari_pamreg.jobs.opening import open_stack
 
     if output:
         check_side_output(output, ".csv", filter(None, [source, fit, rois]), overwrite=overwrite)
     loaded = pr.load_fit(fit) if fit else None
-    kind = jobs.kind_of(loaded.settings) if loaded else job or "lines"
+    kind = loaded.settings.job if loaded else job or "lines"
     if job not in (None, kind):
         raise PamregError(f"{fit} is a fit of {kind}, not of {job}.")
     if rois and kind != "lines":
         raise PamregError("ROIs apply to the scores of lines only.")
     options = {"rois": {roi.name: roi.polygon() for roi in tables.read_rois(rois)}} if rois else {}
     with progress_bar() as progress:
-        stack = inputs.open_stack(source, kind, layout)
+        stack = open_stack(source, kind, layout)
         scorer = pr.score_lines if kind == "lines" else pr.score_sections
-        rows = scorer(stack.data, loaded, axes=jobs.axes_of(stack), progress=progress, **options)
+        rows = scorer(stack, loaded, progress=progress, **options)
     if output:
         tables.write_csv(output, rows)
         print(f"Wrote {output}.")

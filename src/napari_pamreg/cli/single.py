@@ -10,6 +10,7 @@ from napari_pamreg.cli.display import progress_bar
 from napari_pamreg.cli.flags import CanvasFlag, Input, Output, Overwrite, with_flags
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, check_side_output, fit_path, writer_of
 
@@ -48,41 +49,43 @@ def _run(
     overwrite: bool,
     canvas: CanvasFlag = "union",
 ) -> Any:
-    from napari_pamreg.jobs import job as jobs
+    from napari_pamreg.jobs.fitting import fit_stack, summary
+    from napari_pamreg.jobs.job import Job
+    from napari_pamreg.jobs.writing import apply_and_save
 
-    job = jobs.Job(source, output, settings, layout)
+    job = Job(source, output, settings, layout, canvas)
     writer_of(output)
     check_output(output, job.inputs, overwrite=overwrite)
     with progress_bar() as progress:
         stack = job.open()
-        fit = jobs.fit_stack(stack, settings, progress)
-        jobs.save(stack, fit, output, canvas=canvas, progress=progress, **jobs.as_fitted(settings))
-    print(jobs.summary(stack, fit))
+        fit = fit_stack(stack, settings, progress)
+        apply_and_save(stack, fit, job.applying, output, progress)
+    print(summary(stack, fit))
     print(f"Wrote {output} and {fit_path(output).name}.")
     return fit
 
 
-@with_flags()
+@with_flags(Applying=ApplySettings)
 def apply(
     saved: Annotated[Path, typer.Argument(metavar="FIT", help="The .pamreg file beside an earlier output.")],
     source: Input,
     output: Output,
-    labels: Annotated[bool, typer.Option("--labels", help="The input holds labels: make no new values.")] = False,
-    canvas: CanvasFlag = "union",
     overwrite: Overwrite = False,
     *,
     layout: Layout,
+    **options: Any,
 ) -> None:
     """Apply a saved fit to other data: another channel, labels, or the full resolution."""
-    from napari_pamreg.jobs import inputs
-    from napari_pamreg.jobs import job as jobs
+    from napari_pamreg.jobs.opening import open_stack
+    from napari_pamreg.jobs.writing import apply_and_save
 
+    applying = ApplySettings.of(**options)
     writer_of(output)
     check_output(output, [source, saved], overwrite=overwrite)
     with progress_bar() as progress:
         fit = pr.load_fit(saved)
-        stack = inputs.open_stack(source, jobs.kind_of(fit.settings), layout, labels=labels)
-        jobs.save(stack, fit, output, labels=labels, canvas=canvas, progress=progress)
+        stack = open_stack(source, fit.settings.job, layout, labels=applying.labels)
+        apply_and_save(stack, fit, applying, output, progress)
     print(f"Wrote {output} and {fit_path(output).name}.")
 
 

@@ -79,17 +79,20 @@ def of_section(shape: Shape) -> str:
     return "YXC" if shape[-1] <= MOST_CHANNELS else "CYX"
 
 
-def check_guess(axes: str, shape: Shape, job: JobName) -> None:
-    """Ask, if the axes that were guessed for a file or a layer could give a wrong result."""
+def is_unsafe_guess(axes: str, shape: Shape, job: JobName) -> bool:
+    """Whether the axes that were guessed for a file or a layer could give a wrong result."""
     sizes = dict(zip(axes, shape, strict=True))
     if "Y" not in axes or axes.count("Q") > 1:
-        is_unsafe = True
-    elif job == "sections":
-        is_unsafe = axes == "YXS" or (axes == "YXZ" and sizes["Z"] in COLOUR_COUNTS)
-    else:  # three planes may be colours, and what follows the plane may be channels or A-lines
-        is_unsafe = sizes.get("Q") == COLOUR_COUNTS[0] or not axes.endswith("YX")
-    if is_unsafe:
-        raise AmbiguousAxesError(shape, readings(axes, job))
+        return True
+    if job == "sections":
+        return axes == "YXS" or (axes == "YXZ" and sizes["Z"] in COLOUR_COUNTS)
+    # Three planes may be colours, and what follows the plane may be channels or A-lines.
+    return sizes.get("Q") == COLOUR_COUNTS[0] or not axes.endswith("YX")
+
+
+def check_guess(axes: str, shape: Shape, job: JobName, name: str = "The image") -> None:
+    if is_unsafe_guess(axes, shape, job):
+        raise AmbiguousAxesError(shape, readings(axes, job), name)
 
 
 def check_frames_cannot_be_channels(shape: Shape) -> None:

@@ -1,4 +1,4 @@
-"""Opening a file as a layer, saving a result, and finding the file that a layer shows."""
+"""Opening a file as a layer, and finding the file that a layer shows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +8,13 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from napari_pamreg.core.axes import plane_last
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import atomic
-from napari_pamreg.io.formats import read, write
+from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import fit_path, stem
+from napari_pamreg.io.paths import stem
 from napari_pamreg.io.variables import SeveralArraysError
-from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.reader import layer_data
 from napari_pamreg.viewer.source import Source
 
@@ -30,17 +28,6 @@ def add_stack(viewer: ViewerModel, stack: Stack, path: Path, layout: Layout | No
     layer = viewer.add_image(data, **options)
     viewer.reset_view()
     return layer
-
-
-def save_result(result: Result, path: Path, progress: Progress) -> None:
-    """Write the image with its axes, pixel size and channel names, and its fit beside it."""
-    sizes, described = result.grid.micrometres(), result.source.stack
-    spacing = {result.axes[axis]: size for axis, size in sizes.items() if result.axes[axis] not in "TC"}
-    channels = described.channels if described and "C" in result.axes else ()
-    stack = Stack(result.levels[0], result.axes, spacing, channels, described.interval if described else None)
-    with atomic(fit_path(path)) as beside:
-        result.fit.save(beside)
-        write(path, stack, overwrite=True, progress=progress)
 
 
 def path_of(layer: Layer) -> Path | None:
@@ -65,9 +52,8 @@ def origin_of(source: Source) -> Origin | None:
         return None
     try:
         stack, layout = _reopened(path, layer.metadata.get("layout") or Layout(), source.name)
-        order = list(range(len(stack.axes)))
-        if source.stack and layer.metadata["axes"] != stack.axes:  # the reader put the plane last
-            order.sort(key=lambda axis: "YXS".find(stack.axes[axis]))
+        is_transposed = source.file and layer.metadata["axes"] != stack.axes
+        order = plane_last(stack.axes) if is_transposed else list(range(len(stack.axes)))
         if not _look_alike(stack.data if order == sorted(order) else stack.transposed(order).data, source.data):
             return None
     except PamregError:
@@ -85,7 +71,7 @@ def _reopened(path: Path, layout: Layout, name: str) -> tuple[Stack, Layout]:
     except SeveralArraysError as error:
         variables = tuple(error.choices)
     variable = max((each for each in variables if f": {each}" in name), key=len, default=variables[0])
-    layout = layout.model_copy(update={"variable": variable})
+    layout = layout.but(variable=variable)
     return read(path, layout, lazy=True), layout
 
 

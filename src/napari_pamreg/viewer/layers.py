@@ -9,6 +9,9 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 
+from napari_pamreg.core.fit import Fit
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.jobs.writing import RESULT_NAMES
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.source import Source
 
@@ -20,10 +23,13 @@ class Result:
     """A source with a fit applied, ready to be a layer."""
 
     source: Source
-    fit: Any
-    levels: list[Any]
-    axes: str
+    fit: Fit
+    stack: Stack  # of points, only its data counts
     grid: Grid
+
+    @property
+    def levels(self) -> list[Any]:
+        return [self.stack.data, *self.stack.levels]
 
 
 @dataclass(frozen=True)
@@ -54,13 +60,14 @@ def find(viewer: ViewerModel, owners: Sequence[Any], role: str) -> Layer | None:
     return None
 
 
-def show_result(viewer: ViewerModel, role: str, result: Result) -> Layer:
+def show_result(viewer: ViewerModel, result: Result) -> Layer:
     """Add the result with its source's look, or put it in the layer of an earlier run."""
+    role = RESULT_NAMES[result.fit.settings.job]
     source, many = result.source, len(result.levels) > 1
     data = result.levels if many else result.levels[0]
     options = dict(source.look) if source.kind is Points else source.look | {"multiscale": many}
     if source.kind is Image:
-        options["rgb"] = len(result.axes) > result.grid.ndim
+        options["rgb"] = len(result.stack.axes) > result.grid.ndim
     layer: Any = find(viewer, source.layers, role)
     if layer is not None and (source.kind is Points or (layer.ndim, layer.multiscale) != (result.grid.ndim, many)):
         viewer.layers.remove(layer)
@@ -70,7 +77,7 @@ def show_result(viewer: ViewerModel, role: str, result: Result) -> Layer:
         _roles[layer] = known
         _update(layer, data, result.grid)
         return layer
-    metadata = {"axes": result.axes, "channels": source.layers[0].metadata.get("channels", ())}
+    metadata = {"axes": result.stack.axes, "channels": result.stack.channels}
     layer = source.kind(data, name=f"{source.name} {role}", metadata=metadata, **options, **result.grid.options())
     if isinstance(layer, Image):
         ranges = [owner.contrast_limits_range for owner in source.layers if isinstance(owner, Image)]

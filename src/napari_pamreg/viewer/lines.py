@@ -14,40 +14,30 @@ from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Box, LazyArray, slices
-from napari_pamreg.core.lines.api import fit_lines
+from napari_pamreg.core.lines.api import fit_recording
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.vci import runs_in_rows
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source
 
-ROLE = "corrected"
 LARGEST_LIVE = 2**25  # pixels of a frame that is read without being asked for
 VOLUME_CHUNK = 16  # lines and depths. A volume is written a few lines at a time, and viewed a depth at a time.
 
 
-def fit_source(source: Source, settings: LineSettings, progress: Progress) -> LineFit:
-    return fit_lines(source.data, progress=progress, **settings.model_dump() | {"axes": source.axes})
-
-
-def adopt(source: Source, fit: LineFit) -> LineFit:
-    """Return a saved fit with the geometry that it gives this source, frame by frame."""
-    return fit.suited_to(fit.recording_of(source.data, source.axes))
-
-
 def apply(source: Source, fit: LineFit, target: Source, device: str, progress: Progress) -> Result:
     """Correct the fitted source, or another layer."""
-    recording = fit.recording_of(target.data, target.axes)
-    data, axes = recording.data, recording.axes
-    chunks = dict.fromkeys("AY" if recording.rows else "AX", VOLUME_CHUNK) if recording.is_volume else None
-    out = scratch.empty(data.shape, data.dtype, axes, target.is_lazy, chunks)
-    options: dict[str, Any] = {"labels": target.kind is Labels, "same_scan": target is source or None}
-    fit.apply(data, axes=axes, out=out, device=device, progress=progress, **options)
-    return Result(target, fit, scratch.pyramid(out, axes, len(target.levels), progress), axes, target.grid())
+    recording = fit.recording_of(target.stack)
+    chunks = dict.fromkeys("AY" if recording.rows else "AX", VOLUME_CHUNK) if recording.is_volume else {}
+    options = ApplySettings(
+        labels=target.kind is Labels, same_scan="yes" if target is source else "auto", device=device
+    )
+    return Result(target, fit, scratch.applied(fit, target, options, progress, **chunks), target.grid())
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +79,7 @@ class Scan:
 
     @cached_property
     def recording(self) -> Recording:
-        return Recording.of(self.source.data, self.source.axes)
+        return Recording.of(self.source.stack, None)
 
     def locate(self, position: tuple[int, ...]) -> tuple[int, int]:
         """Return the frame and the channel at a pixel of the layer."""
@@ -114,17 +104,19 @@ class Scan:
         """Return the frame beside its part of a finished run."""
         index, channel = self.locate(position)
         before, after = (self._planes(index, each)[channel] for each in (None, result))
+        assert isinstance(result.fit, LineFit)
         return Frame(index, channel, result.fit.lines == "rows", before, after, result.fit.frame(index))
 
     def preview(self, position: tuple[int, ...], settings: LineSettings, progress: Progress) -> Frame:
         """Fit and correct this frame by itself."""
         index, channel = self.locate(position)
-        planes, options = self._planes(index, None), settings.model_dump() | {"axes": "CYX", "motion": "none"}
+        planes = self._planes(index, None)
+        changes: dict[str, Any] = {"axes": "CYX", "motion": "none"}
         if self.recording.count > 1:
-            options |= self._orientation(settings.lines, settings.mirrored, settings.device)
+            changes |= self._orientation(settings.lines, settings.mirrored, settings.device)
         if self.recording.is_volume:
-            options |= {"method": "geometry", "weights": None}
-        fit = fit_lines(planes, progress=progress, **options)
+            changes |= {"method": "geometry", "weights": None}
+        fit = fit_recording(planes, settings.but(**changes), progress)
         after = fit.apply(planes, same_scan=True, device=settings.device)
         return Frame(index, channel, fit.lines == "rows", planes[channel], after[channel], fit)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from napari.components import Dims
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.apply.render import enclosing
@@ -57,6 +58,9 @@ class Pairing:
 
     def locate(self, position: tuple[int, ...]) -> int:
         return min(max(0, position[self.axis]), len(self.series) - 1)
+
+    def on_slider(self, dims: Dims) -> int:
+        return self.locate(self.grid.position(dims))
 
     def neighbour_of(self, index: int) -> int:
         """Return the nearest section that is placed, and the one before if there is a choice."""

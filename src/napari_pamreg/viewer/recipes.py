@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.fit import JobSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import Settings
-from napari_pamreg.io.paths import stem
+from napari_pamreg.jobs.writing import suggested_output
 from napari_pamreg.viewer.files import Origin
 from napari_pamreg.viewer.sections import pixel_sizes
 from napari_pamreg.viewer.source import Source
@@ -24,19 +25,19 @@ EXPANDED = re.compile(r'["`“”\n]|\$[\w({?^$]|%.*%')  # by cmd or PowerShell,
 class Recipe:
     """How a fit came about: fitted with the settings or loaded from a file, then repaired."""
 
-    settings: LineSettings | SectionSettings
+    settings: JobSettings
     loaded: Path | None = None
     repairs: tuple[dict[str, Any], ...] = ()
     saved: Path | None = None  # where the fit was saved, repairs and all
 
     @property
-    def job(self) -> str:
-        return "lines" if isinstance(self.settings, LineSettings) else "sections"
+    def job(self) -> JobName:
+        return self.settings.job
 
     def as_python(self, source: Source, origin: Origin | None) -> str:
         """Return a script. Without a file to read, it is for napari's console."""
         axes = origin.axes if origin else source.axes
-        named = {"axes": axes} if axes else {}
+        named = {"axes": axes} if axes and not (origin and origin.is_named) else {}
         options = named | _changed(self.settings)
         if self.job == "sections" and (sizes := pixel_sizes(source)):
             options["pixel_sizes"] = sizes
@@ -63,7 +64,7 @@ class Recipe:
             options["axes"] = axes
         if self.job == "sections" and len(sizes := pixel_sizes(source) or []) == 1:
             options["y_step"], options["x_step"] = sizes[0]
-        output = path.with_name(f"{stem(path)}_{'corrected' if self.job == 'lines' else 'aligned'}.ome.tif")
+        output = suggested_output(path, self.job)
         words = ["apply", str(fit)] if fit and (self.repairs or self.loaded) else [self.job]
         options |= _changed(self.settings) if words == [self.job] else {}
         flags = [f"--{name.replace('_', '-')}={quoted(str(value))}" for name, value in options.items()]
@@ -93,8 +94,8 @@ def _call(function: str, argument: str, options: dict[str, Any]) -> str:
 
 def _reading(source: Source, origin: Origin | None) -> str:
     if origin:
-        return _call("pr.read", repr(str(origin.path)), _changed(origin.layout)) + ".data"
+        return _call("pr.read", repr(str(origin.path)), _changed(origin.layout))
     if len(source.layers) == 1 and isinstance(source.data, list):
-        return f"viewer.layers[{source.layers[0].name!r}].metadata['stack'].data"
+        return f"viewer.layers[{source.layers[0].name!r}].metadata['stack']"
     images = [f"viewer.layers[{layer.name!r}].data{'[0]' * layer.multiscale}" for layer in source.layers]
     return images[0] if len(images) == 1 else f"[{', '.join(images)}]"

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,25 @@ import zarr
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import byte_count, size_text
+from napari_pamreg.viewer.source import Source
 
 LARGEST_IN_MEMORY = 2**30  # bytes
 LARGEST_LAZY_IN_MEMORY = 2**27  # of a lazy source's result, whose owner has not spent memory on it
 LARGEST_SINGLE_LEVEL = 8192  # pixels across; napari is slow to draw more without a pyramid
 TILE = 1024
+
+
+def applied(fit: Fit, source: Source, options: ApplySettings, progress: Progress, **chunks: int) -> Stack:
+    """Return the source with the fit applied, and with a pyramid if it has one or needs one."""
+    result = fit.empty_result(source.stack, options)
+    out = empty(result.data.shape, result.data.dtype, result.axes, source.is_lazy, chunks)
+    fit.fill(out, source.stack, options, progress)
+    return replace(result, data=out, levels=tuple(pyramid(out, result.axes, len(source.levels), progress)[1:]))
 
 
 def empty(

@@ -1,4 +1,4 @@
-"""Section alignment of layers: fitting them, and moving images, labels and points by the fit."""
+"""Section alignment of layers: moving images, labels and points by the fit."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,19 +9,17 @@ from napari.layers import Labels, Points
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.api import fit_sections
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.series import Series, as_series
-from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source
 
-ROLE = "aligned"
-
 
 def series_of(source: Source) -> Series:
-    series = as_series(source.data, source.axes)
+    series = as_series(source.stack)
     if not series.along:
         raise PamregError(
             f"{source.name} is one image. Choose a stack or a folder, or select a layer for each section."
@@ -29,14 +27,9 @@ def series_of(source: Source) -> Series:
     return series
 
 
-def fit_source(source: Source, settings: SectionSettings, progress: Progress) -> SectionFit:
-    sizes = pixel_sizes(source)
-    return fit_sections(source.data, axes=source.axes, pixel_sizes=sizes, progress=progress, **settings.model_dump())
-
-
 def pixel_sizes(source: Source) -> list[list[float]] | None:
     """Return each section's (y, x) pixel size, or None if all pixels are the same square."""
-    series, stack = series_of(source), source.stack
+    series, stack = series_of(source), source.file
     of_files = stack.pixel_sizes() if stack and not stack.spacing else None
     if len(source.layers) > 1:
         home = source.grids[0].plane()
@@ -48,24 +41,16 @@ def pixel_sizes(source: Source) -> list[list[float]] | None:
     return None if np.allclose(sizes / sizes[0, 0], 1) else sizes.tolist()
 
 
-def adopt(source: Source, fit: SectionFit) -> SectionFit:
-    """Return a saved fit, if it suits the source."""
-    fit.magnification(series_of(source).shapes)
-    return fit
-
-
-def apply(source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
+def apply(source: Source, fit: SectionFit, target: Source, progress: Progress) -> Result:
     """Align the fitted source, or another layer of the same sections."""
     if target.kind is Points:
         return _moved_points(source, fit, target)
     if target is not source:
         target = _read_like(source, target)
-    series, data, axes = series_of(target), target.data, target.axes
-    out = scratch.empty(fit.output_shape(data, axes=axes), series.dtype, series.axes, target.is_lazy)
-    fit.apply(data, axes=axes, labels=target.kind is Labels, out=out, progress=progress)
-    origin, grid = dict(zip("YX", fit.origin(data, axes=axes), strict=True)), target.grid(fit.reference)
-    grid = grid.shifted([origin.get(letter, 0) for letter in series.axes[: grid.ndim]])
-    return Result(target, fit, scratch.pyramid(out, series.axes, len(target.levels), progress), series.axes, grid)
+    series_of(target)
+    stack = scratch.applied(fit, target, ApplySettings(labels=target.kind is Labels), progress)
+    origin, grid = dict(zip("YX", fit.origin(target.stack), strict=True)), target.grid(fit.reference)
+    return Result(target, fit, stack, grid.shifted([origin.get(letter, 0) for letter in stack.axes[: grid.ndim]]))
 
 
 class _Corner(LazyArray):
@@ -109,7 +94,7 @@ def _moved_points(source: Source, fit: SectionFit, target: Source) -> Result:
         pixels = mapped(grid.onto(source.grid(fit.checked(index))), target.data[indices == index])
         pixels[:, plane] = warps[index].to_reference(pixels[:, plane])
         moved[indices == index] = mapped(source.grid(fit.reference).onto(grid), pixels)
-    return Result(target, fit, [moved], "", grid)
+    return Result(target, fit, Stack(moved, ""), grid)
 
 
 def side_views(result: Result, across: str, share: float, progress: Progress) -> list[np.ndarray]:
@@ -117,8 +102,9 @@ def side_views(result: Result, across: str, share: float, progress: Progress) ->
 
     It runs along the axis `across`, at `share` of the way along the other. What a section lacks is NaN.
     """
-    before, after = series_of(result.source), as_series(result.levels[0], result.axes)
-    origin = result.fit.origin(result.source.data, axes=result.source.axes)
+    before, after = series_of(result.source), as_series(result.levels[0], result.stack.axes)
+    assert isinstance(result.fit, SectionFit)
+    origin = result.fit.origin(result.source.stack)
     kept, cut = (1, 0) if across == "X" else (0, 1)
     at = round(share * (after[0].shape[cut] - 1))
     views = [np.full((len(after), after[0].shape[kept]), np.nan, np.float32) for _ in range(2)]

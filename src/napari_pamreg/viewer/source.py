@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,9 @@ from napari.layers import Image, Labels, Layer, Points
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Stacked
-from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.naming import named
+from napari_pamreg.core.stack import Stack, unnamed
+from napari_pamreg.viewer.axes import file_of, named_axes
 from napari_pamreg.viewer.grid import Grid
 
 LOOKS: dict[type[Layer], tuple[str, ...]] = {
@@ -39,10 +42,10 @@ class Source:
     levels
         The pyramid, largest first. Several layers, and a folder of mixed sizes, give a list of images.
     axes
-        A letter for each axis of the data, or None where nothing says and the core is to guess.
+        A letter for each axis of the data, or None where nothing says.
     look
         The keywords that make another layer look the same.
-    stack
+    file
         What its file said, if this plugin read it.
     """
 
@@ -52,18 +55,18 @@ class Source:
     axes: str | None
     grids: tuple[Grid, ...]
     look: dict[str, Any]
-    stack: Stack | None
+    file: Stack | None
 
     @classmethod
-    def of(cls, layers: Sequence[Layer], axes: str | None = None, along: str = "T") -> Self:
-        """Take a snapshot. `along` names the first axis of RGB images that do not name it themselves."""
+    def of(cls, layers: Sequence[Layer], axes: str | None = None) -> Self:
+        """Take a snapshot."""
         first, grids = layers[0], tuple(map(Grid.of, layers))
         if len(layers) == 1:
-            axes = axes or _axes_of(first, along)
-            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), _stack_of(first))
+            axes = axes or named_axes(first)
+            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), file_of(first))
         if len({layer.ndim for layer in layers}) > 1:
             raise PamregError("The layers differ in their number of axes. Select one layer for each section.")
-        own = max((_axes_of(layer, "T") or "" for layer in layers), key=len)
+        own = max((named_axes(layer) or "" for layer in layers), key=len)
         images = [_levels_of(layer)[0] for layer in layers]
         axes = axes or (f"Z{own}" if own else None)
         return cls(tuple(layers), name_of(layers), (images,), axes, grids, _look_of(layers), None)
@@ -72,12 +75,31 @@ class Source:
     def data(self) -> Any:
         return self.levels[0]
 
+    @cached_property
+    def stack(self) -> Stack:
+        """The layers as a job's input, with the pixel size that they have now."""
+        if len(self.layers) > 1:
+            parts = [Source.of([layer]).stack for layer in self.layers]
+            stack = named(parts, self.axes, "sections")
+            return replace(stack, parts=dict(zip(self.parts, parts, strict=True)))
+        stack = Stack(self.data, self.axes) if self.axes else self._guess
+        sizes = self.grid().micrometres().items() if len(stack.axes) >= self.grid().ndim else ()
+        spacing = {stack.axes[axis]: size for axis, size in sizes if stack.axes[axis] not in "TC"}
+        file = self.file or stack
+        channels = file.channels if "C" in stack.axes else ()
+        return replace(file, data=self.data, axes=stack.axes, guessed=stack.guessed, spacing=spacing, channels=channels)
+
+    @property
+    def _guess(self) -> Stack:
+        shown = self.layers[0].metadata.get("axes", "")
+        return Stack(self.data, shown, guessed=True) if len(shown) == self.layers[0].ndim else unnamed(self.data)
+
     @property
     def parts(self) -> tuple[str, ...]:
         """The name of each section, where they are files or layers."""
         if len(self.layers) > 1:
             return tuple(layer.name for layer in self.layers)
-        return tuple(self.stack.parts) if self.stack else ()
+        return tuple(self.file.parts) if self.file else ()
 
     @property
     def kind(self) -> type[Layer]:
@@ -111,31 +133,14 @@ def _kind_of(layer: Layer) -> type[Layer]:
     return next(kind for kind in LOOKS if isinstance(layer, kind))
 
 
-def _stack_of(layer: Layer) -> Stack | None:
-    return stack if isinstance(stack := layer.metadata.get("stack"), Stack) else None
-
-
 def _levels_of(layer: Any) -> tuple[Any, ...]:
     if isinstance(layer, Points):
         return (layer.data.copy(),)
-    stack = _stack_of(layer)
+    stack = file_of(layer)
     is_padded = stack and isinstance(layer.data, Stacked) and isinstance(stack.data, list)
     if stack and is_padded and stack.axes == layer.metadata.get("axes"):
         return (stack.data,)
     return tuple(layer.data) if layer.multiscale else (layer.data,)
-
-
-def _axes_of(layer: Layer, along: str) -> str | None:
-    """Return the axes that the layer's labels or its file name. The labels come first, as users can edit them."""
-    samples = "S" if getattr(layer, "rgb", False) else ""
-    is_guess = (stack := _stack_of(layer)) and stack.guessed
-    labels = "".join(label.upper() if len(label) == 1 else "?" for label in layer.axis_labels) + samples
-    stored = str(layer.metadata.get("axes", ""))
-    for axes in (labels, stored):
-        is_whole = len(set(axes)) == len(axes) == layer.ndim + len(samples) and {"Y", "X"} <= set(axes)
-        if is_whole and axes.isalpha() and not (is_guess and axes == stored):
-            return axes
-    return f"{along}IJKLM"[: layer.ndim - 2] + "YXS" if samples else None
 
 
 def _look_of(layers: Sequence[Any]) -> dict[str, Any]:

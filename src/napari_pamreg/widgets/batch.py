@@ -25,6 +25,7 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.paths import stem
 from napari_pamreg.viewer.files import add_stack
+from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.forms import Form, path_edit
 from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.layouts import LayoutForm
@@ -67,6 +68,9 @@ class BatchPanel(Panel):
             signal.connect(self.poke)
         for form in self.forms.values():
             form.changed.connect(self.poke)
+        self.question = AxesQuestion()
+        self.question.answered.connect(lambda axes: self.reading.form.set({"axes": axes}))
+        self.reading.form.changed.connect(self.poke)
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -90,6 +94,7 @@ class BatchPanel(Panel):
             labelled("Save to", self.folder.native),
             borrow,
             self.run_button,
+            self.question,
             self.table,
             self.opener.note,
             self.report,
@@ -175,6 +180,8 @@ class BatchPanel(Panel):
         self._canvas_row.setVisible(self.form.model is SectionSettings)
         self._show_rows()
         self.report.setVisible(bool(self.rows))
+        readings = next((each.readings for each in self.rows if each.readings), {})
+        self.question.ask(readings, self.reading.form.controls["axes"].value, "A file")
         is_unfinished = any(each.verdict == "unfinished" for each in self.rows)
         self.run_button.setText("Resume" if is_unfinished and not self.jobs.is_busy else "Run")
         self.status.show_device(str(pick_device(self.form.controls["device"].value)))

@@ -1,11 +1,11 @@
 """What the two jobs' widgets share: fitting a layer, applying the fit, keeping it, and repeating it elsewhere."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from napari import Viewer
 from napari.layers import Image, Layer
@@ -13,11 +13,15 @@ from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit, JobSettings
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, fit_path
-from napari_pamreg.viewer.files import Origin, origin_of, path_of, save_result
+from napari_pamreg.jobs.fitting import fit_stack, flagged, summary
+from napari_pamreg.jobs.writing import RESULT_NAMES, save, suggested_output
+from napari_pamreg.viewer.files import Origin, origin_of, path_of
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import OVERLAY, Result, find, result_in, show_result
 from napari_pamreg.viewer.recipes import UNSAVED, Recipe
@@ -25,52 +29,51 @@ from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.panel import LiveView, Panel
 from napari_pamreg.widgets.common.parts import Choice, Fold, ask_open, ask_save, labelled, row
-from napari_pamreg.widgets.common.picker import LayerPicker
+from napari_pamreg.widgets.common.picker import ImagePicker, LayerPicker
 from napari_pamreg.widgets.common.switch import Switch
 
 OFF = "off"
+AnyFit = TypeVar("AnyFit", bound=Fit)
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Generic[AnyFit]):
     """A fit of a source, with its result and the way back."""
 
     result: Result
     recipe: Recipe
-    earlier: tuple[tuple[Any, Recipe], ...]  # the fits before it, oldest first
+    earlier: tuple[tuple[AnyFit, Recipe], ...]  # the fits before it, oldest first
 
     @property
-    def fit(self) -> Any:
-        return self.result.fit
+    def fit(self) -> AnyFit:
+        return cast(AnyFit, self.result.fit)
 
 
-class JobPanel(Panel):
-    JOB: ClassVar[ModuleType]  # has ROLE, fit_source, adopt and apply
-    FIT: ClassVar[Any]
-    ALONG: ClassVar[str]  # what an unnamed first axis is taken for
+class JobPanel(Panel, Generic[AnyFit]):
+    FIT: type[AnyFit]
     TARGETS: ClassVar[tuple[type[Layer], ...]]
-    VIEWS: ClassVar[tuple[str, ...]]
-    VIEW_HINT: ClassVar[str]
+    OVERLAYS: ClassVar[tuple[str, ...]]
+    OVERLAY_HINT: ClassVar[str]
 
     def __init__(self, viewer: Viewer, form: Form) -> None:
         super().__init__(viewer)
         self.form, self.reading = form, Form(Layout)
-        self.picker = LayerPicker(viewer, (Image,), "The image to work on. It is never changed.")
+        self.picker = ImagePicker(viewer, form.model.job, "The image to work on. It is never changed.")
         self.target = LayerPicker(viewer, self.TARGETS, "Another layer of the same geometry.")
-        self.view = Choice(self.VIEW_HINT, [*self.VIEWS, OFF])
+        self.overlay = Choice(self.OVERLAY_HINT, [*self.OVERLAYS, OFF])
         self.switch, self.live = Switch(viewer), LiveView(self)
         self.live.failed.connect(self.drop_overlay)  # so that an old picture does not pass for the new one
         self.live.note.reserve_lines(2)
         self.source: Source | None = None
-        self._runs: dict[tuple[Layer, ...], Run] = {}
+        self._runs: dict[tuple[Layer, ...], Run[AnyFit]] = {}
         self._followers: dict[tuple[Layer, ...], list[Layer]] = {}  # the other layers that a fit was applied to
         for signal in (form.changed, self.reading.changed, self.switch.changed):
             signal.connect(self.poke)
-        for choice in (self.picker, self.target, self.view):
+        for choice in (self.picker, self.target, self.overlay):
             choice.currentIndexChanged.connect(self.poke)
 
     @property
-    def run(self) -> Run | None:
+    def run(self) -> Run[AnyFit] | None:
         """The latest run on the chosen layer, unless its pixels have been replaced since."""
         run = self._runs.get(self.source.layers) if self.source else None
         return run if run and self.source and self.source.has_pixels_of(run.result.source) else None
@@ -84,7 +87,7 @@ class JobPanel(Panel):
         return str(self.form.controls["device"].value)
 
     def overlay_row(self) -> QWidget:
-        return labelled("Overlay", self.view, self.switch)
+        return labelled("Overlay", self.overlay, self.switch)
 
     def keeping_fold(self, *more: QWidget) -> Fold:
         """Return the controls that apply, save and repeat a fit."""
@@ -97,11 +100,11 @@ class JobPanel(Panel):
         )
         hint = "Write it with its axes and pixel size, and its fit beside it."
         result = self.button("Save result…", hint, self.save_result, has_run)
-        save = self.button("Save fit…", "Keep the fit, to apply it later.", self.save_fit, has_run)
+        keep = self.button("Save fit…", "Keep the fit, to apply it later.", self.save_fit, has_run)
         load = self.button("Load fit…", "Apply a saved fit to the layer.", self.load_fit, lambda: self.source)
         python = self.button("Copy as Python", "Code that repeats this run.", self.copy_python, has_run)
         command = self.button("Copy as command", "A command that repeats this run.", self.copy_command, has_run)
-        rows = labelled("Other layer", self.target, apply), row(result, *more), row(save, load), row(python, command)
+        rows = labelled("Other layer", self.target, apply), row(result, *more), row(keep, load), row(python, command)
         return Fold("Apply, save and copy", *rows)
 
     def refresh(self) -> None:
@@ -114,7 +117,7 @@ class JobPanel(Panel):
         try:
             self._follow_source()
             if self.aids.was_deleted(OVERLAY):
-                self.view.setCurrentText(OFF)
+                self.overlay.setCurrentText(OFF)
             if self.source and self.may_overlay and self.needs_frame():
                 self.refresh_overlay(self.source)
             else:
@@ -125,37 +128,45 @@ class JobPanel(Panel):
             self.drop_overlay()
             self.live.note.fail(error)
 
+    def fitted(self, source: Source, settings: JobSettings, progress: Progress) -> Fit:
+        """Fit the source. This and `applied` run in the worker."""
+        return fit_stack(source.stack, settings, progress)
+
+    def applied(self, source: Source, fit: AnyFit, target: Source, device: str, progress: Progress) -> Result:
+        """Apply the source's fit to it, or to another layer."""
+        raise NotImplementedError
+
     def refresh_overlay(self, source: Source) -> None:
         raise NotImplementedError
 
     def needs_frame(self) -> bool:
         """Whether anything on show depends on the frame or section that the slider is on."""
-        return self.view.currentText() != OFF
+        return self.overlay.currentText() != OFF
 
     def drop_overlay(self) -> None:
         self.aids.clear()
 
     def fit(self) -> None:
         source, settings = self._current_source(), self.form.value()
-        self.commit(lambda progress: self.JOB.fit_source(source, settings, progress), Recipe(settings))
+        self.commit(lambda progress: self.fitted(source, settings, progress), Recipe(settings))
 
     def commit(self, make: Callable[[Progress], Any], recipe: Recipe, undoing: bool = False) -> None:
         """Make a fit, and show the source and its followers by it. Nothing changes unless all of that succeeds."""
         source, run, device = self._current_source(), self.run, self.device
         followers = [each for each in self._followers.get(source.layers, []) if self._result_layer(each)]
-        targets = [source, *(Source.of([layer], along=self.ALONG) for layer in followers)]
+        targets = [source, *(Source.of([layer]) for layer in followers)]
         earlier = () if not run else run.earlier[:-1] if undoing else (*run.earlier, (run.fit, run.recipe))
 
         def work(progress: Progress) -> list[Result]:
             fit = make(progress)
-            return [self.JOB.apply(source, fit, target, device, progress) for target in targets]
+            return [self.applied(source, fit, target, device, progress) for target in targets]
 
         def done(results: list[Result]) -> None:
             for result in results:
-                show_result(self.viewer, self.JOB.ROLE, result)
+                show_result(self.viewer, result)
             self._runs[source.layers] = Run(results[0], recipe, earlier)
             self.switch.after.setChecked(True)
-            self._report(results[0].fit)
+            self._report()
 
         self.start(work, done, [*source.layers, *followers])
 
@@ -167,21 +178,25 @@ class JobPanel(Panel):
     def apply_to_target(self) -> None:
         source, run, (layer,) = self._current_source(), self.run, self.target.layers
         assert run
-        target, device = Source.of([layer], along=self.ALONG), self.device
+        target, device = Source.of([layer]), self.device
 
         def done(result: Result) -> None:
-            added = show_result(self.viewer, self.JOB.ROLE, result)
+            added = show_result(self.viewer, result)
             self._followers[source.layers] = [*dict.fromkeys([*self._followers.get(source.layers, []), layer])]
             self.say(f"Applied the fit to {layer.name}, as {added.name}.")
 
-        self.start(lambda progress: self.JOB.apply(source, run.fit, target, device, progress), done, [layer])
+        self.start(lambda progress: self.applied(source, run.fit, target, device, progress), done, [layer])
 
     def save_result(self) -> None:
         run = self.run
         assert run
-        if path := ask_save(self, "Save the result", f"{self.JOB.ROLE}.ome.tif"):
+        source = run.result.source
+        origin = path_of(source.layers[0]) or Path(re.sub(r"[^\w .-]", "_", source.name))
+        if path := ask_save(self, "Save the result", str(suggested_output(origin, self.picker.job))):
             check_output(path, filter(None, map(path_of, self.viewer.layers)), overwrite=True)
-            self.start(partial(save_result, run.result, path), lambda _: self._note_saved(run, path, fit_path(path)))
+            self.start(
+                partial(save, run.result.stack, run.fit, path), lambda _: self._note_saved(run, path, fit_path(path))
+            )
 
     def save_fit(self) -> None:
         assert self.run
@@ -201,7 +216,9 @@ class JobPanel(Panel):
         source, fit = self._current_source(), load_fit(path)
         if not isinstance(fit, self.FIT):
             raise PamregError(f"{path} is a {fit.KIND}, but this widget needs a {self.FIT.KIND}.")
-        self.commit(lambda progress: self.JOB.adopt(source, fit), Recipe(self.form.value(), loaded=path))
+        self.commit(
+            lambda progress: fit.adapted_to(source.stack, ApplySettings()), Recipe(self.form.value(), loaded=path)
+        )
 
     def copy_python(self) -> None:
         self._copy(Recipe.as_python, "Copied. The layer has no file, so paste it into napari's console.")
@@ -221,8 +238,8 @@ class JobPanel(Panel):
 
         self.start(lambda progress: origin_of(source), done)
 
-    def _snapshot(self) -> Source:
-        return Source.of(self.picker.layers, self.reading.value().axes, self.ALONG)
+    def _snapshot(self) -> Source | None:
+        return self.picker.source(self.reading.value().axes)
 
     def _current_source(self) -> Source:
         """Return the source with the name and the look that its layer has now."""
@@ -230,26 +247,29 @@ class JobPanel(Panel):
         if not self.picker.layers:
             raise PamregError("Open an image first, or try File > Open Sample > PAMReg.")
         self._follow_source()
-        return self._snapshot()
+        if not (source := self._snapshot()):
+            raise PamregError("First choose what the image holds.")
+        return source
 
     def _follow_source(self) -> None:
         """Keep `source` the same object for as long as its pixels and place are, since caches hang on it."""
         known, self.source = self.source, None
-        if self.picker.layers:
-            now = self._snapshot()
+        if now := self._snapshot():
             self.source = known if known and known.is_like(now) else now
         if self.source is not known:
             self.live.reset()
             if not (known and self.source and known.layers == self.source.layers):
                 self.drop_overlay()
                 if self.source and not self.jobs.is_busy:
-                    self._report(self.run.fit if self.run else None)
+                    self._report()
 
-    def _report(self, fit: Any) -> None:
-        self.say(fit.summary() if fit else "", "warning" if fit and fit.failed else "plain")
+    def _report(self) -> None:
+        if not (run := self.run):
+            return self.say("")
+        self.say(summary(run.result.source.stack, run.fit), "warning" if flagged(run.fit) else "plain")
 
     def _result_layer(self, layer: Layer) -> Layer | None:
-        return find(self.viewer, [layer], self.JOB.ROLE) if layer in self.viewer.layers else None
+        return find(self.viewer, [layer], RESULT_NAMES[self.picker.job]) if layer in self.viewer.layers else None
 
     def _is_own_result(self, layer: Layer) -> bool:
         result = result_in(layer)

@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QWidget
 
+from napari_pamreg.core.axes import JobName
+from napari_pamreg.viewer.axes import answer, named_axes, open_question
 from napari_pamreg.viewer.layers import is_aid, result_in
-from napari_pamreg.viewer.source import name_of
-from napari_pamreg.widgets.common.parts import Choice
+from napari_pamreg.viewer.source import Source, name_of
+from napari_pamreg.widgets.common.axes import AxesQuestion
+from napari_pamreg.widgets.common.parts import Choice, column, labelled
 
 
 class LayerPicker(Choice):
@@ -65,3 +69,26 @@ class LayerPicker(Choice):
             filter(self._is_safe, offered), key=lambda layer: (layer is not active, result_in(layer) is not None)
         )
         return tuple(ranked[:1])
+
+
+class ImagePicker(LayerPicker):
+    """Chooses a job's input, and asks what its axes are if that is in doubt."""
+
+    def __init__(self, viewer: ViewerModel, job: JobName, hint: str) -> None:
+        super().__init__(viewer, (Image,), hint)
+        self.job, self.question = job, AxesQuestion()
+        self.question.answered.connect(self._answer)
+
+    def rows(self) -> QWidget:
+        return column(labelled("Layer", self), self.question)
+
+    def source(self, axes: str | None) -> Source | None:
+        """Return a snapshot of the chosen layers, or None while there are none or their axes are unknown."""
+        readings = open_question(self.layers[0], self.job) if len(self.layers) == 1 and not axes else {}
+        answered = named_axes(self.layers[0]) if readings else None
+        self.question.ask(readings, answered)
+        return Source.of(self.layers, axes) if self.layers and (answered or not readings) else None
+
+    def _answer(self, axes: str) -> None:
+        answer(self.layers[0], axes)
+        self.currentIndexChanged.emit(self.currentIndex())

@@ -6,8 +6,7 @@ import re
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QProgressBar, QPushButton, QSizePolicy, QWidget
 
-from napari_pamreg.batch.status import describe
-from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.errors import PamregError, describe, with_option_names
 from napari_pamreg.widgets.common.parts import column, label_of, row
 
 COLOURS = {"plain": "", "warning": "color: #b87900", "error": "color: #e5534b"}
@@ -49,8 +48,8 @@ class Message(QLabel):
 
 
 def in_our_words(message: str) -> str:
-    """Name the control where a message names a flag of the command line."""
-    return FLAG.sub(lambda flag: label_of(flag[1]), message)
+    """Name the control where a message names an option."""
+    return with_option_names(FLAG.sub(lambda flag: label_of(flag[1]), message), label_of)
 
 
 class Footer(QWidget):

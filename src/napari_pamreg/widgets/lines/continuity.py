@@ -12,9 +12,11 @@ from napari.layers import Image, Shapes
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QSpinBox, QTableWidgetItem
 
+from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.scores import WHOLE, score_lines
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.tables import Roi, read_rois, write_csv, write_rois
+from napari_pamreg.jobs.writing import RESULT_NAMES
 from napari_pamreg.viewer import lines, rois
 from napari_pamreg.viewer.continuity import Readout, Scores
 from napari_pamreg.viewer.grid import Grid
@@ -22,7 +24,7 @@ from napari_pamreg.viewer.layers import Result, find, result_in
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.panel import LiveView, Panel
 from napari_pamreg.widgets.common.parts import Fold, Table, ask_open, ask_save, ignore_wheel, labelled, row, tip
-from napari_pamreg.widgets.common.picker import LayerPicker
+from napari_pamreg.widgets.common.picker import ImagePicker, LayerPicker
 from napari_pamreg.widgets.common.plots import Plot
 from napari_pamreg.widgets.common.switch import Switch
 
@@ -40,7 +42,7 @@ class ContinuityPanel(Panel):
         self._scan: lines.Scan | None = None
         self._shown: list[int] = []  # the shape of each ROI's row
         self._plotted: tuple[Source, Result | None] | None = None
-        self.picker = LayerPicker(viewer, (Image,), "The raw recording. After is its corrected layer.")
+        self.picker = ImagePicker(viewer, "lines", "The raw recording. After is its corrected layer.")
         self.shapes = LayerPicker(
             viewer, (Shapes,), "The layer whose rectangles, ellipses and polygons are scored.", rois.is_free
         )
@@ -73,7 +75,7 @@ class ContinuityPanel(Panel):
         self.time_fold = Fold("VCI over time", plot, self.plot)
         hint = "Draw a rectangle. Ellipses and polygons are among the layer's tools."
         self.lay_out(
-            labelled("Layer", self.picker),
+            self.picker.rows(),
             labelled("ROIs", self.shapes),
             self.main_button("Draw an ROI", hint, self.draw, lambda: self.source),
             self.table,
@@ -141,7 +143,7 @@ class ContinuityPanel(Panel):
         self.plot.setVisible(self._plotted == (source, result))
         self.switch.offer_after(result is not None)
         if not (read := self._read):
-            self.live.note.say("Open an image, or try File > Open Sample > PAMReg.")
+            self.live.note.say("" if self.picker.layers else "Open an image, or try File > Open Sample > PAMReg.")
             return
         drawn, position = self.rois(), self._position
         outlines = [(index, roi.name, roi.shape_type, roi.vertices.tobytes()) for index, roi in drawn.items()]
@@ -156,7 +158,7 @@ class ContinuityPanel(Panel):
 
     @property
     def _correction(self) -> Result | None:
-        return result_in(find(self.viewer, self.picker.layers, lines.ROLE))
+        return result_in(find(self.viewer, self.picker.layers, RESULT_NAMES["lines"]))
 
     @property
     def _shapes(self) -> Any:
@@ -173,9 +175,9 @@ class ContinuityPanel(Panel):
         return self.source.grid().plane(self._position)
 
     def _follow_source(self) -> None:
-        layers, result = self.picker.layers, self._correction
+        result = self._correction
         axes = result.source.axes if result else None  # they may have been named in Correct lines
-        known, self.source = self.source, Source.of(layers, axes) if layers else None
+        known, self.source = self.source, self.picker.source(axes)
         if known and self.source and known.is_like(self.source):
             self.source = known
         elif self.source is not known:
@@ -242,8 +244,10 @@ class ContinuityPanel(Panel):
         source, fit = self.source, self.result.fit if self.result else None
         assert source
         regions = {WHOLE: None} | {roi.name: roi.polygon() for roi in self.rois().values()}
-        options: dict[str, Any] = {"axes": source.axes, "rois": regions}
-        self.start(lambda progress: score_lines(source.data, fit, progress=progress, **options), done, source.layers)
+        assert fit is None or isinstance(fit, LineFit)
+        self.start(
+            lambda progress: score_lines(source.stack, fit, rois=regions, progress=progress), done, source.layers
+        )
 
     def _go_to(self, index: int) -> None:
         if self._scan:

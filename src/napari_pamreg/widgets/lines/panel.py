@@ -1,8 +1,6 @@
 """The Correct lines widget."""
 
 from functools import partial
-from types import ModuleType
-from typing import Any, ClassVar
 
 import numpy as np
 from magicgui import widgets
@@ -14,12 +12,15 @@ from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.viewer import lines, pictures
+from napari_pamreg.jobs import pictures
+from napari_pamreg.jobs.fitting import flagged
+from napari_pamreg.viewer import lines
+from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.lines import Frame, Scan, indices_of
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import OFF, JobPanel, Run
-from napari_pamreg.widgets.common.parts import Fold, ignore_wheel, labelled, row
+from napari_pamreg.widgets.common.parts import Fold, ignore_wheel, row
 from napari_pamreg.widgets.common.plots import Plot
 from napari_pamreg.widgets.lines.training import TrainingFold
 
@@ -59,13 +60,11 @@ class ManualLag(QObject):
         self.changed.emit()
 
 
-class LinesPanel(JobPanel):
-    JOB: ClassVar[ModuleType] = lines
+class LinesPanel(JobPanel[LineFit]):
     FIT = LineFit
-    ALONG = "T"
     TARGETS = Image, Labels
-    VIEWS = DIRECTIONS, HOT
-    VIEW_HINT = (
+    OVERLAYS = DIRECTIONS, HOT
+    OVERLAY_HINT = (
         "directions shows forward lines in magenta and backward lines in green, so white where they agree. "
         "hot shows the frame itself. Both lie on top of the layers until you choose off."
     )
@@ -75,7 +74,7 @@ class LinesPanel(JobPanel):
         super().__init__(viewer, Form(LineSettings, lag=lag))
         self.frame: Frame | None = None
         self._scan: Scan | None = None
-        self._plotted: Run | None = None
+        self._plotted: Run[LineFit] | None = None
         self._position: tuple[int, ...] = ()  # of `frame`
         self._drawn: object = None
         self.along = Plot("Lag along the lines, px", "The mean lag at each sample of this frame's lines.")
@@ -89,7 +88,7 @@ class LinesPanel(JobPanel):
             "Correct lines", "Correct every frame, into a new layer.", self.fit, lambda: self.source
         )
         self.lay_out(
-            labelled("Layer", self.picker),
+            self.picker.rows(),
             self.form.rows("method", "motion"),
             self.run_button,
             self.overlay_row(),
@@ -104,11 +103,14 @@ class LinesPanel(JobPanel):
         super().refresh()
         if (run := self.run) is not self._plotted:
             self._plotted = run
-            self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=run.fit.failed if run else ())
+            self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=flagged(run.fit) if run else ())
         self.confidence.setVisible(run is not None and run.fit.confidence.size > 1)
         if not self.picker.layers:
             self._scan = None
             self.live.note.say("Open an image, or try File > Open Sample > PAMReg.")
+
+    def applied(self, source: Source, fit: LineFit, target: Source, device: str, progress: Progress) -> Result:
+        return lines.apply(source, fit, target, device, progress)
 
     def refresh_overlay(self, source: Source) -> None:
         if not self._scan or self._scan.source is not source:
@@ -145,27 +147,28 @@ class LinesPanel(JobPanel):
         self.live.note.say(*_verdict(frame, along, is_preview))
 
     def _draw(self) -> None:
-        frame, wanted = self.frame, (self.frame, self.view.currentText(), self.switch.is_after)
+        frame, wanted = self.frame, (self.frame, self.overlay.currentText(), self.switch.is_after)
         if frame is None or frame.after is None or self.source is None or wanted == self._drawn:
             return
         self._drawn = wanted
-        if self.view.currentText() == OFF:
+        if self.overlay.currentText() == OFF:
             self.aids.clear()
             return
         plane = pictures.stretched_alike(frame.before, frame.after)[self.switch.is_after]
-        is_hot = self.view.currentText() == HOT
+        is_hot = self.overlay.currentText() == HOT
         picture = pictures.hot(plane) if is_hot else pictures.by_direction(plane, frame.rows)
         self.show_overlay("lines", picture, self.source.grid().plane(self._position))
 
     def _go_to(self, index: int) -> None:
         if self.run and self.source:
-            recording = Recording(self.source.data, self.run.result.axes)
+            recording = Recording(self.source.data, self.run.result.stack.axes)
             self.source.grid().go_to(self.viewer.dims, indices_of(recording, index))
 
 
 def _verdict(frame: Frame, lag: np.ndarray, is_preview: bool) -> tuple[str, str]:
     """Return a sentence on the frame, and its tone."""
-    fit: Any = frame.fit
+    fit = frame.fit
+    assert fit
     name = f"{'Preview of frame' if is_preview else 'Frame'} {frame.index}"
     if fit.failed:
         return f"{name} failed: {fit.reasons[0]}.", "warning"

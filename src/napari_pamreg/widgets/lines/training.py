@@ -33,11 +33,11 @@ class TrainingFold(Fold):
 
         def work(progress: Progress) -> Training:
             return train_lines(
-                source.data,
+                source.stack,
                 path,
                 progress=progress,
                 on_loss=lambda step, loss: losses.append(loss),
-                **options | {"axes": source.axes},
+                **options,
             )
 
         def done(training: Training) -> None:

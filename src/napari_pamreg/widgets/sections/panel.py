@@ -1,9 +1,8 @@
 """The Align sections widget."""
 
+import itertools
 from collections import Counter
 from pathlib import Path
-from types import ModuleType
-from typing import ClassVar
 
 import numpy as np
 from napari import Viewer
@@ -11,16 +10,19 @@ from napari.layers import Image, Labels, Points, Vectors
 from qtpy.QtWidgets import QCheckBox
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit, JobSettings
+from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import SOURCES, Matches
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
+from napari_pamreg.jobs.fitting import fit_stack
+from napari_pamreg.jobs.pictures import magenta_green
 from napari_pamreg.viewer import sections
 from napari_pamreg.viewer.files import add_stack
-from napari_pamreg.viewer.layers import is_aid
+from napari_pamreg.viewer.layers import Result, is_aid
 from napari_pamreg.viewer.pairs import Pair, Pairing
-from napari_pamreg.viewer.pictures import magenta_green
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
@@ -29,18 +31,17 @@ from napari_pamreg.widgets.common.status import Message
 from napari_pamreg.widgets.sections.repair import RepairFold
 from napari_pamreg.widgets.sections.review import QualityFold, SideFold
 
-MARKERS = dict(zip(SOURCES, [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★")], strict=True))
+SYMBOLS = [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★"), ("diamond", "◆"), ("triangle_up", "▲")]
+MARKERS = dict(zip(SOURCES, itertools.cycle(SYMBOLS)))
 OUTLIER, INLIER = (1, 0.2, 0.2, 1), (1, 0.85, 0.2, 1)
 MATCH_ROLES = "matches", "match errors"
 
 
-class SectionsPanel(JobPanel):
-    JOB: ClassVar[ModuleType] = sections
+class SectionsPanel(JobPanel[SectionFit]):
     FIT = SectionFit
-    ALONG = "Z"
     TARGETS = Image, Labels, Points
-    VIEWS = ("neighbour",)
-    VIEW_HINT = (
+    OVERLAYS = ("neighbour",)
+    OVERLAY_HINT = (
         "The section in green on its neighbour in magenta, so white where they agree. "
         "It lies on top of the layers until you choose off."
     )
@@ -54,7 +55,7 @@ class SectionsPanel(JobPanel):
         self.matches.setToolTip(tip("Mark the matches between the section and its neighbour on the overlay."))
         self.matches.toggled.connect(self.poke)
         self.quality = QualityFold(self.go_to, self.matches, self.legend)
-        self.side, self.repair = SideFold(self, self.go_to), RepairFold(self)
+        self.side, self.repair = SideFold(self, self.go_to), RepairFold(self, lambda: self.pairing, lambda: self.pair)
         self.run_button = self.main_button(
             "Align sections", "Align every section, into a new layer.", self.fit, lambda: self.source
         )
@@ -64,7 +65,7 @@ class SectionsPanel(JobPanel):
         )
         matrices = self.button("Export matrices…", "Write them as CSV.", self.export_matrices, lambda: self.run)
         self.lay_out(
-            labelled("Layer", self.picker),
+            self.picker.rows(),
             labelled("", row(folder, group)),
             self.form.rows("model"),
             self.run_button,
@@ -76,6 +77,12 @@ class SectionsPanel(JobPanel):
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
             self.keeping_fold(matrices),
         )
+
+    def fitted(self, source: Source, settings: JobSettings, progress: Progress) -> Fit:
+        return fit_stack(source.stack, settings, progress, sections.pixel_sizes(source))
+
+    def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
+        return sections.apply(source, fit, target, progress)
 
     def ask_for_folder(self) -> None:
         if folder := ask_folder(self, "Open a folder of sections"):
@@ -100,12 +107,6 @@ class SectionsPanel(JobPanel):
             self.run.fit.save_matrices(path)
             self.say(f"Saved {path}.")
 
-    @property
-    def index(self) -> int:
-        """The section that the slider is on."""
-        assert self.pairing
-        return self.pairing.locate(self.pairing.grid.position(self.viewer.dims))
-
     def go_to(self, index: int) -> None:
         if self.pairing:
             self.pairing.grid.go_to(self.viewer.dims, {self.pairing.axis: index})
@@ -122,8 +123,8 @@ class SectionsPanel(JobPanel):
         self.switch.setEnabled(not self.repair.is_editing)
         for fold in (self.quality, self.repair, self.side):
             fold.setEnabled(run is not None)
-        if run:
-            self.quality.plot.mark(self.index)
+        if run and self.pairing:
+            self.quality.plot.mark(self.pairing.on_slider(self.viewer.dims))
         if not self.picker.layers:
             self.pairing = None
             self.live.note.say("Open a stack or a folder, or try File > Open Sample > PAMReg.")

@@ -1,20 +1,20 @@
 """The part of Align sections that corrects the section on the slider by hand."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
 
+from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.transforms import move
 from napari_pamreg.viewer.grid import Grid
-from napari_pamreg.viewer.pairs import Pair
+from napari_pamreg.viewer.pairs import Pair, Pairing
+from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.parts import Fold, column, row
 from napari_pamreg.widgets.common.status import Message
-
-if TYPE_CHECKING:
-    from napari_pamreg.widgets.sections.panel import SectionsPanel
 
 DRAG, CLICKS = "section to drag", "point pairs"
 HOW = {
@@ -27,7 +27,12 @@ CLICK_COLOURS = np.array([(0, 1, 0, 1), (1, 0, 1, 1)], float)
 class RepairFold(Fold):
     """An edit is made in a layer of its own, over the After overlay of one pair of sections."""
 
-    def __init__(self, panel: "SectionsPanel") -> None:
+    def __init__(
+        self, panel: JobPanel[SectionFit], pairing: Callable[[], Pairing | None], pair: Callable[[], Pair | None]
+    ) -> None:
+        """`pairing` and `pair` give what the panel's overlay is showing."""
+        self._pairing, self._shown = pairing, pair
+
         def is_ready() -> bool:
             return panel.run is not None and not self.is_editing
 
@@ -53,30 +58,36 @@ class RepairFold(Fold):
     def is_dragging(self) -> bool:
         return self.is_editing and self._role == DRAG
 
+    @property
+    def _index(self) -> int:
+        pairing = self._pairing()
+        assert pairing
+        return pairing.on_slider(self.panel.viewer.dims)
+
     def refresh(self) -> None:
-        panel, pair = self.panel, self.panel.pair
+        panel, pair = self.panel, self._shown()
         if not panel.run or (self.is_editing and (panel.aids[self._role] is None or pair is not self._pair)):
             self.discard()
         elif self._role and not self.is_editing and pair and pair.is_after and not panel.live.is_busy:
             self._begin(pair)
         self._editing.setVisible(self.is_editing)
-        self._exclude.setText("Include" if panel.run and panel.index in panel.run.fit.excluded else "Exclude")
+        self._exclude.setText("Include" if panel.run and self._index in panel.run.fit.excluded else "Exclude")
 
     def exclude(self) -> None:
         assert self.panel.run
-        index = self.panel.index
+        index = self._index
         self._repair({"include" if index in self.panel.run.fit.excluded else "exclude": [index]})
 
     def flip(self) -> None:
-        self._repair({"section": self.panel.index, "flip": True})
+        self._repair({"section": self._index, "flip": True})
 
     def edit(self, role: str) -> None:
         self._role = role
-        self.panel.view.setCurrentIndex(0)
+        self.panel.overlay.setCurrentIndex(0)
         self.panel.switch.after.setChecked(True)
 
     def solve(self) -> None:
-        pairing, pair, layer = self.panel.pairing, self._pair, self.panel.aids[self._role]
+        pairing, pair, layer = self._pairing(), self._pair, self.panel.aids[self._role]
         assert pairing and pair
         if self.is_dragging:
             self._repair(pairing.dragged(pair, Grid.of(layer)))
@@ -113,6 +124,4 @@ class RepairFold(Fold):
         run, source = self.panel.run, self.panel.source
         assert run and source
         recipe = replace(run.recipe, repairs=(*run.recipe.repairs, options), saved=None)
-        self.panel.commit(
-            lambda progress: run.fit.repair(source.data, axes=source.axes, progress=progress, **options), recipe
-        )
+        self.panel.commit(lambda progress: run.fit.repair(source.stack, progress=progress, **options), recipe)

@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSlider, QWidget
 
 from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.jobs.pictures import stretched_alike
 from napari_pamreg.viewer.layers import Result
-from napari_pamreg.viewer.pictures import stretched_alike
 from napari_pamreg.viewer.sections import side_views
 from napari_pamreg.widgets.common.panel import LiveView, Panel
 from napari_pamreg.widgets.common.parts import Choice, Fold, Table, ignore_wheel, row, shortened, tip

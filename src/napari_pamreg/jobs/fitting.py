@@ -1,0 +1,38 @@
+"""Fitting a stack for either job, and saying how it went."""
+
+from numpy.typing import ArrayLike
+
+from napari_pamreg.core.fit import Fit, JobSettings
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.stack import Stack
+
+MOST_NAMED = 10  # files in a summary
+
+
+def fit_stack(
+    stack: Stack, settings: JobSettings, progress: Progress | None = None, pixel_sizes: ArrayLike | None = None
+) -> Fit:
+    """`pixel_sizes` are for sections whose sizes have no unit, and so are not the stack's spacing."""
+    # Each job's core loads only now, since a batch with nothing left to do needs neither.
+    if isinstance(settings, LineSettings):
+        from napari_pamreg.core.lines.api import fit_recording
+
+        return fit_recording(stack, settings, progress)
+    from napari_pamreg.core.sections.api import fit_series
+
+    return fit_series(stack, settings, progress, pixel_sizes)
+
+
+def flagged(fit: Fit) -> list[int]:
+    """Return the frames or sections that the user must not trust unseen."""
+    return sorted({*fit.failed, *fit.doubtful})
+
+
+def summary(stack: Stack, fit: Fit) -> str:
+    """Return the fit's summary, with the files of a folder's flagged images named."""
+    names, indices = list(stack.parts), flagged(fit)
+    if not (indices and names and indices[-1] < len(names)) or set(stack.axes[1:]) - set("YXCS"):
+        return fit.summary()
+    more = f" and {len(indices) - MOST_NAMED} more" if len(indices) > MOST_NAMED else ""
+    return f"{fit.summary()} Look at {', '.join(names[index] for index in indices[:MOST_NAMED])}{more}."
