@@ -26,7 +26,7 @@ def python_reference() -> Iterator[str]:
     for name in sorted(napari_pamreg.__all__, key=lambda name: (name[0].isupper(), name)):
         is_class = inspect.isclass(getattr(napari_pamreg, name))
         directive = (
-            f".. autoclass:: napari_pamreg.{name}()\n   :members:"
+            f".. autoclass:: napari_pamreg.{name}()\n   :members:\n   :inherited-members: BaseModel, ValueError"
             if is_class
             else f".. autofunction:: napari_pamreg.{name}"
         )

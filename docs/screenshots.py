@@ -65,7 +65,7 @@ def save_before_and_after(name: str, panel: Any) -> None:
 
 def lines(viewer: napari.Viewer) -> None:
     panel = run(viewer, "lines", "Correct lines")
-    panel.lag_fold.set_open()
+    panel.lag_fold.expand(False)
     save_before_and_after("lines", panel)
 
     panel = open_panel(viewer, "Vessel continuity")
@@ -74,7 +74,7 @@ def lines(viewer: napari.Viewer) -> None:
     shapes.add_rectangles([[60, 250], [230, 470]])
     shapes.add_ellipses([[370, 260], [80, 130]])
     shapes.mode = "pan_zoom"
-    panel.time_fold.set_open()
+    panel.time_fold.expand(False)
     wait(lambda: panel.is_idle)
     panel.plot_over_time()
     save("rois", *grab(panel))
@@ -84,10 +84,10 @@ def sections(viewer: napari.Viewer) -> None:
     panel = run(viewer, "sections", "Align sections")
     save_before_and_after("sections", panel)
 
-    panel.quality.set_open(False)
-    panel.repair.set_open()
-    panel.side.set_open()
-    panel.view.setCurrentText("off")
+    panel.quality.collapse(False)
+    panel.repair.expand(False)
+    panel.side.expand(False)
+    panel.overlay.setCurrentText("off")
     save("side-view", *grab(panel))
 
 

@@ -7,9 +7,12 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Layout": "io.layout",
     "LineFit": "core.lines.fit",
+    "LineSettings": "core.lines.settings",
     "PamregError": "core.errors",
     "SectionFit": "core.sections.fit",
+    "SectionSettings": "core.sections.settings",
     "Stack": "core.stack",
     "align_sections": "core.sections.api",
     "correct_lines": "core.lines.api",
@@ -17,6 +20,10 @@ _HOMES = {
     "fit_sections": "core.sections.api",
     "load_fit": "core.loading",
     "read": "io.formats",
+    "read_rois": "io.tables",
+    "run_batch": "batch.engine",
+    "sample_recording": "core.lines.scanner",
+    "sample_sections": "core.sections.phantoms",
     "score_lines": "core.lines.scores",
     "score_sections": "core.sections.scores",
     "train_lines": "core.lines.training.api",
@@ -25,6 +32,7 @@ _HOMES = {
     "vci_as_printed": "core.lines.vci",
     "vci_map": "core.lines.vci",
     "write": "io.formats",
+    "writing": "io.formats",
 }
 __all__ = list(_HOMES)
 

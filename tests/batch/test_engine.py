@@ -136,3 +136,11 @@ def test_each_folder_of_sections_and_each_stack_is_a_series(batch, tmp_path):
     assert "s2.png" in folder.message
     assert stack.scores["ncc_after"] > 0.95 > stack.scores["ncc_before"]
     assert pr.read(folder.output).axes == "ZYX"
+
+
+def test_the_reports_scores_are_the_means_of_those_that_score_gives(recording, batch):
+    source = recording("in/a.tif")
+    (row,) = batch()
+    scored = pr.score_lines(pr.read(source), pr.load_fit(f"{row.output}.pamreg"))
+    assert {"vci_before", "vci_after"} < set(row.scores)
+    assert row.scores == pytest.approx({name: np.nanmean([each[name] for each in scored]) for name in row.scores})

@@ -9,7 +9,8 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QPushButton
 
 from napari_pamreg.core.lines.scanner import sample_recording
 from napari_pamreg.core.sections.phantoms import sample_sections
-from napari_pamreg.widgets.docks import PLUGIN, panels_of
+from napari_pamreg.widgets.common.panel import panels_of
+from napari_pamreg.widgets.docks import PLUGIN
 
 PATIENCE = 90_000  # milliseconds
 

@@ -74,9 +74,9 @@ def test_every_widget_fits_its_dock_and_explains_its_controls(user, viewer):
     for widget in MANIFEST.contributions.widgets:
         panel = user.open(widget.display_name)
         folds = panel.findChildren(Fold)
-        assert not any(fold.is_open for fold in folds)
+        assert not any(fold.isExpanded() for fold in folds)
         for fold in folds:
-            fold.set_open()
+            fold.expand(False)
         user.wait()
         assert panel.scroller.widget().minimumSizeHint().width() <= 370, widget.display_name
         assert all(button.toolTip() for button in panel._buttons)

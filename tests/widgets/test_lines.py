@@ -79,7 +79,7 @@ def test_a_blank_frame_is_reported_and_a_click_goes_to_it(user, viewer, recordin
     assert "1 of 4 frames failed" in user.press(panel, "Correct lines")
     assert panel.status.message.tone == "warning"
     viewer.show()
-    panel.lag_fold.set_open()
+    panel.lag_fold.expand(False)
     user.wait()
     user.click_plot(panel.confidence, 3)
     assert viewer.dims.current_step[0] == 3 and "Frame 3 failed" in panel.live.note.text()

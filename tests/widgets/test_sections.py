@@ -66,7 +66,7 @@ def test_a_run_equals_the_api_and_can_be_reviewed(user, viewer, panel, sample):
     user.click_row(panel.quality.table, 0)
     assert viewer.dims.current_step[0] == fit.quality.argmin()
 
-    panel.side.set_open()
+    panel.side.expand(False)
     for plane, width in [("XZ", result.data.shape[2]), ("YZ", result.data.shape[1])]:
         panel.side.plane.setCurrentText(plane)
         user.wait()

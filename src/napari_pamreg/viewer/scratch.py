@@ -1,11 +1,11 @@
 """Arrays to hold results: in memory if they are modest, and otherwise in a temporary zarr."""
 
-import itertools
 import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from numpy.typing import DTypeLike
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
-from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import byte_count, size_text
+from napari_pamreg.io.pyramid import pyramid
 from napari_pamreg.viewer.source import Source
 
 LARGEST_IN_MEMORY = 2**30  # bytes
@@ -31,7 +32,11 @@ def applied(fit: Fit, source: Source, options: ApplySettings, progress: Progress
     result = fit.empty_result(source.stack, options)
     out = empty(result.data.shape, result.data.dtype, result.axes, source.is_lazy, chunks)
     fit.fill(out, source.stack, options, progress)
-    return replace(result, data=out, levels=tuple(pyramid(out, result.axes, len(source.levels), progress)[1:]))
+    level = partial(empty, dtype=out.dtype, axes=result.axes, lazy=True)
+    levels = pyramid(
+        out, result.axes, level, count=len(source.levels), large=LARGEST_SINGLE_LEVEL + 1, progress=progress
+    )
+    return replace(result, data=out, levels=tuple(levels[1:]))
 
 
 def empty(
@@ -51,28 +56,3 @@ def empty(
     weakref.finalize(store, shutil.rmtree, store.root, ignore_errors=True)
     chunk = tuple(min(length, sizes.get(letter, 1)) for letter, length in zip(axes, shape, strict=True))
     return zarr.create_array(store, shape=tuple(shape), dtype=np.dtype(dtype), chunks=chunk, compressors=None)
-
-
-def pyramid(data: Any, axes: str, count: int, progress: Progress) -> list[Any]:
-    """Return the data and its halvings: `count` levels, or more if it is too wide to draw whole."""
-    levels = [data]
-
-    def sides() -> list[int]:
-        return [levels[-1].shape[axes.index(letter)] for letter in "YX"]
-
-    widest = 2 * TILE if max(sides()) > LARGEST_SINGLE_LEVEL else LARGEST_SINGLE_LEVEL
-    while min(sides()) > 1 and (len(levels) < count or max(sides()) > widest):
-        levels.append(_halved(levels[-1], axes, progress))
-    return levels
-
-
-def _halved(data: Any, axes: str, progress: Progress) -> Any:
-    """Keep every second pixel, which suits labels as well as images."""
-    strides = [2 if letter in "YX" else 1 for letter in axes]
-    shape = [-(-length // stride) for length, stride in zip(data.shape, strides, strict=True)]
-    half = empty(shape, data.dtype, axes, lazy=True)
-    sizes = [TILE if letter in "YXS" else 1 for letter in axes]
-    cuts = ([slice(at, at + size) for at in range(0, n, size)] for n, size in zip(shape, sizes, strict=True))
-    for box in tracked(list(itertools.product(*cuts)), progress, "Building the pyramid"):
-        half[box] = data[tuple(slice(b.start * k, b.stop * k, k) for b, k in zip(box, strides, strict=True))]
-    return half

@@ -29,10 +29,9 @@ from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.forms import Form, path_edit
 from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.layouts import LayoutForm
-from napari_pamreg.widgets.common.panel import LiveView, Panel
+from napari_pamreg.widgets.common.panel import LiveView, Panel, panels_of
 from napari_pamreg.widgets.common.parts import Choice, Fold, Table, ask_folder, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import STEPS, in_our_words
-from napari_pamreg.widgets.docks import panels_of
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
 ENDINGS = (".ome.tif", ".tif", ".ome.zarr", ".npy")

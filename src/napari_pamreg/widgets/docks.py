@@ -7,7 +7,6 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_pamreg.widgets.common.panel import Panel
 from napari_pamreg.widgets.common.runner import Runner
 from napari_pamreg.widgets.common.status import Message
 
@@ -83,8 +82,3 @@ class Batch(Dock):
 class OpenRaw(Dock):
     PANEL = "raw.RawPanel"
     SLOW_IMPORTS = ("files",)
-
-
-def panels_of(viewer: Viewer) -> list[Panel]:
-    """Return the panels that are open in a viewer."""
-    return [dock.panel for dock in viewer.window.dock_widgets.values() if isinstance(dock, Dock) and dock.panel]

@@ -182,3 +182,12 @@ class Panel(QWidget):
     def _enable_buttons(self) -> None:
         for button, when in self._buttons.items():
             button.setEnabled(not self.jobs.is_busy and bool(when()))
+
+
+def panels_of(viewer: Viewer) -> list[Panel]:
+    """Return the panels that are open in a viewer."""
+    return [
+        panel
+        for dock in viewer.window.dock_widgets.values()
+        if isinstance(panel := getattr(dock, "panel", None), Panel)
+    ]

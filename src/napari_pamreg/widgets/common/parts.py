@@ -4,7 +4,9 @@ import html
 from collections.abc import Sequence
 from pathlib import Path
 
-from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from napari.resources import get_colorized_svg, get_icon_path
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -12,15 +14,17 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
     QLabel,
-    QPushButton,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 from napari_pamreg.core.errors import PamregError
 
+GREY = "#84878e"
+QWIDGETSIZE_MAX = 2**24 - 1  # not in every Qt binding
 SPACING = 4
 LABEL_WIDTH = 90
 ROW_HEIGHT = 22
@@ -91,28 +95,32 @@ class Choice(QComboBox):
         ignore_wheel(self)
 
 
-class Fold(QWidget):
+class Fold(QCollapsible):
     """A heading that shows and hides what is under it."""
 
-    toggled = Signal()
-
     def __init__(self, title: str, *widgets: QWidget) -> None:
-        super().__init__()
-        self.title, self.heading, self.content = title, QPushButton(), column(*widgets)
-        self.heading.setStyleSheet("text-align: left; background: transparent; font-weight: bold; border: none")
-        self.heading.clicked.connect(lambda: self.set_open(not self.is_open))
-        self.content.setContentsMargins(SPACING, 0, 0, 2 * SPACING)
-        column(self.heading, self.content, into=self)
-        self.set_open(False)
+        super().__init__(title, expandedIcon=_icon("down_arrow"), collapsedIcon=_icon("right_arrow"))
+        self.setDuration(0)
+        self.toggleButton().setStyleSheet("text-align: left; background: transparent; font-weight: bold; border: none")
+        outer, inner = self.layout(), self.content().layout()
+        assert outer is not None and inner is not None
+        outer.setContentsMargins(0, 0, 0, 0)
+        outer.setSpacing(0)
+        inner.addWidget(column(*widgets))
+        self.toggled.connect(self._let_grow)
+        self._let_grow(False)
 
-    @property
-    def is_open(self) -> bool:
-        return not self.content.isHidden()
+    def _let_grow(self, is_open: bool) -> None:
+        """superqt would hold the height that the content has now, but tables and messages grow."""
+        self.content().setMaximumHeight(QWIDGETSIZE_MAX)
+        self.content().setVisible(is_open)
 
-    def set_open(self, is_open: bool = True) -> None:
-        self.content.setVisible(is_open)
-        self.heading.setText(f"{'▾' if is_open else '▸'}  {self.title}")
-        self.toggled.emit()
+
+def _icon(name: str) -> QIcon:
+    """Return one of napari's icons, in a grey that suits both of its themes."""
+    picture = QPixmap()
+    picture.loadFromData(get_colorized_svg(get_icon_path(name), GREY).encode())
+    return QIcon(picture)
 
 
 class Table(QTableWidget):

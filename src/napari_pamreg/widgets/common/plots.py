@@ -11,9 +11,9 @@ from qtpy.QtCore import QEvent, Qt, Signal
 from qtpy.QtGui import QMouseEvent, QPalette, QWheelEvent
 from qtpy.QtWidgets import QLabel, QSizePolicy, QWidget
 
-from napari_pamreg.widgets.common.parts import column, tip
+from napari_pamreg.widgets.common.parts import GREY, column, tip
 
-GREY, RED = "#84878e", "#e5534b"
+RED = "#e5534b"
 COLOURS = ("#3d9be9", "#e08a1e", "#3fae6a", "#b877d9", "#d9608f", "#29b0b8")
 MOST_DOTS = 100
 

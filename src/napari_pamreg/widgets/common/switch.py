@@ -4,8 +4,8 @@ from napari import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QRadioButton, QWidget
 
+from napari_pamreg.widgets.common.panel import panels_of
 from napari_pamreg.widgets.common.parts import row, tip
-from napari_pamreg.widgets.docks import panels_of
 
 KEY = "W"  # napari uses B in Labels and Shapes layers, which are where the switch is most wanted
 

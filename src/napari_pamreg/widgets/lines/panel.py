@@ -126,7 +126,7 @@ class LinesPanel(JobPanel[LineFit]):
         self._draw()
 
     def needs_frame(self) -> bool:
-        return super().needs_frame() or self.lag_fold.is_open
+        return super().needs_frame() or self.lag_fold.isExpanded()
 
     def drop_overlay(self) -> None:
         super().drop_overlay()

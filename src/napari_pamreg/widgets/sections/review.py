@@ -35,7 +35,7 @@ class QualityFold(Fold):
         if fit is self._fit:
             return
         if self._fit is None:
-            self.set_open()
+            self.expand(False)
         self._fit = fit
         quality, status, reasons = (fit.quality, fit.status, fit.reasons) if fit else (np.zeros(0), (), ())
         urgency = [URGENCY.get(each, 2) for each in status]
@@ -71,7 +71,7 @@ class SideFold(Fold):
 
     def show_result(self, result: Result | None) -> None:
         across, share = self.plane.currentText()[0], self.place.value() / self.place.maximum()
-        if result and self.is_open:
+        if result and self.isExpanded():
             self.live.want((result, across, share), lambda p: side_views(result, across, share, p), self._draw)
             return
         self.live.reset()
