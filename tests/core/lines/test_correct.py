@@ -28,10 +28,10 @@ def test_each_stage_comes_closer_to_the_truth_and_keeps_detail(scene, raw, psnr)
 
 
 @METHODS
-def test_forward_lines_and_the_input_are_never_altered(method, raw):
+def test_anchored_forward_lines_and_the_input_are_never_altered(method, raw):
     image = raw.astype(np.float64) + 1e-12
     before = image.copy()
-    np.testing.assert_array_equal(pr.correct_lines(image, method=method)[:, 0::2], before[:, 0::2])
+    np.testing.assert_array_equal(pr.correct_lines(image, method=method, anchor="forward")[:, 0::2], before[:, 0::2])
     np.testing.assert_array_equal(image, before)
 
 
@@ -115,13 +115,13 @@ def test_nan_and_saturation_stay_local(method, value, raw):
 
 @METHODS
 def test_channels_share_a_geometry_and_keep_their_ratio(method, scene, scanner, rng):
-    ratio, lag = np.linspace(0.4, 1.3, scene.shape[1]), scanner.draw_lag(scene.shape, rng)
+    ratio, lag = np.linspace(0.4, 1.3, scene.shape[1]), scanner.draw_shifts(scene.shape, rng)
     image = np.stack(
         [scanner.scan(scene, rng, lag), scanner.scan(scene * ratio, rng, lag), rng.normal(size=scene.shape)]
     )
     fit = pr.fit_lines(image, axes="CYX", method=method)
-    assert fit.lag.shape == lag.shape
-    assert np.median(np.abs(fit.lag - lag)) < 0.08
+    assert fit.lag.shape == lag[:, 1::2].shape
+    assert not fit.channel_lag.any()
     first, second, _ = fit.apply(image)
     for left in range(1, 192, 32):
         part = np.s_[16:-16, left : left + 32 : 2]
@@ -147,8 +147,8 @@ def test_a_brightening_vessel_keeps_its_brightening(method, scene, scanner):
 
 
 def test_unseen_ends_are_filled_and_marked(scene, rng):
-    image = Scanner(lag=10).scan(scene, rng)
-    fit = pr.fit_lines(image, method="geometry")
+    image = Scanner(lag=10, anchor="forward").scan(scene, rng)
+    fit = pr.fit_lines(image, method="geometry", anchor="forward")
     assert not fit.valid[:9, 1::2].any()
     assert fit.valid[11:].all()
     assert fit.valid[:, 0::2].all()

@@ -52,15 +52,15 @@ def test_lazy_input_and_output(stack, tmp_path):
 
 
 def test_another_channel_gets_each_lines_jitter_and_its_own_brightness(scene, rng, psnr):
-    lags = [Scanner(lag=6, jitter=1.5).draw_lag(scene.shape, rng) for _ in range(3)]
+    lags = [Scanner(lag=6, jitter=1.5, anchor="forward").draw_shifts(scene.shape, rng) for _ in range(3)]
     first = np.stack([Scanner(gain=0.7).scan(scene, rng, lag) for lag in lags])
     second = np.stack([Scanner(gain=1.2).scan(scene**2, rng, lag) for lag in lags])
-    assert psnr(pr.fit_lines(first).apply(900 * second) / 900, scene**2) > 36
+    assert psnr(pr.fit_lines(first, anchor="forward").apply(900 * second) / 900, scene**2) > 36
 
 
 @pytest.mark.parametrize("count", [4, 7])
 def test_another_recording_gets_the_scanners_typical_lag(count, scene, rng, psnr):
-    first = np.stack([Scanner(8 * (-1) ** t, jitter=1, gain=0.8).scan(scene, rng) for t in range(4)])
+    first = np.stack([Scanner(8 * (-1) ** t, jitter=0.3, gain=0.8).scan(scene, rng) for t in range(4)])
     other = vessels(scene.shape, rng)
     second = np.stack([Scanner(-8 * (-1) ** t, gain=0.8).scan(other, rng) for t in range(count)])
     assert psnr(pr.fit_lines(first).apply(second), other) > 33

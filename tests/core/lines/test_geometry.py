@@ -11,10 +11,11 @@ import napari_pamreg as pr
 from napari_pamreg.core.lines.lag.model import KNOTS, Lag
 from napari_pamreg.core.lines.lag.search import best_paths
 from napari_pamreg.core.lines.phantoms import vessels
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanner import Scanner
 
-ALONG, ACROSS = np.linspace(-1, 1, 256)[:, None], np.linspace(0, 1, 96)
+ALONG, ACROSS = np.linspace(-1, 1, 256)[:, None], np.linspace(0, 1, 192)
 LAGS = {
     "a fraction of a pixel": 0.4,
     "a quarter of the line": -64,
@@ -22,20 +23,20 @@ LAGS = {
     "a stretch": 12 * ALONG,
     "a drift under a bow": 25 * ACROSS + 10 * ALONG**2,
     "a jump": 14 - 31 * (ACROSS > 0.5) + 4 * ALONG**2,
-    "jitter": 5 + np.random.default_rng(1).normal(0, 2, 96),
+    "jitter": 5 + np.random.default_rng(1).normal(0, 2, 192),
 }
 
 
 def errors(fit, lags):
     """Of the samples whose place is inside the frame."""
-    lags = np.broadcast_to(lags, fit.lag.shape)
+    lags = np.broadcast_to(lags, (*fit.lag.shape[:-1], 2 * fit.lag.shape[-1]))[..., 1::2]
     places = np.arange(lags.shape[-2])[:, None] + lags
     return np.abs(fit.lag - lags)[(places > 4) & (places < lags.shape[-2] - 5)]
 
 
 @pytest.mark.parametrize("name", LAGS)
 def test_lag_is_recovered(name, scene, rng):
-    fit = pr.fit_lines(Scanner(gain=0.7, gamma=1.2).scan(scene, rng, LAGS[name]))
+    fit = pr.fit_lines(Scanner(LAGS[name], gain=0.7, gamma=1.2, anchor="forward").scan(scene, rng))
     assert fit.failed == []
     assert fit.confidence > 0.8
     assert np.median(errors(fit, LAGS[name])) < 0.08
@@ -45,7 +46,7 @@ def test_lag_is_recovered(name, scene, rng):
 @given(lag=st.floats(-40, 40), bow=st.floats(-15, 15), gain=st.floats(0.5, 1.5), seed=st.integers(0, 99))
 def test_any_lag_and_gain(scene, lag, bow, gain, seed):
     lags = lag + bow * ALONG**2
-    fit = pr.fit_lines(Scanner(gain=gain).scan(scene, np.random.default_rng(seed), lags), method="geometry")
+    fit = pr.fit_lines(Scanner(lags, gain=gain).scan(scene, np.random.default_rng(seed)), method="geometry")
     assert np.median(errors(fit, lags)) < 0.11
     assert fit.gain[0, 64:192] == pytest.approx(gain, rel=0.04)
 
@@ -53,7 +54,7 @@ def test_any_lag_and_gain(scene, lag, bow, gain, seed):
 @pytest.mark.parametrize("levels", [[4, 6, 8, 10, 12, 14], [9, -9] * 3, [9, 9, -9, 9, -30, 2]])
 def test_lag_may_change_from_frame_to_frame(levels, scene, rng):
     lags = np.array(levels)[:, None, None] * (1 + 0.3 * ALONG**2)
-    fit = pr.fit_lines(np.stack([Scanner().scan(scene, rng, lag) for lag in lags]))
+    fit = pr.fit_lines(np.stack([Scanner(lag).scan(scene, rng) for lag in lags]))
     assert np.quantile(errors(fit, lags), 0.95) < 0.2
 
 
@@ -86,7 +87,7 @@ def test_starved_frames_pool_their_evidence(alternates, rng):
     spots[np.linspace(8, 247, 14).astype(int), rng.integers(128, size=14)] = 1
     scene = ndimage.gaussian_filter(spots, 2.5) * 40
     lags = 30 * ALONG**2 * np.array([1, -1 if alternates else 1] * 40)[:, None, None]
-    photons = rng.poisson([Scanner(noise=0).scan(scene, rng, lag).clip(0) + 0.1 for lag in lags]).astype(np.uint16)
+    photons = rng.poisson([Scanner(lag, noise=0).scan(scene, rng).clip(0) + 0.1 for lag in lags]).astype(np.uint16)
     alone, pooled = pr.fit_lines(photons[0], method="geometry"), pr.fit_lines(photons, method="geometry")
     assert alone.failed == [0]
     assert len(pooled.failed) <= 2
@@ -119,14 +120,15 @@ def test_a_recording_of_noise_gets_no_lag(rng):
     assert len(pr.fit_lines(rng.poisson(2, (64, 96, 96))).failed) == 64
 
 
-@given(st.integers(0, 1000))
-def test_sources_undo_the_lag(seed):
-    generator = torch.Generator().manual_seed(seed)
-    lag = Lag(torch.randn(2, KNOTS, generator=generator).cumsum(1), 9 * torch.randn(2, 5, generator=generator))
+@given(st.integers(0, 1000), st.booleans(), st.booleans())
+def test_both_directions_read_the_same_place(seed, keeps_forward, starts_backward):
+    curve = torch.randn(1, KNOTS, generator=torch.Generator().manual_seed(seed)).cumsum(1)
+    backward = torch.tensor([[starts_backward, not starts_backward]])
+    even, odd = Raster(200, False, keeps_forward).sources(curve, torch.zeros(1, 1, 2), backward)[0, 0]
     samples = torch.arange(200.0)
-    sources = lag.sources(200)
-    landed = sources + along(lag.at(samples, 200), sources, 1)
-    assert (landed - samples).abs().max() < 0.03
+    assert (odd + along(Lag(curve, torch.zeros(1, 1)).at(samples, 200)[0, 0], odd, 1) - even).abs().max() < 0.03
+    scene = (odd if starts_backward else even) if keeps_forward else (even + odd) / 2
+    assert (scene - samples).abs().max() < 1e-4
 
 
 def test_best_path_jumps_only_when_it_pays():

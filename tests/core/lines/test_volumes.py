@@ -23,7 +23,7 @@ def volume(truth, rng):
 
 @pytest.mark.parametrize("baseline", [0, 8192])
 def test_every_depth_is_moved_alike(baseline, volume):
-    corrected = pr.correct_lines(volume + np.int16(baseline), axes="YXA") - baseline
+    corrected = pr.correct_lines(volume + np.int16(baseline), axes="YXA", anchor="forward") - baseline
     np.testing.assert_array_equal(corrected[:, 0::2], volume[:, 0::2])
     moved = np.roll(volume[:, 1::2], 6, 0)
     assert np.sqrt(np.mean((corrected[8:, 1::2] - moved[8:]) ** 2.0)) < 0.02 * moved.std()

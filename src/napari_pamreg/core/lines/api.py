@@ -12,15 +12,19 @@ from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.apply.render import response_of
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.frames import Fault, Frames, alternates, checksums, nearest
+from napari_pamreg.core.lines.frames import Frames, alternates, checksums, nearest
 from napari_pamreg.core.lines.lag.measure import measure
 from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.lag.texture import merged
+from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.network.weights import load_network
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.reuse import smoothed
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.reuse import without_jitter
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.sweep import with_table_read
 from napari_pamreg.core.lines.tracking import series_of, track
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
@@ -47,6 +51,7 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
 
 def fit_recording(image: Any, settings: LineSettings, progress: Progress | None = None) -> LineFit:
     """`fit_lines`, for callers that hold the settings."""
+    settings = with_table_read(settings)
     recording, device = Recording.of(image, settings.axes), pick_device(settings.device)
     if settings.motion != "none" and not (settings.axes or isinstance(image, Stack) or recording.is_volume):
         check_frames_cannot_be_channels(recording.data.shape)
@@ -59,10 +64,11 @@ def fit_recording(image: Any, settings: LineSettings, progress: Progress | None 
         if abs(settings.lag or 0) >= pictures.length:
             raise PamregError(f"lag={settings.lag} is longer than the lines, which have {pictures.length} samples.")
         frames = Frames.empty(pictures, settings.motion == "elastic")
-        _measure_all(pictures, mirrored, settings.lag, frames, device, progress)
+        raster = Raster.of(settings, pictures.length, mirrored)
+        _measure_all(pictures, raster, settings.lag, frames, device, progress)
         _lend(frames)
         for indices in series:
-            track(pictures, mirrored, indices, frames, device, progress)
+            track(pictures, raster, indices, frames, device, progress)
     lines: Literal["rows", "columns"] = "rows" if pictures.rows else "columns"
     return LineFit(settings, recording.axes, tuple(recording.data.shape), lines, mirrored, frames, network)
 
@@ -71,17 +77,17 @@ def fit_recording(image: Any, settings: LineSettings, progress: Progress | None 
 def correct_lines(image: Any, *, progress: Progress | None = None, **options: Any) -> Any:
     """Return the image with its backward lines corrected, in the same shape and dtype. A `Stack` gives a `Stack`.
 
-    This is `fit_lines(image).apply(image)`, with a warning if any frame could not be fitted.
+    This is `fit_lines(image).apply(image)`, with a warning if any frame failed or is doubtful.
     """
     fit = fit_lines(image, progress=progress, **options)
-    if fit.failed:
+    if fit.failed or fit.doubtful:
         warnings.warn(fit.summary(), stacklevel=2)
     return fit.apply(image, axes=fit.axes, same_scan=True, device=fit.settings.device, progress=progress)
 
 
 def _measure_all(
     recording: Recording,
-    mirrored: bool,
+    raster: Raster,
     lag: float | None,
     frames: Frames,
     device: torch.device,
@@ -101,20 +107,25 @@ def _measure_all(
         for batch in batches:
             report(block.start + batch.start / 4)
             pictures.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
-            lines[batch] = merged(to_tensor(pictures[-1], device, mirrored))
+            lines[batch] = merged(to_tensor(pictures[-1], device, raster.mirrored))
             part.checksum[batch] = checksums(pictures[-1])
         found = measure(lines, lag, lambda: report(block.start + count / 2))
         keep = (found.sound & found.displaced)[:, None]
-        part.curve[:], part.offsets[:] = ((values * keep).cpu().numpy() for values in found.lag)
+        part.curve[:], part.offsets[:, 1::2] = ((values * keep).cpu().numpy() for values in found.lag)
+        if not raster.keeps_forward:
+            level = np.repeat(without_jitter(part.offsets)[:, 1::2], 2, 1)
+            part.offsets[:] -= np.pad(level, ((0, 0), (0, recording.lines % 2)), "edge") / 2
         odds = (found.score.relu() / EVEN_ODDS).square() * found.sound
         part.confidence[:] = (odds / (1 + odds)).cpu().numpy()
-        part.fault[:] = np.select(
-            [found.sound.cpu(), found.structured.cpu()], [Fault.NONE, Fault.UNMATCHED], Fault.BLANK
+        part.verdict[:] = np.select(
+            [found.sound.cpu(), found.structured.cpu()], [Verdict.SOUND, Verdict.UNMATCHED], Verdict.BLANK
         )
         for batch, picture in zip(batches, pictures, strict=True):
             report(block.start + (3 * count + batch.stop) / 4)
-            sources = part.take(batch).lag(device).sources(recording.length)[:, None]
-            response = response_of(to_tensor(picture, device, mirrored), sources)
+            places = part.take(batch).places(raster, device)
+            pixels = places.arranged(to_tensor(picture, device))
+            pixels[:, :, 0::2] = along(pixels[:, :, 0::2], places.sources[:, :, 0::2])
+            response = response_of(pixels, places.sources[:, :, 1::2])
             part.response[batch] = (response * found.sound[batch, None, None]).cpu().numpy()
 
     most = min(POOL_FRAMES, max(1, POOL_PIXELS // (recording.lines * recording.length * recording.channels)))
@@ -127,4 +138,4 @@ def _lend(frames: Frames) -> None:
     """Give each failed frame the geometry of the nearest sound one that was scanned the same way."""
     failed = ~frames.measured
     donors = nearest(~failed, 2 if alternates(frames) else 1)[failed]
-    frames.curve[failed], frames.offsets[failed] = frames.curve[donors], smoothed(frames.offsets[donors])
+    frames.curve[failed], frames.offsets[failed] = frames.curve[donors], without_jitter(frames.offsets[donors])

@@ -1,6 +1,7 @@
 """The result of `fit_lines`: a small, frozen value that can be inspected, saved and applied."""
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,21 +12,26 @@ from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import LazyArray
+from napari_pamreg.core.lines import summary
 from napari_pamreg.core.lines.apply.stream import Stream
 from napari_pamreg.core.lines.brightness import gain_of
-from napari_pamreg.core.lines.frames import REASONS, Fault, Frames
+from napari_pamreg.core.lines.fit_file import current_record, frames_from
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
+from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.network.weights import Network, arrays_of, for_inference, rebuild
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import anywhere, seen_at
-from napari_pamreg.core.lines.reuse import frames_for
-from napari_pamreg.core.lines.scanlines import interleave
+from napari_pamreg.core.lines.reuse import Choice, frames_for
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike, Stored, store
+from napari_pamreg.core.storage import FORMAT, PathLike, Stored, store
 
+WHOLLY = 0.99  # the share of a moved pixel that must come from recorded ones for it to be valid
 SAME_SCAN = {"auto": None, "yes": True, "no": False}
 
 
@@ -42,10 +48,12 @@ class LineFit:
     settings: LineSettings
     axes: str
     shape: tuple[int, ...]
-    lines: Literal["columns", "rows"]
+    lines: Literal["columns", "rows"] | None  # None if neither shows a two-way scan
     mirrored: bool
     frames: Frames = field(repr=False)
     network: Network | None = field(default=None, repr=False)  # None stands for the shipped weights
+    geometry: Choice = "own"  # what `suited_to` chose for other data
+    format: int = FORMAT  # of the release that made the fit, whose pixels it gives
 
     def __post_init__(self) -> None:
         for array in self.frames:
@@ -63,32 +71,50 @@ class LineFit:
     @property
     def failed(self) -> list[int]:
         """The frames that could not be fitted, counted in storage order. They borrow from their neighbours."""
-        return np.flatnonzero(self.frames.fault).tolist()
+        return np.flatnonzero(np.isin(self.frames.verdict, list(FAILURES))).tolist()
 
     @property
     def doubtful(self) -> list[int]:
-        """The frames whose evidence is too weak to correct them or to clear them."""
-        return []
+        """The frames that are neither surely corrected nor shown to need nothing."""
+        return np.flatnonzero(np.isin(self.frames.verdict, list(DOUBTS))).tolist()
 
     @property
     def reasons(self) -> dict[int, str]:
-        """Why each failed frame failed."""
-        return {index: REASONS[Fault(self.frames.fault[index])] for index in self.failed}
+        """Why each frame failed or is doubtful."""
+        reasons = FAILURES | DOUBTS
+        return {index: reasons[self.frames.verdict[index]] for index in sorted(self.failed + self.doubtful)}
 
     @property
     def aligned(self) -> np.ndarray:
         """Whether each frame's lines needed nothing. Without motion, such frames come back bit for bit."""
         differs = self.frames.response.any((1, 2)) & (not self._layout.is_volume)
-        return (self.frames.measured & ~(self.frames.displaced | differs | self.mirrored)).reshape(self.frame_shape)
+        is_clear = self.frames.measured & ~np.isin(self.frames.verdict, list(DOUBTS))
+        return (is_clear & ~(self.frames.changed(self.raster) | differs)).reshape(self.frame_shape)
+
+    @property
+    def raster(self) -> Raster:
+        return Raster.of(self.settings, self._layout.length, self.mirrored)
 
     @property
     def lag(self) -> np.ndarray:
-        """How many pixels each backward sample moves, down a column or right along a row.
+        """The whole lag: the pixels that each sample of the odd lines must move to match the even lines.
 
-        It has the shape of the backward lines, `[..., 1::2]` for columns, after any mirroring is undone.
+        It counts down a column or right along a row, and has the shape of the odd lines, `[..., 1::2]` for columns,
+        after any mirroring is undone.
         """
-        length = self._layout.length
-        return self._as_stored(self.frames.lag().at(torch.arange(length), length))
+        frames, length = self.frames, self._layout.length
+        samples = torch.arange(length, dtype=torch.float32)
+        return self._as_stored(lag_of_odd_lines(frames.curve, frames.offsets, frames.backward, samples, length))
+
+    @property
+    def channel_lag(self) -> np.ndarray:
+        """The pixels of lag that each (..., channel) has besides `lag`. They are 0 unless the channels differ."""
+        return self.frames.delays.reshape(*self.frame_shape, -1)
+
+    @property
+    def backward(self) -> np.ndarray:
+        """Which stored (..., line) lines ran against the recording's first line."""
+        return self.frames.backward.reshape(*self.frame_shape, -1)
 
     @property
     def gain(self) -> np.ndarray:
@@ -100,12 +126,11 @@ class LineFit:
     def valid(self) -> np.ndarray:
         """The (..., Y, X) mask of corrected pixels that were recorded, and not filled from their neighbours."""
         shape = self._layout.lines, self._layout.length
-        seen = seen_at(self.frames.lag().sources(shape[1]))
-        valid = interleave(seen.new_ones(len(seen), shape[0] - seen.shape[1], shape[1]), seen)
+        valid = seen_at(self.frames.places(self.raster, channels=self._layout.channels).sources).all(1)
         if self.frames.rigid.any():
             line, sample = self.frames.motion().positions(shape).split(1, 1)
             inside = (line >= -0.5) & (line <= shape[0] - 0.5) & seen_at(sample)
-            valid = ((anywhere(valid[:, None].float(), line, sample, order=1) > 0.99) & inside)[:, 0]
+            valid = ((anywhere(valid[:, None].float(), line, sample, order=1) > WHOLLY) & inside)[:, 0]
         return self._as_stored(valid)
 
     @property
@@ -139,7 +164,7 @@ class LineFit:
             Move values to the nearest pixel and make no new ones.
         same_scan
             True gives each frame its own lag and motion. False gives every frame the scanner's typical lag, and
-            no motion. By default, the one that suits the image better.
+            no motion. By default, the one that suits the image better; `suited_to` tells which.
         out
             An array of the same shape to fill, such as a zarr array.
         device
@@ -151,9 +176,11 @@ class LineFit:
         elif tuple(out.shape) != tuple(recording.data.shape):
             raise PamregError(f"out has shape {tuple(out.shape)}, but the image has {tuple(recording.data.shape)}.")
         fit = self.suited_to(recording, True if labels and same_scan is None else same_scan)
+        if fit.geometry == "none" != self.geometry:
+            warnings.warn(fit.summary(), stacklevel=2)
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
-        network = None if self.settings.method == "geometry" else for_inference(self.network, processor)
-        Stream(recording, fit.frames, self.mirrored, network, labels, processor).run(out, progress)
+        network = None if self.settings.method in ("geometry", "move") else for_inference(self.network, processor)
+        Stream(recording, fit.frames, fit.raster, network, labels, processor).run(out, progress)
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
@@ -188,10 +215,18 @@ class LineFit:
             )
         return replace(recording, rows=self.lines == "rows")
 
-    def suited_to(self, recording: Recording, same_scan: bool | None = None) -> Self:
-        """Return the fit with the geometry that `apply` gives this recording."""
-        frames = frames_for(recording, self.frames, self.mirrored, same_scan, torch.device("cpu"))
-        return replace(self, axes=recording.axes, shape=tuple(recording.data.shape), frames=frames)
+    def suited_to(self, image: Any, same_scan: bool | None = None, *, axes: str | None = None) -> Self:
+        """Return the fit as `apply` would use it on an image. Its `geometry` and its summary say what was chosen."""
+        recording = image if isinstance(image, Recording) else self.recording_of(image, axes)
+        frames, choice = frames_for(recording, self.frames, self.raster, same_scan)
+        return replace(
+            self,
+            axes=recording.axes,
+            shape=tuple(recording.data.shape),
+            frames=frames,
+            mirrored=self.mirrored and choice != "none",
+            geometry=self.geometry if choice == "own" else choice,
+        )
 
     def frame(self, index: int) -> Self:
         """Return the fit of one frame, counted in storage order, without the frame axes."""
@@ -210,36 +245,22 @@ class LineFit:
         return replace(self, shape=shape, frames=self.frames.take(slice(start * each, stop * each)))
 
     def summary(self) -> str:
-        """Describe the fit in a few sentences."""
-        frames, count = self.frames, self._layout.count
-        if not frames.measured.any():
-            subject = "The first frame" if count > 1 else "The frame"
-            return f"No lag was found, and nothing is changed. {subject} failed: {self.reasons[0]}."
-        sentences = [f"Lines are {self.lines}{', and the backward ones are stored mirrored' if self.mirrored else ''}."]
-        if self._layout.is_volume:
+        """Say in a few sentences all that the fit changes, and what it could not tell."""
+        frames, raster, is_volume = self.frames, self.raster, self._layout.is_volume
+        changes = summary.of_places(frames, raster) + ([] if is_volume else summary.of_values(frames))
+        if not (changes or frames.measured.any() or self.mirrored or self.geometry == "none"):
+            sentences = ["No lag was found, and nothing is changed."]
+        else:
+            sentences = summary.REUSE[self.geometry] + summary.of_direction(self.lines, raster)
+        if is_volume:
             sentences.append(f"The data are A-lines ({self.axes}), so samples are only moved.")
-        if frames.displaced.any():
-            length = self._layout.length
-            lag = frames.lag().at(torch.linspace(0.05, 0.95, 9) * (length - 1), length).numpy()
-            sentences.append("The lag runs from {:.1f} to {:.1f} px.".format(*np.quantile(lag, [0.01, 0.99])))
-        if idle := int(self.aligned.sum()):
-            sentences.append(
-                "The lines need no correction." if idle == count else f"{idle} of {count} frames need no correction."
-            )
-        if frames.rigid.any():
-            sentences.append(f"Frames moved by up to {np.hypot(*frames.rigid[:, :2].T).max():.1f} px.")
-        if failed := self.failed:
-            sentences.append(
-                f"{len(failed)} of {count} frames failed and borrow from their neighbours; "
-                f"the first is frame {failed[0]}: {self.reasons[failed[0]]}."
-            )
-        return " ".join(sentences)
+        return " ".join(sentences + changes + summary.of_verdicts(frames, int(self.aligned.sum())))
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with its settings and any trained weights, for `load_fit`."""
         settings = self.settings.model_dump(mode="json")
         settings["weights"] = self.settings.weights and self.settings.weights.name  # folders are private
-        record = {name: getattr(self, name) for name in ("axes", "shape", "lines", "mirrored")}
+        record = {name: getattr(self, name) for name in ("axes", "shape", "lines", "mirrored", "geometry", "format")}
         record |= {"settings": settings, "network": self.network and self.network.config}
         weights = {f"network.{name}": a for name, a in arrays_of(self.network).items()} if self.network else {}
         store(path, self.KIND, record, self.frames._asdict() | weights)
@@ -247,24 +268,16 @@ class LineFit:
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Whatever does not add up raises, before anything large is made of it."""
-        record, arrays = stored.record, stored.arrays
+        record, arrays = current_record(stored), stored.arrays
         settings, network = LineSettings(**record["settings"]), None
         if record["network"] or settings.weights:
             weights = {name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")}
             network = rebuild(settings.method, record["network"], weights)
-        frames = Frames(**{name: arrays[name] for name in Frames._fields})
-        fit = cls(
-            settings,
-            record["axes"],
-            tuple(record["shape"]),
-            record["lines"],
-            bool(record["mirrored"]),
-            frames,
-            network,
-        )
-        if fit.lines not in ("columns", "rows") or not frames.is_sound(fit._layout, settings.motion == "elastic"):
-            raise ValueError("the arrays do not suit the record")
-        return fit
+        axes, shape, lines = record["axes"], tuple(record["shape"]), record["lines"]
+        layout = Recording(np.broadcast_to(False, shape), axes, lines == "rows")
+        frames = frames_from(arrays, stored.format, layout, settings.motion == "elastic")
+        mirrored, geometry, made_by = bool(record["mirrored"]), record["geometry"], record["format"]
+        return cls(settings, axes, shape, lines, mirrored, frames, network, geometry, made_by)
 
     @property
     def _layout(self) -> Recording:

@@ -1,80 +1,109 @@
 """What a line fit knows of each frame, as arrays whose first axis is the frames in storage order."""
 
 import zlib
-from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
 from napari_pamreg.core.lines.brightness import SIZE
-from napari_pamreg.core.lines.lag.model import KNOTS, Lag
+from napari_pamreg.core.lines.lag.model import KNOTS
+from napari_pamreg.core.lines.lag.verdict import MEASURED, Verdict
 from napari_pamreg.core.lines.motion.model import Motion, nodes
+from napari_pamreg.core.lines.places import Places, Raster, odd_lines
 from napari_pamreg.core.lines.recording import Recording
 
-
-class Fault(IntEnum):
-    NONE = 0
-    BLANK = 1
-    UNMATCHED = 2
-    ADRIFT = 3
-
-
-REASONS = {
-    Fault.BLANK: "it is blank, or holds only noise",
-    Fault.UNMATCHED: "its backward lines match the forward lines at no lag up to a quarter of the line",
-    Fault.ADRIFT: "it does not match the other frames, so its motion is unknown",
-}
+DTYPES = {"backward": bool, "reversed": bool, "verdict": np.uint8, "checksum": np.uint32}  # the rest are float32
+LARGEST_NUMBER = 1e7  # in a file that is not damaged
+SWING = 0.5  # px by which the lag must swing from frame to frame, beyond its drift, to count as alternating
 
 
 class Frames(NamedTuple):
-    curve: np.ndarray  # see Lag
-    offsets: np.ndarray
+    curve: np.ndarray  # the lag along the line, of line 1's direction against line 0's; see Lag
+    offsets: np.ndarray  # px that each stored line moves, besides its share of the curve
+    delays: np.ndarray  # px of lag that each channel has, besides the curve
+    backward: np.ndarray  # which stored lines ran against the recording's first line
+    reversed: np.ndarray  # whether the slow axis ran back, so that the lines are stored last to first
     response: np.ndarray  # for each channel
     rigid: np.ndarray  # see Motion
     field: np.ndarray
     confidence: np.ndarray
-    fault: np.ndarray
+    verdict: np.ndarray
     checksum: np.ndarray  # of the pixels that were fitted, to which the response belongs
 
     @classmethod
     def shapes(cls, recording: Recording, elastic: bool) -> dict[str, tuple[int, ...]]:
-        field = (2, *nodes((recording.lines, recording.length), elastic))
-        tails = [(KNOTS,), (recording.lines // 2,), (recording.channels, SIZE), (3,), field, (), (), ()]
-        return {name: (recording.count, *tail) for name, tail in zip(cls._fields, tails, strict=True)}
+        tails = {
+            "curve": (KNOTS,),
+            "offsets": (recording.lines,),
+            "delays": (recording.channels,),
+            "backward": (recording.lines,),
+            "response": (recording.channels, SIZE),
+            "rigid": (3,),
+            "field": (2, *nodes((recording.lines, recording.length), elastic)),
+        }
+        return {name: (recording.count, *tails.get(name, ())) for name in cls._fields}
 
     @classmethod
     def empty(cls, recording: Recording, elastic: bool) -> Self:
-        dtypes = {"fault": np.uint8, "checksum": np.uint32}
-        return cls(
-            *(np.zeros(shape, dtypes.get(name, np.float32)) for name, shape in cls.shapes(recording, elastic).items())
-        )
+        """Return frames that change nothing."""
+        shapes = cls.shapes(recording, elastic)
+        frames = cls(*(np.zeros(shape, DTYPES.get(name, np.float32)) for name, shape in shapes.items()))
+        frames.backward[:] = odd_lines(recording.lines)
+        return frames
 
-    def is_sound(self, recording: Recording, elastic: bool) -> bool:
+    def describes(self, recording: Recording, elastic: bool) -> bool:
         """Whether arrays from a file can describe the recording."""
-        Recording.of(recording.data, recording.axes)
-        if [array.shape for array in self] != list(self.shapes(recording, elastic).values()):
-            return False
-        numbers = all(array.dtype == np.float32 and (np.abs(array) < 1e7).all() for array in self[:-2])
-        return numbers and bool(np.isin(self.fault, list(Fault)).all())
+        shapes = self.shapes(recording, elastic)
+        return bool(np.isin(self.verdict, list(Verdict)).all()) and all(
+            array.shape == shapes[name]
+            and array.dtype == DTYPES.get(name, np.float32)
+            and (name in DTYPES or (np.abs(array) < LARGEST_NUMBER).all())
+            for name, array in self._asdict().items()
+        )
 
     def take(self, frames: slice | np.ndarray) -> Self:
         return type(self)(*(array[frames] for array in self))
 
-    def lag(self, device: torch.device | str = "cpu") -> Lag:
-        return Lag(torch.tensor(self.curve, device=device), torch.tensor(self.offsets, device=device))
+    def places(self, raster: Raster, device: torch.device | str = "cpu", channels: int = 1) -> Places:
+        """Return the geometry for data of so many channels. Other channels than the fitted ones share one lag."""
+        curve, offsets, backward = (torch.tensor(a, device=device) for a in (self.curve, self.offsets, self.backward))
+        offsets = offsets[:, None]
+        if self.delays.any() and self.delays.shape[1] == channels:
+            offsets = offsets + torch.tensor(self.delays, device=device)[..., None] * raster.shares(backward)[:, None]
+        sources, runs_back = raster.sources(curve, offsets, backward), self.reversed[:, None]
+        if runs_back.any():
+            sources = sources.flip(2).where(torch.tensor(runs_back, device=device)[..., None, None], sources)
+        return Places(
+            sources, np.where(runs_back, self.backward[:, ::-1], self.backward), raster.mirrored, self.reversed
+        )
 
     def motion(self, device: torch.device | str = "cpu") -> Motion:
         return Motion(torch.tensor(self.rigid, device=device), torch.tensor(self.field, device=device))
 
+    def changed(self, raster: Raster) -> np.ndarray:
+        """Whether any of each frame's samples move, motion apart."""
+        return self.displaced | self.reversed | (raster.mirrored or raster.times is not None)
+
     @property
     def displaced(self) -> np.ndarray:
-        return np.logical_or(self.curve.any(1), self.offsets.any(1))
+        """Whether each frame has a lag."""
+        return np.asarray(self.curve.any(1) | self.offsets.any(1) | self.delays.any(1))
 
     @property
     def measured(self) -> np.ndarray:
         """Whether each frame's lag is its own."""
-        return (self.fault == Fault.NONE) | (self.fault == Fault.ADRIFT)
+        return np.isin(self.verdict, MEASURED)
+
+    @property
+    def trusted(self) -> np.ndarray:
+        """Whether each frame's directions are known and in place, so that their values can be compared."""
+        return self.measured & (self.verdict != Verdict.SEAMLESS)
+
+    @property
+    def breaks(self) -> np.ndarray:
+        """The (frame, line) lines that follow one of their own direction, because a line was lost or doubled."""
+        return np.pad(self.backward[:, 1:] == self.backward[:, :-1], ((0, 0), (1, 0)))
 
 
 def checksums(pictures: np.ndarray) -> np.ndarray:
@@ -93,11 +122,13 @@ def nearest(good: np.ndarray, step: int = 1) -> np.ndarray:
 
 
 def alternates(frames: Frames) -> bool:
-    """Whether the lag swings between even and odd frames, by more than it changes over two frames."""
+    """Whether even and odd frames were scanned in different ways, or their lag swings by more than it drifts."""
+    if any(2 * np.count_nonzero(np.diff(way)) >= len(way) for way in (frames.backward[:, 0], frames.reversed)):
+        return True
     good, curve = frames.measured, frames.curve
     changes = [np.abs(curve[k:] - curve[:-k]).mean(1)[good[k:] & good[:-k]] for k in (1, 2)]
     if not len(changes[0]):
         return False
     if not len(changes[1]):
         return bool(np.median(changes[0]) > np.abs(curve[good]).mean())
-    return bool(np.median(changes[0]) > 2 * np.median(changes[1]) + 0.5)
+    return bool(np.median(changes[0]) > 2 * np.median(changes[1]) + SWING)

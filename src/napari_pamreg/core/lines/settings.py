@@ -1,9 +1,9 @@
 """The options of line correction and of its training."""
 
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.settings import Device, Settings
@@ -32,30 +32,68 @@ class LineSettings(Settings):
 
     axes: Axes = None
     lines: Lines = "auto"
-    method: Literal["sasnet", "geometry", "paper"] = Field(
+    method: Literal["sasnet", "geometry", "move", "paper"] = Field(
         "sasnet",
-        description="geometry moves the backward lines and matches their brightness. sasnet then re-renders "
-        "them with a small network. paper is the published network alone, and needs weights.",
+        description="move only puts the samples in their places. geometry also matches the directions' brightness, "
+        "and sasnet their blur and noise. paper is the published network alone, and needs weights.",
+    )
+    anchor: Literal["middle", "forward"] = Field(
+        "middle",
+        description="Where the scene lies. middle gives each direction half the lag. forward keeps the direction of "
+        "the first line where it is, for rigs whose forward pass is the reference.",
+    )
+    denoise: bool = Field(False, description="Also take the noise out of both directions, with the sasnet method.")
+    counts: Literal["auto", "yes", "no"] = Field(
+        "auto",
+        description="Whether the values are photon counts, which are only moved, so that they stay whole and keep "
+        "Poisson's variance.",
     )
     motion: Literal["none", "rigid", "elastic"] = Field(
         "none",
-        description="Also align the frames of a time series to each other. This moves the forward lines too.",
+        description="Also align the frames of a time series to each other.",
     )
     mirrored: Mirrored = "auto"
     lag: float | None = Field(
         None,
-        description="Move every backward line by this many pixels, down a column or right along a row, "
-        "instead of measuring the lag.",
+        description="Use this lag instead of measuring it: the pixels that the odd lines must move, down a column or "
+        "right along a row, to match the even lines.",
+    )
+    slow_axis: Literal["auto", "one-way", "two-way"] = Field(
+        "auto",
+        description="two-way means that every second frame is scanned from its last line to its first.",
+    )
+    sweep: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="For a resonant or other sine scanner: the share of half a period that a line covers, such as "
+        "0.7. The result is evenly spaced.",
+    )
+    positions: Path | tuple[float, ...] | None = Field(
+        None,
+        description="An encoder's position, in any unit, at each sample of a forward line: a text file with one "
+        "number a row or, in Python, the numbers. The result is evenly spaced.",
     )
     weights: Path | None = Field(None, description="Weights from training. The paper method needs them.")
     device: Device = "auto"
 
+    @field_validator("positions", mode="before")
+    @classmethod
+    def _arrays_are_numbers(cls, positions: Any) -> Any:
+        return positions.ravel().tolist() if hasattr(positions, "ravel") else positions
+
     @model_validator(mode="after")
-    def _weights_suit_the_method(self) -> Self:
+    def _options_suit_the_method(self) -> Self:
         if self.method == "paper" and self.weights is None:
             raise ValueError("The paper method needs weights: make them with `pamreg train --method paper`")
-        if self.method == "geometry" and self.weights is not None:
-            raise ValueError("The geometry method has no network, so it takes no weights")
+        if self.method in ("geometry", "move") and self.weights is not None:
+            raise ValueError(f"The {self.method} method has no network, so it takes no weights")
+        if self.denoise and self.method != "sasnet":
+            raise ValueError("The denoise option needs the sasnet method")
+        if self.sweep and self.positions is not None:
+            raise ValueError("Give the sweep option or the positions option, not both")
+        if self.method == "paper" and (self.sweep or self.positions or self.slow_axis == "two-way"):
+            raise ValueError("The paper method is the network alone, so it cannot undo a sweep or a two-way slow axis")
         return self
 
 

@@ -4,18 +4,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.apply.render import Correction
-from napari_pamreg.core.lines.frames import Fault, Frames, nearest
+from napari_pamreg.core.lines.frames import Frames, nearest
 from napari_pamreg.core.lines.lag.texture import merged
+from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.motion.register import register, template_of
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.scanlines import batch_pixels, interleave, patched
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.scanlines import batch_pixels, patched
 from napari_pamreg.core.progress import Progress
 
 TEMPLATE_FRAMES = 15
 CHANCE = 7.0  # standard deviations of agreement that the best shift between unrelated frames stays below
+USUAL_SHARE = 0.35  # of the median agreement, which a frame must also reach: a few bright vessels can beat chance
 
 
 def series_of(recording: Recording) -> list[np.ndarray]:
@@ -31,9 +35,15 @@ def series_of(recording: Recording) -> list[np.ndarray]:
     return list(indices.reshape(-1, indices.shape[-1]))
 
 
+def placed_lines(pictures: np.ndarray, frames: Frames, raster: Raster, device: torch.device) -> Tensor:
+    """Return stored pictures as merged (frame, line, sample) frames, with every sample in its place."""
+    places = frames.places(raster, device, pictures.shape[1])
+    return merged(along(patched(places.arranged(to_tensor(pictures, device)))[0], places.sources))
+
+
 def track(
     recording: Recording,
-    mirrored: bool,
+    raster: Raster,
     indices: np.ndarray,
     frames: Frames,
     device: torch.device,
@@ -43,12 +53,8 @@ def track(
     elastic = frames.field[0].size > 2
 
     def corrected(wanted: np.ndarray) -> Tensor:
-        raw = to_tensor(np.concatenate([recording.pictures(slice(k, k + 1)) for k in wanted]), device, mirrored)
-        raw, part = patched(raw)[0], frames.take(wanted)
-        correction = Correction(
-            part.lag(device).sources(recording.length)[:, None], torch.tensor(part.response, device=device)
-        )
-        return merged(interleave(raw[:, :, 0::2], correction.backward(raw)))
+        pictures = np.concatenate([recording.pictures(slice(k, k + 1)) for k in wanted])
+        return placed_lines(pictures, frames.take(wanted), raster, device)
 
     def follow(batch: slice) -> np.ndarray:
         motion, score = register(corrected(indices[batch]), template, elastic)
@@ -62,15 +68,15 @@ def track(
     sound = indices[frames.measured[indices]]
     if not len(sound):
         return
-    chosen = sound[np.unique(np.linspace(0, len(sound) - 1, TEMPLATE_FRAMES).astype(int))]
+    chosen = np.array(spread_sample(sound.tolist(), TEMPLATE_FRAMES))
     template = template_of(
         torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, check_cancelled
     )
     size = recording.batch_size(batch_pixels(device))
     scores = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
-    matched = scores > max(CHANCE, 0.35 * np.median(scores))  # a few bright vessels can beat chance by luck
+    matched = scores > max(CHANCE, USUAL_SHARE * np.median(scores))
     donors = indices[nearest(matched)]
     frames.rigid[indices], frames.field[indices] = (
         values[donors] * matched.any() for values in (frames.rigid, frames.field)
     )
-    frames.fault[indices[~matched & frames.measured[indices]]] = Fault.ADRIFT
+    frames.verdict[indices[~matched & frames.measured[indices]]] = Verdict.ADRIFT

@@ -11,7 +11,9 @@ from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.apply.render import Correction, response_of
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.network.weights import Network
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Piece, Recording, to_tensor
+from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.progress import Progress
 
@@ -20,7 +22,7 @@ from napari_pamreg.core.progress import Progress
 class Stream:
     recording: Recording
     frames: Frames
-    mirrored: bool
+    raster: Raster
     network: Network | None
     labels: bool
     device: torch.device
@@ -53,10 +55,13 @@ class Stream:
 
         # Labels travel as their ranks, which float32 holds exactly.
         names = np.unique(raw) if self.labels else None
-        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.device, self.mirrored)
-        sources = frames.lag(self.device).sources(recording.length)[:, None, start // 2 : stop // 2]
+        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.device, self.raster.mirrored)
+        sources = frames.places(self.raster, self.device).sources[:, :, start:stop]
+        if both_move := not self.raster.keeps_forward and frames.changed(self.raster).any():
+            pixels[:, :, 0::2] = along(pixels[:, :, 0::2], sources[:, :, 0::2], 0 if self.labels else 3)
+        sources = sources[:, :, 1::2]
         correction = Correction(sources, order=0 if self.labels else 3)
-        changed = frames.displaced | self.mirrored
+        changed = frames.changed(self.raster)
         if not (self.labels or recording.is_volume):
             response = self._response(frames, raw, pixels, sources)
             changed |= response.flatten(1).any(1).cpu().numpy()
@@ -70,6 +75,8 @@ class Stream:
             positions[:, 0] -= start
             return stored(replace(correction, positions=positions)(pixels))
         result = raw.copy(order="K")
+        if both_move:
+            np.copyto(result[:, :, 0::2], stored(pixels[:, :, 0::2]), where=changed[:, None, None, None])
         if changed.any():
             np.copyto(result[:, :, 1::2], stored(correction(pixels)), where=changed[:, None, None, None])
         return result[kept]

@@ -1,12 +1,14 @@
-"""The geometry of the backward lines: a smooth curve along the line, plus an offset for each line."""
+"""The lag between the two directions: a smooth curve along the line, plus an offset for each line."""
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pamreg.core.lines.resample import slid
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.scanlines import between
 
 KNOTS = 15  # coefficients of the cubic B-spline along the line
 BEND, TWIST = 0.01, 0.0008  # of the line's length: the usual second and third differences of those coefficients
@@ -14,10 +16,10 @@ LEAST_PRECISION = 1e-4  # 1 / px², which keeps the curve through a blank frame 
 
 
 class Lag(NamedTuple):
-    """Sample s of backward line j belongs at s + curve(s) + offsets[j], in pixels."""
+    """Sample s of odd line j saw what the even lines beside it saw at s + curve(s) + offsets[j], in pixels."""
 
     curve: Tensor  # (frame, KNOTS)
-    offsets: Tensor  # (frame, backward line)
+    offsets: Tensor  # (frame, odd line)
 
     def take(self, frames: slice | Tensor) -> Self:
         return type(self)(self.curve[frames], self.offsets[frames])
@@ -26,20 +28,32 @@ class Lag(NamedTuple):
         """Return the (frame, line, sample) lag of stored samples, on lines of the given length."""
         return (self.curve @ spline(samples, length))[:, None] + self.offsets[..., None]
 
-    def sources(self, length: int) -> Tensor:
-        """Return the (frame, line, sample) stored position of each corrected sample: the inverse of the lag."""
-        samples = torch.arange(length, device=self.curve.device, dtype=self.curve.dtype)
-        curve = combined(self.curve, spline(samples, length))
-        # The curve is inverted once a frame, on a grid with room for any offset, and each line reads its part.
-        grid = torch.arange(-length, 2 * length, device=samples.device, dtype=samples.dtype).expand(len(curve), -1)
-        curve = functional.pad(curve, (length, length), "replicate")
-        places = (grid + curve).cummax(-1).values
-        before = (torch.searchsorted(places, grid.contiguous()) - 1).clamp_(0, 3 * length - 2)
-        low, high = places.gather(-1, before), places.gather(-1, before + 1)
-        share = ((grid - low) / (high - low + 1e-9)).clamp_(0, 1)
-        back = torch.lerp(curve.gather(-1, before), curve.gather(-1, before + 1), share)
-        shift = slid(back[:, None], (length - self.offsets).clamp(0, 2 * length - 2), length)
-        return torch.sub(samples, shift.add_(self.offsets[..., None]))
+
+def curve_by_place(curve: Tensor, share: Tensor | float, length: int) -> Tensor:
+    """Return the (frame, place) lag of the samples that land on each place, once they have moved by a share of it.
+
+    The places run from -length to 2 * length, which leaves room for any offset.
+    """
+    samples = torch.arange(length, device=curve.device, dtype=curve.dtype)
+    lags = functional.pad(combined(curve, spline(samples, length)), (length, length), "replicate")
+    grid = torch.arange(-length, 2 * length, device=curve.device, dtype=curve.dtype).expand(len(curve), -1)
+    places = (grid + share * lags).cummax(-1).values
+    before = (torch.searchsorted(places, grid.contiguous()) - 1).clamp_(0, 3 * length - 2)
+    low, high = places.gather(-1, before), places.gather(-1, before + 1)
+    fraction = ((grid - low) / (high - low + 1e-9)).clamp_(0, 1)
+    return torch.lerp(lags.gather(-1, before), lags.gather(-1, before + 1), fraction)
+
+
+def lag_of_odd_lines(
+    curve: np.ndarray, offsets: np.ndarray, backward: np.ndarray, samples: Tensor, length: int
+) -> Tensor:
+    """Return the (frame, odd line, sample) lag against the even lines, from all lines' offsets and directions."""
+    knots, moves = torch.tensor(curve), torch.tensor(offsets)[..., None]
+    lag = (knots @ spline(samples, length))[:, None]
+    if (swapped := backward[:, 1::2] == backward[:, :1]).any():  # after a lost line, the odd lines run as line 0 did
+        inverse = -along(curve_by_place(knots, 1, length), samples + length, 1)[:, None]
+        lag = inverse.where(torch.tensor(swapped)[..., None], lag)
+    return lag + (moves[:, 1::2] - between(moves[:, 0::2], offsets.shape[1] // 2))
 
 
 def combined(coefficients: Tensor, basis: Tensor) -> Tensor:

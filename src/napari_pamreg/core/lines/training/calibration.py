@@ -14,7 +14,9 @@ from napari_pamreg.core import metrics
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.apply.render import Correction, placed, response_of
 from napari_pamreg.core.lines.lag.measure import measure
+from napari_pamreg.core.lines.lag.model import Lag
 from napari_pamreg.core.lines.network.weights import SHIPPED, for_inference, load_network
+from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.settings import LineTrainingSettings
@@ -89,13 +91,21 @@ def _study(frame: Tensor) -> tuple[np.ndarray, Scanner] | None:
     found = measure(frame[None])
     if not found.sound:
         return None
-    frames, sources = frame[None, None], found.lag.sources(frame.shape[1])[:, None]
+    frames, sources = frame[None, None], _sources(found.lag, frame)
     network = for_inference(None, frame.device)
     backward = Correction(sources, response_of(frames, sources), network).backward(frames)[0]
     forward = frame[None, 0::2]
     cleaned = torch.cat([forward[:, :1], network(backward, forward[:, 1:])], 1)  # the directions swap roles
     scene = interleave(cleaned, backward)[0]
     return scene.T.numpy(), _scanner(forward[0], placed(frames, sources, order=0)[0, 0], backward[0])
+
+
+def _sources(lag: Lag, frame: Tensor) -> Tensor:
+    """Where the backward lines' samples are stored, if the forward lines stay."""
+    backward = torch.arange(len(frame), device=frame.device)[None] % 2 == 1
+    offsets = torch.zeros(1, 1, len(frame), device=frame.device)
+    offsets[0, :, 1::2] = lag.offsets
+    return Raster(frame.shape[1], False, True).sources(lag.curve, offsets, backward)[:, :, 1::2]
 
 
 def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
@@ -118,5 +128,12 @@ def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
     tone = optimize.least_squares(lambda p: p[0] * wanted.clip(0) ** p[1] + p[2] - found, [1, 1, 0], bounds=TONE_BOUNDS)
     gain, gamma, offset = tone.x
     return Scanner(
-        0.5, jitter=JITTER, gain=gain, gamma=gamma, offset=offset, blur=max(0, -slope) ** 0.5, noise=noise**0.5
+        0.5,
+        jitter=JITTER,
+        gain=gain,
+        gamma=gamma,
+        offset=offset,
+        blur=max(0, -slope) ** 0.5,
+        noise=noise**0.5,
+        anchor="forward",
     )

@@ -27,20 +27,20 @@ def random_scanner(rng: Generator) -> Scanner:
     shot = rng.uniform(0, 3 * noise) if rng.random() < 0.2 else 0
     jitter = rng.choice([0.3, 2])
     if rng.random() < 0.35:
-        return Scanner(rng.random(), jitter=jitter, noise=noise, shot=shot)
+        return Scanner(rng.random(), jitter=jitter, noise=noise, shot=shot, anchor="forward")
     gain, tilt, gamma = (
         np.exp(rng.uniform(-0.35, 0.25)),
         rng.uniform(-0.2, 0.2),
         np.exp(rng.uniform(-0.22, 0.22)),
     )
     blur = rng.uniform(0.3, 1.3) if rng.random() < 0.7 else 0
-    return Scanner(rng.random(), 0, jitter, gain, tilt, gamma, rng.uniform(-0.02, 0.02), blur, noise, shot)
+    return Scanner(rng.random(), 0, jitter, gain, tilt, gamma, rng.uniform(-0.02, 0.02), blur, noise, shot, "forward")
 
 
 def example(scene: np.ndarray, scanner: Scanner, rng: Generator) -> Tensor:
     """Return the forward lines, the backward lines as the network gets them, and the truth of each, stacked."""
-    lag = scanner.draw_lag(scene.shape, rng)
-    raw = torch.from_numpy(scanner.scan(scene, rng, lag).T.copy())
+    shifts = scanner.draw_shifts(scene.shape, rng)
+    raw, lag = torch.from_numpy(scanner.scan(scene, rng, shifts).T.copy()), shifts[:, 1::2]
     black, span = levels(raw)
     raw, truth = ((frame - black) / span for frame in (raw, torch.from_numpy(scene.T.copy())))
     found = lag + rng.normal(0, rng.uniform(0, LAG_ERROR), lag.shape[1])

@@ -1,0 +1,76 @@
+"""A line fit in a few sentences: all that it changes, and what it could not tell."""
+
+import numpy as np
+import torch
+
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
+from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
+from napari_pamreg.core.lines.places import Raster
+
+REUSE = {
+    "own": [],
+    "typical": ["This is taken for another recording, so it gets the scanner's typical lag, and no motion."],
+    "none": ["The fit does not suit this recording."],
+}
+PROBES = torch.linspace(0.05, 0.95, 9)  # along a line: where the lag's range is read
+
+
+def of_direction(lines: str | None, raster: Raster) -> list[str]:
+    if lines is None:
+        return ["Neither rows nor columns show signs of a two-way scan."]
+    return [f"Lines are {lines}{', and the backward ones are stored mirrored' if raster.mirrored else ''}."]
+
+
+def of_places(frames: Frames, raster: Raster) -> list[str]:
+    """Say how samples are moved."""
+    sentences, count = [], len(frames.curve)
+    if frames.curve.any() or frames.offsets.any():
+        lag = lag_of_odd_lines(
+            frames.curve, frames.offsets, frames.backward, PROBES * (raster.length - 1), raster.length
+        )
+        low, high = np.quantile(lag.numpy(), [0.01, 0.99])
+        takers = "the backward lines take all of it" if raster.keeps_forward else "each direction takes half"
+        sentences.append(f"The lag runs from {low:.1f} to {high:.1f} px, and {takers}.")
+    if frames.delays.any():
+        sentences.append(f"The channels' lags differ by {np.ptp(frames.delays, 1).max():.2f} px, so each has its own.")
+    if swapped := frames.backward[:, 0].sum():
+        sentences.append(f"In {swapped} of {count} frames the first line runs backward.")
+    if turned := frames.reversed.sum():
+        sentences.append(f"In {turned} of {count} frames the slow axis runs back, so their lines are put in order.")
+    if len(breaks := np.argwhere(frames.breaks)):
+        frame, line = breaks[0]
+        others = f", and at {len(breaks) - 1} more places" if len(breaks) > 1 else ""
+        sentences.append(
+            f"A line was lost or doubled before line {line} of frame {frame}{others}. "
+            "The later lines are corrected, and stay one line from their true place."
+        )
+    if raster.times is not None:
+        sentences.append("The samples are spaced evenly along the lines.")
+    if frames.rigid.any():
+        sentences.append(f"Frames moved by up to {np.hypot(*frames.rigid[:, :2].T).max():.1f} px.")
+    return sentences
+
+
+def of_values(frames: Frames) -> list[str]:
+    """Say how values are changed."""
+    if not (toned := frames.response.any((1, 2)).sum()):
+        return []
+    return [f"The backward lines' tone is matched to the forward lines' in {toned} of {len(frames.curve)} frames."]
+
+
+def of_verdicts(frames: Frames, aligned: int) -> list[str]:
+    """Say which frames need nothing, failed, or are in doubt."""
+    sentences, count = [], len(frames.curve)
+    if aligned:
+        sentences.append(
+            "The lines need no correction." if aligned == count else f"{aligned} of {count} frames need no correction."
+        )
+    for reasons, one, many in [(FAILURES, "failed", "failed"), (DOUBTS, "is doubtful", "are doubtful")]:
+        if len(flagged := np.flatnonzero(np.isin(frames.verdict, list(reasons)))):
+            first, state = flagged[0], one if len(flagged) == 1 else many
+            subject = f"{len(flagged)} of {count} frames {state}; the first is frame {first}"
+            sentences.append(f"{subject if count > 1 else f'The frame {state}'}: {reasons[frames.verdict[first]]}.")
+    if borrowers := (frames.displaced & ~frames.measured).sum():
+        sentences.append(f"The lag of a neighbour is used in {borrowers} of them.")
+    return sentences
