@@ -22,15 +22,13 @@ from timing import duration, heading, row, timed
 
 import napari_pamreg as pr
 from napari_pamreg.cli.app import run
-from napari_pamreg.core.lines.scanner import sample_recording
-from napari_pamreg.core.sections.phantoms import sample_sections
 
 Work = Iterator[tuple[str, Callable[[], object]]]
 SIZES = [(8, 256), (32, 1024)]  # frames or sections, and their side
 
 
 def lines(count: int, side: int, folder: Path) -> Work:
-    raw = sample_recording(count, side, seed=11)
+    raw = pr.sample_recording(count, side, seed=11)
     fit, box = pr.fit_lines(raw), np.array([(0.2, 0.2), (0.2, 0.6), (0.7, 0.6), (0.7, 0.2)]) * side
     volume = (raw[0, ..., None] * np.sin(np.arange(4 * count, dtype=np.float32))).astype(np.int16)
     yield "correct_lines", partial(pr.correct_lines, raw)
@@ -50,7 +48,7 @@ def lines(count: int, side: int, folder: Path) -> Work:
 
 
 def sections(count: int, side: int, folder: Path) -> Work:
-    sample = sample_sections(count, side, seed=11, distortion=0.004, thickness=0.5)
+    sample = pr.sample_sections(count, side, seed=11, distortion=0.004, thickness=0.5)
     images = sample.sections
     rigid, elastic = (pr.fit_sections(images, model=model) for model in ("rigid", "elastic"))
     yield "fit_sections, RGB", partial(pr.fit_sections, images)
@@ -63,7 +61,7 @@ def sections(count: int, side: int, folder: Path) -> Work:
 
 
 def files(count: int, side: int, folder: Path) -> Work:
-    raw = sample_recording(count, side, seed=11)
+    raw = pr.sample_recording(count, side, seed=11)
     for ending in (".tif", ".ome.tif", ".ome.zarr", ".npy"):
         yield f"write {ending}", partial(pr.write, folder / f"a{ending}", raw, axes="TYX", overwrite=True)
     savemat(folder / "a.mat", {"a": raw})

@@ -1,86 +1,80 @@
-"""Print the accuracy table of section alignment: the default, the paper's preset, the ablations and the peers.
+"""Score section alignment against landmarks, reference alignments, and itself after known mishaps.
 
-    python benchmarks/sections_accuracy.py [--seed N] [--only TEST ...] [METHOD ...]
+    python benchmarks/sections_accuracy.py [METHOD ...] [--only TEST ...] [--data FOLDER]
 
-The tests, their images and the peers are those of ../shared/yardstick/sections.py. A cell holds the median
-error, the cases failed out of those tried, and the CPU seconds spent aligning. The peers stackreg and
-elastix need pystackreg and itk-elastix.
+The sections are generated, unless --data names a folder of real ones, laid out as sections/images.py says.
+sections/trials.py describes the tests. The peers stackreg and elastix need pip install -e ".[bench]".
 """
 
 import argparse
-import runpy
+import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sections import peers
+from sections.images import Images
+from sections.moves import Aligner, Move, by, moves_of
+from sections.trials import TRIALS, Trial
+from timing import heading, row
 
-import napari_pamreg
+import napari_pamreg as pr
 
-YARDSTICK = Path(__file__).resolve().parents[2] / "shared" / "yardstick" / "sections.py"
-VARIANTS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "sift-only": {"features": "sift"},
-    "resnet-only": {"features": "resnet"},
-    "both": {"features": "both"},
-    "paper": {"preset": "paper"},
-}
-PEERS = ("sift", "stackreg", "elastix")
 CRASHES = {("elastix", "damaged")}  # on the blank section, taking the process with it
 
-Aligner = Callable[[list[np.ndarray], str], list[Any]]
+
+def ours(images: list[np.ndarray], model: str, **options: Any) -> list[Move | None]:
+    return moves_of(pr.fit_sections(images, model=model, reference=0, **options))
 
 
-def variant(options: dict[str, Any]) -> Aligner:
-    def align(images: list[np.ndarray], model: str) -> list[Any]:
-        chosen = {} if "preset" in options else {"model": model}  # the paper always fits a homography
-        fit = napari_pamreg.fit_sections(images, reference=0, **chosen, **options)
-        return [None if k in fit.failed else lambda yx, k=k: fit.map_points(k, yx) for k in range(len(fit))]
-
-    return align
+def theirs(pair: peers.Pair, images: list[np.ndarray], model: str) -> list[Move | None]:
+    return [by(matrix) for matrix in peers.matrices(pair, images, model)]
 
 
-def cell(align: Aligner, test: Callable[..., list[float]], limit: float, data: Path, seed: int) -> str:
+METHODS: dict[str, Aligner] = {
+    "default": ours,
+    "sift-only": partial(ours, features="sift"),
+    "resnet-only": partial(ours, features="resnet"),
+    "both": partial(ours, features="both"),
+    "paper": lambda images, model: ours(images, "homography", preset="paper"),
+    **{name: partial(theirs, pair) for name, pair in peers.PAIRS.items()},
+}
+
+
+def measure(align: Aligner, trial: Trial, images: Images, seed: int) -> list[str]:
+    """Return the median error, the cases failed, and the seconds spent aligning."""
     seconds = 0.0
 
-    def timed(images: list[np.ndarray], model: str) -> list[Any]:
+    def timed(sections: list[np.ndarray], model: str) -> list[Move | None]:
         nonlocal seconds
-        start = time.process_time()
-        moves = align(images, model)
-        seconds += time.process_time() - start
+        start = time.perf_counter()
+        moves = align(sections, model)
+        seconds += time.perf_counter() - start
         return moves
 
-    errors = np.array(test(timed, data, np.random.default_rng(seed)))
-    median = "not placed" if np.isinf(np.median(errors)) else f"{np.median(errors):.3g}"
-    return f"{median} ({(errors > limit).sum()}/{len(errors)}), {seconds:.1f} s"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    if not YARDSTICK.is_file():
-        parser.error(f"{YARDSTICK} is missing")
-    yardstick = runpy.run_path(str(YARDSTICK))
-    tests, data = yardstick["TESTS"], yardstick["DATA"]
-    methods = {name: variant(options) for name, options in VARIANTS.items()}
-    methods |= {name: yardstick["METHODS"][name] for name in PEERS}
-    parser.add_argument("methods", nargs="*", default=list(methods), help=", ".join(methods))
-    parser.add_argument("--only", nargs="+", choices=tests, default=list(tests))
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.methods) - set(methods):
-        parser.error(f"no such method: {', '.join(unknown)}")
-
-    print("| method |", " | ".join(arguments.only), "|")
-    print("| --- " * (len(arguments.only) + 1) + "|")
-    for name in arguments.methods:
-        methods[name](yardstick["series"](data, "nissl")[:2], "rigid")  # imports and weights load untimed
-        cells = (
-            "crashes" if (name, test) in CRASHES else cell(methods[name], *tests[test], data, arguments.seed)
-            for test in arguments.only
-        )
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    errors = np.array(list(trial.errors(timed, images, np.random.default_rng(seed))))
+    median = "not placed" if np.isinf(np.median(errors)) else f"{np.median(errors):.3g} {trial.unit}"
+    return [median, f"{(errors > trial.limit).sum()} of {len(errors)}", f"{seconds:.1f} s"]
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("methods", nargs="*", default=["default"], help=", ".join(METHODS))
+    parser.add_argument("--only", nargs="+", choices=TRIALS, default=TRIALS)
+    parser.add_argument("--data", type=Path, help="a folder of real images")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.methods) - set(METHODS):
+        parser.error(f"no such method: {', '.join(unknown)}")
+    heading("Sections", "method", "test", "median error", "failed", "time")
+    with tempfile.TemporaryDirectory() as scratch:
+        images = Images(arguments.data or Path(scratch), generate=not arguments.data)
+        for method in arguments.methods:
+            METHODS[method](list(pr.sample_sections(2, 256).sections), "rigid")  # imports and weights load untimed
+            for test in arguments.only:
+                if (method, test) in CRASHES:
+                    row(method, test, "crashes", "", "")
+                else:
+                    row(method, test, *measure(METHODS[method], TRIALS[test], images, arguments.seed))

@@ -18,8 +18,7 @@ import cv2
 import numpy as np
 import psutil
 
-from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.formats import writing
+import napari_pamreg as pr
 
 SIZES = (0.1, 1.0)
 LAG = 6  # pixels
@@ -40,7 +39,7 @@ def scanned(scene: np.ndarray) -> np.ndarray:
 
 def frames(path: Path, size: float, rng: np.random.Generator) -> tuple[int, ...]:
     shape, frame = (max(1, round(2000 * size)), 512, 512), scanned(texture((512, 512), rng))
-    with writing(path, shape, np.uint16, Stack(None, "TYX")) as out:
+    with pr.writing(path, shape, np.uint16, pr.Stack(None, "TYX")) as out:
         for index in range(shape[0]):
             out[index] = 200 + 3000 * frame + 100 * rng.random(frame.shape, np.float32)
     return shape
@@ -51,7 +50,7 @@ def volume(path: Path, size: float, rng: np.random.Generator) -> tuple[int, ...]
     shape, frame = (side, side, len(depth)), scanned(texture((side, side), rng))
     pulse = np.sin(depth) * np.exp(-(((depth - 900) / 8) ** 2))
     noise = rng.integers(-40, 40, shape[1:], np.int16)
-    with writing(path, shape, np.int16, Stack(None, "YXA")) as out:
+    with pr.writing(path, shape, np.int16, pr.Stack(None, "YXA")) as out:
         for row in range(side):
             out[row] = 8000 * frame[row, :, None] * pulse + np.roll(noise, 7 * row, (0, 1))
     return shape
@@ -60,7 +59,7 @@ def volume(path: Path, size: float, rng: np.random.Generator) -> tuple[int, ...]
 def sections(path: Path, count: int, side: int, rng: np.random.Generator) -> tuple[int, ...]:
     """Write sections of one slowly changing tissue, each turned and shifted."""
     tissue = texture((1024, 1024), rng)
-    with writing(path, (count, side, side), np.uint8, Stack(None, "ZYX")) as out:
+    with pr.writing(path, (count, side, side), np.uint8, pr.Stack(None, "ZYX")) as out:
         for index in range(count):
             tissue = 0.9 * tissue + 0.1 * texture((1024, 1024), rng)
             section = (255 * tissue / tissue.max()).astype(np.uint8)

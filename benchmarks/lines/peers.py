@@ -8,7 +8,24 @@ import torch
 
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 
-Correct = Callable[[np.ndarray], np.ndarray]
+from .scanners import shifted
+from .trials import Correct
+
+STEPS = 10  # to a pixel, in the search for the best shift
+
+
+def best_shift(stack: np.ndarray, forward_share: float) -> np.ndarray:
+    """Undo the one shift a frame that correlates the directions best. The even lines take `forward_share` of it."""
+    result = stack.astype(float)
+    padded = 2 * stack.shape[-2]
+    for frame in result.reshape(-1, *stack.shape[-2:]):
+        odd, between_even = frame[:, 1:-1:2], (frame[:, :-2:2] + frame[:, 2::2]) / 2
+        ours, theirs = (np.fft.rfft(lines - lines.mean(0), padded, axis=0) for lines in (odd, between_even))
+        peak = np.fft.irfft((ours * theirs.conj()).sum(1), padded * STEPS).argmax() / STEPS
+        shift = peak if peak < padded / 2 else peak - padded
+        frame[:, 0::2] = shifted(frame[:, 0::2], -forward_share * shift)
+        frame[:, 1::2] = shifted(frame[:, 1::2], (1 - forward_share) * shift)
+    return result
 
 
 def frame_by_frame(register: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Correct:

@@ -1,4 +1,4 @@
-"""Other ways to align sections. Each chains the fits of adjacent pairs, made on copies of at most 1,024 pixels."""
+"""Other ways to align sections. Each chains the fits of adjacent pairs, made on reduced copies."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from .moves import swap_xy
+
+LARGEST = 1024  # pixels along a copy's side
 Pair = Callable[[np.ndarray, np.ndarray, str], np.ndarray]
 """Gives the 3 × 3 matrix from a moving image's (x, y) to a fixed one's."""
 
@@ -51,7 +54,7 @@ def elastix(fixed: np.ndarray, moving: np.ndarray, model: str) -> np.ndarray:
     import itk
 
     options = itk.ParameterObject.New()
-    options.AddParameterMap(options.GetDefaultParameterMap(model))
+    options.AddParameterMap(options.GetDefaultParameterMap("rigid" if model == "rigid" else "affine"))
     options.SetParameter("WriteResultImage", "false")
     images = (itk.image_from_array(image.astype(np.float32)) for image in (fixed, moving))
     try:
@@ -68,22 +71,20 @@ def elastix(fixed: np.ndarray, moving: np.ndarray, model: str) -> np.ndarray:
 
 
 PAIRS: dict[str, Pair] = {
-    "SIFT + RANSAC": by_keypoints(cv2.SIFT_create(4000), cv2.NORM_L2),
-    "ORB + RANSAC": by_keypoints(cv2.ORB_create(4000), cv2.NORM_HAMMING),
-    "pystackreg": stackreg,
-    "itk-elastix": elastix,
+    "sift": by_keypoints(cv2.SIFT_create(4000), cv2.NORM_L2),
+    "orb": by_keypoints(cv2.ORB_create(4000), cv2.NORM_HAMMING),
+    "stackreg": stackreg,
+    "elastix": elastix,
 }
 
 
-def align(pair: Pair, images: Sequence[np.ndarray], model: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return 8-bit sections on the first one's pixels, and the matrices that took their (y, x) there."""
-    scale = min(1, 1024 / max(max(image.shape) for image in images))
+def matrices(pair: Pair, images: Sequence[np.ndarray], model: str) -> list[np.ndarray]:
+    """Return the matrices from each 8-bit section's (y, x) to the first one's. Any model but rigid is affine."""
+    scale = min(1, LARGEST / max(max(image.shape) for image in images))
     greys = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image for image in images)
     small = [cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for grey in greys]
     shape = np.max([each.shape for each in small], 0)
     small = [np.pad(each, [(0, n) for n in shape - each.shape], "edge") for each in small]
     shrink = np.array([[scale, 0, scale / 2 - 0.5], [0, scale, scale / 2 - 0.5], [0, 0, 1]])
     chain = itertools.accumulate((pair(*two, model) for two in itertools.pairwise(small)), np.matmul, initial=np.eye(3))
-    matrices, size = [np.linalg.inv(shrink) @ matrix @ shrink for matrix in chain], images[0].shape[1::-1]
-    aligned = [cv2.warpAffine(i, m[:2], size, flags=cv2.INTER_CUBIC) for i, m in zip(images, matrices, strict=True)]
-    return np.stack(aligned), [matrix[[1, 0, 2]][:, [1, 0, 2]] for matrix in matrices]
+    return [swap_xy(np.linalg.inv(shrink) @ matrix @ shrink) for matrix in chain]

@@ -1,0 +1,1 @@
+"""What the benchmarks of line correction share."""
