@@ -53,7 +53,7 @@ def test_a_fit_gives_the_released_result_and_again_once_saved(opened, name, tmp_
 @pytest.mark.parametrize("options", [{}, {"same_scan": False}, {"labels": True}], ids=str)
 def test_a_fit_without_motion_leaves_the_forward_lines_untouched(opened, name, options):
     fit, released = opened(name)
-    image = released["input"][..., ::-1, :] if "same_scan" in options else released["input"]
+    image = np.roll(released["input"], 2, axis=-1) if "same_scan" in options else released["input"]
     corrected = fit.apply(image, **options)
     np.testing.assert_array_equal(corrected[..., ::2], image[..., ::2])
     assert not np.array_equal(corrected, image)
