@@ -142,7 +142,7 @@ def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("napari-pamreg needs Python 3.11 or later.")
     if task in ("demo", "napari"):
-        install("qt")
+        install("qt,formats")
         if sys.platform == "linux" and (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
             install_system(QT_PACKAGES.split())
         call(PYTHON, "-m", *(["napari_pamreg", "demo"] if task == "demo" else ["napari"]), *arguments)
