@@ -140,7 +140,7 @@ def test_copied_code_and_command_repeat_the_run(user, viewer, recording, tmp_pat
     layer.data, layer.name = recording[::-1], "a'\"<b>"  # no longer what the file holds
     user.press(panel, "Correct lines")
     exec(user.copy(panel, "Copy as Python"), names := {"viewer": viewer})
-    np.testing.assert_array_equal(names["result"], panel.run.result.levels[0])
+    np.testing.assert_array_equal(names["result"], panel.result.levels[0])
     assert "input.tif" in user.copy(panel, "Copy as command")
 
 

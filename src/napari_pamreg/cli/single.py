@@ -8,6 +8,7 @@ import typer
 import napari_pamreg as pr
 from napari_pamreg.cli.display import progress_bar
 from napari_pamreg.cli.flags import CanvasFlag, Input, Output, Overwrite, with_flags
+from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import ApplySettings
@@ -77,6 +78,7 @@ def apply(
 ) -> None:
     """Apply a saved fit to other data: another channel, labels, or the full resolution."""
     from napari_pamreg.jobs.opening import open_stack
+    from napari_pamreg.jobs.results import is_result_of
     from napari_pamreg.jobs.writing import apply_and_save
 
     applying = ApplySettings.of(**options)
@@ -84,6 +86,8 @@ def apply(
     check_output(output, [source, saved], overwrite=overwrite)
     with progress_bar() as progress:
         fit = pr.load_fit(saved)
+        if is_result_of(fit, source):
+            raise PamregError(f"{source} is the result of this fit already. Give the image that it was made from.")
         stack = open_stack(source, fit.settings.job, layout, labels=applying.labels)
         apply_and_save(stack, fit, applying, output, progress)
     print(f"Wrote {output} and {fit_path(output).name}.")

@@ -1,7 +1,7 @@
 """The layers that this plugin adds. Each has a role for its source, so a rerun finds and updates it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
@@ -37,6 +37,7 @@ class _Role:
     owners: Sequence[ref]
     name: str
     result: Result | None = field(default=None, repr=False)  # None for aids, which are only for looking at
+    title: str = ""  # the name that the layer was given
 
 
 # Not in the layers' metadata, which duplicating copies: a duplicate is the user's, and is never replaced.
@@ -69,12 +70,15 @@ def show_result(viewer: ViewerModel, result: Result) -> Layer:
     if source.kind is Image:
         options["rgb"] = len(result.stack.axes) > result.grid.ndim
     layer: Any = find(viewer, source.layers, role)
+    if layer is not None and layer.name != _roles[layer].title:  # the user renamed it, to keep it
+        del _roles[layer]
+        layer = None
     if layer is not None and (source.kind is Points or (layer.ndim, layer.multiscale) != (result.grid.ndim, many)):
         viewer.layers.remove(layer)
         layer = None
     known = _Role([*map(ref, source.layers)], role, result)
     if layer is not None:
-        _roles[layer] = known
+        _roles[layer] = replace(known, title=layer.name)
         _update(layer, data, result.grid)
         return layer
     metadata = {"axes": result.stack.axes, "channels": result.stack.channels}
@@ -85,7 +89,16 @@ def show_result(viewer: ViewerModel, result: Result) -> Layer:
     else:
         (layer.events.paint if isinstance(layer, Labels) else layer.events.data).connect(_hand_over)
     _insert(viewer, layer, known)
+    _roles[layer] = replace(known, title=layer.name)  # napari may have numbered it
+    viewer.layers.events.removed.connect(_let_go)
     return layer
+
+
+def _let_go(event: Any) -> None:
+    """A result holds on to its source's pixels, and must not keep a deleted layer in memory."""
+    for layer, known in list(_roles.items()):
+        if known.result and any(each is event.value for each in (layer, *known.result.source.layers)):
+            del _roles[layer]
 
 
 def _hand_over(event: Any) -> None:
@@ -98,11 +111,11 @@ class Aids:
 
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = viewer
-        self._layers: dict[str, Any] = {}
+        self._layers: dict[str, ref[Layer]] = {}
 
     def __getitem__(self, role: str) -> Any:
         """Return the aid's layer, or None if it is not in the viewer."""
-        layer = self._layers.get(role)
+        layer = self._layers[role]() if role in self._layers else None
         return layer if layer is not None and layer in self.viewer.layers else None
 
     def was_deleted(self, role: str) -> bool:
@@ -122,7 +135,8 @@ class Aids:
         """Add or update an aid. `options` are set once, and `each` goes with the data, such as its colours."""
         if (layer := self[role]) is None:
             selected = list(self.viewer.layers.selection)
-            layer = self._layers[role] = kind(data, name=name, **options, **(each or {}), **grid.options())
+            layer = kind(data, name=name, **options, **(each or {}), **grid.options())
+            self._layers[role] = ref(layer)
             _insert(self.viewer, layer, _Role([], role))
             self.viewer.layers.selection = selected
             return layer

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ class Scan:
     def __init__(self, source: Source, check_cancelled: Callable[[], object]) -> None:
         """`check_cancelled` is called while a volume is read, and may raise to stop that."""
         self.source, self._check_cancelled = source, check_cancelled
-        self._planes = lru_cache(2)(self._read)
+        self._planes = lru_cache(1)(partial(self._read, None))
         self._orientation = lru_cache(4)(self._orient)
 
     @cached_property
@@ -98,19 +98,19 @@ class Scan:
 
     def raw(self, position: tuple[int, ...]) -> Frame:
         index, channel = self.locate(position)
-        return Frame(index, channel, self._rows, self._planes(index, None)[channel])
+        return Frame(index, channel, self._rows, self._planes(index)[channel])
 
     def corrected(self, position: tuple[int, ...], result: Result) -> Frame:
         """Return the frame beside its part of a finished run."""
         index, channel = self.locate(position)
-        before, after = (self._planes(index, each)[channel] for each in (None, result))
+        before, after = self._planes(index)[channel], self._read(result, index)[channel]
         assert isinstance(result.fit, LineFit)
         return Frame(index, channel, result.fit.lines == "rows", before, after, result.fit.frame(index))
 
     def preview(self, position: tuple[int, ...], settings: LineSettings, progress: Progress) -> Frame:
         """Fit and correct this frame by itself."""
         index, channel = self.locate(position)
-        planes = self._planes(index, None)
+        planes = self._planes(index)
         changes: dict[str, Any] = {"axes": "CYX", "motion": "none"}
         if self.recording.count > 1:
             changes |= self._orientation(settings.lines, settings.mirrored, settings.device)
@@ -124,7 +124,7 @@ class Scan:
     def _rows(self) -> bool:
         return runs_in_rows(self.recording, "auto")
 
-    def _read(self, index: int, result: Result | None) -> np.ndarray:
+    def _read(self, result: Result | None, index: int) -> np.ndarray:
         data = _Cancellable(result.levels[0] if result else self.recording.data, self._check_cancelled)
         return replace(self.recording, data=data, rows=True).pictures(slice(index, index + 1))[0]
 

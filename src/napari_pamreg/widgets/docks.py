@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_pamreg.widgets.common.runner import Runner
 from napari_pamreg.widgets.common.status import Message
+from napari_pamreg.widgets.common.switch import release_key
 
 PLUGIN = "napari-pamreg"
 
@@ -46,6 +47,7 @@ class Dock(QWidget):
                 self._loader.close()
                 if self.panel:
                     self.panel.shut_down()
+                    release_key(self.viewer)
         return super().event(event)
 
     def _build(self, _: object) -> None:

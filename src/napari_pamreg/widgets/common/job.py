@@ -17,18 +17,21 @@ from napari_pamreg.core.fit import Fit, JobSettings
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import check_output, fit_path
 from napari_pamreg.jobs.fitting import fit_stack, flagged, summary
+from napari_pamreg.jobs.results import are_same, is_result_of
 from napari_pamreg.jobs.writing import RESULT_NAMES, save, suggested_output
-from napari_pamreg.viewer.files import Origin, origin_of, path_of
+from napari_pamreg.viewer.files import Origin, add_stack, origin_of, path_of
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import OVERLAY, Result, find, result_in, show_result
 from napari_pamreg.viewer.recipes import UNSAVED, Recipe
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.panel import LiveView, Panel
-from napari_pamreg.widgets.common.parts import Choice, Fold, ask_open, ask_save, labelled, row
+from napari_pamreg.widgets.common.parts import Choice, Fold, ask_open, ask_save, ask_yes, labelled, row
 from napari_pamreg.widgets.common.picker import ImagePicker, LayerPicker
 from napari_pamreg.widgets.common.switch import Switch
 
@@ -38,15 +41,12 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 
 @dataclass(frozen=True, eq=False)
 class Run(Generic[AnyFit]):
-    """A fit of a source, with its result and the way back."""
+    """A fit of a source, and the way back. Its result lives in a layer, and goes with that."""
 
-    result: Result
+    source: Source
+    fit: AnyFit
     recipe: Recipe
     earlier: tuple[tuple[AnyFit, Recipe], ...]  # the fits before it, oldest first
-
-    @property
-    def fit(self) -> AnyFit:
-        return cast(AnyFit, self.result.fit)
 
 
 class JobPanel(Panel, Generic[AnyFit]):
@@ -76,7 +76,14 @@ class JobPanel(Panel, Generic[AnyFit]):
     def run(self) -> Run[AnyFit] | None:
         """The latest run on the chosen layer, unless its pixels have been replaced since."""
         run = self._runs.get(self.source.layers) if self.source else None
-        return run if run and self.source and self.source.has_pixels_of(run.result.source) else None
+        return run if run and self.source and self.source.has_pixels_of(run.source) else None
+
+    @property
+    def result(self) -> Result | None:
+        """The result of that run, unless its layer was deleted."""
+        run = self.run
+        result = result_in(find(self.viewer, run.source.layers, RESULT_NAMES[self.picker.job])) if run else None
+        return result if run and result and result.fit is run.fit else None
 
     @property
     def can_undo(self) -> bool:
@@ -99,7 +106,7 @@ class JobPanel(Panel, Generic[AnyFit]):
             "Apply", "Apply the fit to that layer.", self.apply_to_target, lambda: self.run and self.target.layers
         )
         hint = "Write it with its axes and pixel size, and its fit beside it."
-        result = self.button("Save result…", hint, self.save_result, has_run)
+        result = self.button("Save result…", hint, self.save_result, lambda: self.result)
         keep = self.button("Save fit…", "Keep the fit, to apply it later.", self.save_fit, has_run)
         load = self.button("Load fit…", "Apply a saved fit to the layer.", self.load_fit, lambda: self.source)
         python = self.button("Copy as Python", "Code that repeats this run.", self.copy_python, has_run)
@@ -111,6 +118,8 @@ class JobPanel(Panel, Generic[AnyFit]):
         for layers in [key for key in self._runs if any(layer not in self.viewer.layers for layer in key)]:
             del self._runs[layers]
             self._followers.pop(layers, None)
+        for followers in self._followers.values():
+            followers[:] = [layer for layer in followers if layer in self.viewer.layers]
         self.picker.sync()
         self.target.sync(without=[*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)])
         self.status.show_device(str(pick_device(self.device)))
@@ -164,7 +173,7 @@ class JobPanel(Panel, Generic[AnyFit]):
         def done(results: list[Result]) -> None:
             for result in results:
                 show_result(self.viewer, result)
-            self._runs[source.layers] = Run(results[0], recipe, earlier)
+            self._runs[source.layers] = Run(source, cast(AnyFit, results[0].fit), recipe, earlier)
             self.switch.after.setChecked(True)
             self._report()
 
@@ -188,14 +197,13 @@ class JobPanel(Panel, Generic[AnyFit]):
         self.start(lambda progress: self.applied(source, run.fit, target, device, progress), done, [layer])
 
     def save_result(self) -> None:
-        run = self.run
-        assert run
-        source = run.result.source
-        origin = path_of(source.layers[0]) or Path(re.sub(r"[^\w .-]", "_", source.name))
+        run, result = self.run, self.result
+        assert run and result
+        origin = path_of(run.source.layers[0]) or Path(re.sub(r"[^\w .-]", "_", run.source.name))
         if path := ask_save(self, "Save the result", str(suggested_output(origin, self.picker.job))):
             check_output(path, filter(None, map(path_of, self.viewer.layers)), overwrite=True)
             self.start(
-                partial(save, run.result.stack, run.fit, path), lambda _: self._note_saved(run, path, fit_path(path))
+                partial(save, result.stack, run.fit, path), lambda _: self._note_saved(run, path, fit_path(path))
             )
 
     def save_fit(self) -> None:
@@ -205,7 +213,7 @@ class JobPanel(Panel, Generic[AnyFit]):
             self._note_saved(self.run, path, path)
 
     def _note_saved(self, run: Run, path: Path, fit: Path) -> None:
-        self._runs[run.result.source.layers] = replace(run, recipe=replace(run.recipe, saved=fit))
+        self._runs[run.source.layers] = replace(run, recipe=replace(run.recipe, saved=fit))
         self.say(f"Saved {path}.")
 
     def load_fit(self) -> None:
@@ -216,9 +224,32 @@ class JobPanel(Panel, Generic[AnyFit]):
         source, fit = self._current_source(), load_fit(path)
         if not isinstance(fit, self.FIT):
             raise PamregError(f"{path} is a {fit.KIND}, but this widget needs a {self.FIT.KIND}.")
+        result, file = result_in(source.layers[0]), path_of(source.layers[0])
+        if (result and are_same(fit, result.fit)) or (file and is_result_of(fit, file)):
+            return self._offer_source(path, result)
         self.commit(
             lambda progress: fit.adapted_to(source.stack, ApplySettings()), Recipe(self.form.value(), loaded=path)
         )
+
+    def _offer_source(self, fit: Path, result: Result | None) -> None:
+        """Rather than move a result a second time, offer to apply the fit to the image that it came from."""
+        offer = f"Apply the fit to {result.source.name} instead?" if result else "Open the image that it was made from?"
+        if not ask_yes(self, "Load a fit", f"This layer is the result of that fit already. {offer}"):
+            return self.say("Nothing was changed: this layer is the result of that fit already.", "warning")
+        if result:
+            self.picker.choose(result.source.layers)
+            return self.use_fit(fit)
+
+        def done(stack: Stack) -> None:
+            assert path
+            self.picker.choose([add_stack(self.viewer, stack, path)])
+            self.use_fit(fit)
+
+        if path := self.ask_for_source():
+            self.start(lambda progress: read(path), done)
+
+    def ask_for_source(self) -> Path | None:
+        return ask_open(self, "Open the image that the fit was made from")
 
     def copy_python(self) -> None:
         self._copy(Recipe.as_python, "Copied. The layer has no file, so paste it into napari's console.")
@@ -266,7 +297,7 @@ class JobPanel(Panel, Generic[AnyFit]):
     def _report(self) -> None:
         if not (run := self.run):
             return self.say("")
-        self.say(summary(run.result.source.stack, run.fit), "warning" if flagged(run.fit) else "plain")
+        self.say(summary(run.source.stack, run.fit), "warning" if flagged(run.fit) else "plain")
 
     def _result_layer(self, layer: Layer) -> Layer | None:
         return find(self.viewer, [layer], RESULT_NAMES[self.picker.job]) if layer in self.viewer.layers else None

@@ -52,7 +52,7 @@ class Panel(QWidget):
         self._needed: Sequence[Layer] = ()
         self._farewell = ""
         self._buttons: dict[QPushButton, Callable[[], object]] = {}
-        self._is_closed = False
+        self.is_closed = False
         self._pokes = QTimer(self)
         self._pokes.setSingleShot(True)
         self._pokes.timeout.connect(self.update_now)
@@ -126,11 +126,11 @@ class Panel(QWidget):
         self.say("Stopping")
 
     def poke(self, *_: object) -> None:
-        if not self._is_closed:
+        if not self.is_closed:
             self._pokes.start(0)
 
     def update_now(self) -> None:
-        if self._is_closed:
+        if self.is_closed:
             return
         self._pokes.stop()
         if not self.jobs.is_busy:
@@ -161,7 +161,7 @@ class Panel(QWidget):
 
     def shut_down(self) -> None:
         """Stop all work and take the aids away. Results stay."""
-        self._is_closed = True
+        self.is_closed = True
         self._pokes.stop()
         for emitter in self._emitters:
             emitter.disconnect(self.poke)

@@ -14,6 +14,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
     QLabel,
+    QMessageBox,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
@@ -158,6 +159,10 @@ class Table(QTableWidget):
             if cell.text() != text:
                 cell.setText(text)
                 cell.setToolTip(tip(text))
+
+
+def ask_yes(parent: QWidget, title: str, question: str) -> bool:
+    return QMessageBox.question(parent, title, tip(question)) == QMessageBox.StandardButton.Yes
 
 
 def ask_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:

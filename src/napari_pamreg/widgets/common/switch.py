@@ -1,6 +1,7 @@
 """The switch between before and after, and its key."""
 
 from napari import Viewer
+from napari.utils.key_bindings import coerce_keybinding
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QRadioButton, QWidget
 
@@ -8,6 +9,8 @@ from napari_pamreg.widgets.common.panel import panels_of
 from napari_pamreg.widgets.common.parts import row, tip
 
 KEY = "W"  # napari uses B in Labels and Shapes layers, which are where the switch is most wanted
+
+KEY_BINDING = coerce_keybinding(KEY)
 
 
 class Switch(QWidget):
@@ -20,7 +23,8 @@ class Switch(QWidget):
         self.setToolTip(tip(f"Press {KEY} in the viewer to switch between before and after."))
         self.after.setChecked(True)
         self.after.toggled.connect(self.changed)
-        viewer.bind_key(KEY, _flip, overwrite=True)
+        if KEY_BINDING not in viewer.keymap:  # a binding of the user's own stays
+            viewer.bind_key(KEY, _flip)
 
     @property
     def is_after(self) -> bool:
@@ -34,6 +38,13 @@ class Switch(QWidget):
 
     def flip(self) -> None:
         (self.before if self.is_after else self.after).setChecked(True)
+
+
+def release_key(viewer: Viewer) -> None:
+    """Give the key back to napari, unless another open widget has a switch."""
+    in_use = any(not panel.is_closed and panel.findChild(Switch) for panel in panels_of(viewer))
+    if viewer.keymap.get(KEY_BINDING) is _flip and not in_use:
+        del viewer.keymap[KEY_BINDING]
 
 
 def _flip(viewer: Viewer) -> None:

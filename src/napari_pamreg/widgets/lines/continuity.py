@@ -40,6 +40,7 @@ class ContinuityPanel(Panel):
         self.readout: Readout | None = None
         self._read: Callable[[tuple[int, ...], Result | None], Readout] | None = None
         self._scan: lines.Scan | None = None
+        self._scored: Result | None = None
         self._shown: list[int] = []  # the shape of each ROI's row
         self._plotted: tuple[Source, Result | None] | None = None
         self.picker = ImagePicker(viewer, "lines", "The raw recording. After is its corrected layer.")
@@ -140,8 +141,13 @@ class ContinuityPanel(Panel):
         self.shapes.sync()
         self._follow_source()
         source, result = self.source, self.result
-        self.plot.setVisible(self._plotted == (source, result))
+        if self._plotted != (source, result):
+            self._plotted = None
+        self.plot.setVisible(self._plotted is not None)
         self.switch.offer_after(result is not None)
+        if result is not self._scored:  # the last frame's result may have been deleted
+            self._scored = result
+            self._read = lru_cache(1)(partial(_read, self._scan)) if self._scan else None
         if not (read := self._read):
             self.live.note.say("" if self.picker.layers else "Open an image, or try File > Open Sample > PAMReg.")
             return

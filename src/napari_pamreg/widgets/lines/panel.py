@@ -105,8 +105,9 @@ class LinesPanel(JobPanel[LineFit]):
             self._plotted = run
             self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=flagged(run.fit) if run else ())
         self.confidence.setVisible(run is not None and run.fit.confidence.size > 1)
-        if not self.picker.layers:
+        if self._scan and self._scan.source is not self.source:
             self._scan = None
+        if not self.picker.layers:
             self.live.note.say("Open an image, or try File > Open Sample > PAMReg.")
 
     def applied(self, source: Source, fit: LineFit, target: Source, device: str, progress: Progress) -> Result:
@@ -116,7 +117,7 @@ class LinesPanel(JobPanel[LineFit]):
         if not self._scan or self._scan.source is not source:
             self._scan, self.frame = Scan(source, self.live.check_cancelled), None
         scan, settings, run = self._scan, self.form.value(), self.run
-        result = run.result if run and run.recipe.settings == settings else None
+        result = self.result if run and run.recipe.settings == settings else None
         position = (*source.grid().position(self.viewer.dims)[:-2], 0, 0)
 
         def work(progress: Progress) -> Frame:
@@ -161,7 +162,7 @@ class LinesPanel(JobPanel[LineFit]):
 
     def _go_to(self, index: int) -> None:
         if self.run and self.source:
-            recording = Recording(self.source.data, self.run.result.stack.axes)
+            recording = Recording(self.source.data, self.run.fit.axes)
             self.source.grid().go_to(self.viewer.dims, indices_of(recording, index))
 
 

@@ -26,7 +26,7 @@ from napari_pamreg.viewer.pairs import Pair, Pairing
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, ask_folder, ask_save, labelled, row, tip
+from napari_pamreg.widgets.common.parts import Fold, ask_folder, ask_save, ask_yes, labelled, row, tip
 from napari_pamreg.widgets.common.status import Message
 from napari_pamreg.widgets.sections.repair import RepairFold
 from napari_pamreg.widgets.sections.review import QualityFold, SideFold
@@ -88,6 +88,10 @@ class SectionsPanel(JobPanel[SectionFit]):
         if folder := ask_folder(self, "Open a folder of sections"):
             self.open_folder(folder)
 
+    def ask_for_source(self) -> Path | None:
+        is_folder = ask_yes(self, "Open the sections", "Are the sections a folder of images, rather than one file?")
+        return ask_folder(self, "Open the folder of sections") if is_folder else super().ask_for_source()
+
     def open_folder(self, folder: Path) -> None:
         def done(stack: Stack) -> None:
             self.picker.choose([add_stack(self.viewer, stack, folder)])
@@ -117,7 +121,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         if run and self.source:
             self._pair_up(self.source)
         self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
-        self.side.show_result(run.result if run else None)
+        self.side.show_result(self.result)
         self.repair.refresh()
         self.switch.offer_after(run is not None)
         self.switch.setEnabled(not self.repair.is_editing)
@@ -125,8 +129,9 @@ class SectionsPanel(JobPanel[SectionFit]):
             fold.setEnabled(run is not None)
         if run and self.pairing:
             self.quality.plot.mark(self.pairing.on_slider(self.viewer.dims))
-        if not self.picker.layers:
+        if self.pairing and self.pairing.source is not self.source:
             self.pairing = None
+        if not self.picker.layers:
             self.live.note.say("Open a stack or a folder, or try File > Open Sample > PAMReg.")
 
     def refresh_overlay(self, source: Source) -> None:
