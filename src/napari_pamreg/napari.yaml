@@ -40,7 +40,10 @@ contributions:
     - command: napari-pamreg.read
       accepts_directories: true
       filename_patterns:
-        ["*.tif", "*.tiff", "*.btf", "*.zarr", "*.nii", "*.nii.gz", "*.h5", "*.hdf5", "*.mat", "*.tdms"]
+        ["*.tif", "*.tiff", "*.btf", "*.zarr", "*.nii", "*.nii.gz", "*.h5", "*.hdf5", "*.mat", "*.tdms",
+         "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.vmu", "*.svslide",
+         "*.czi", "*.nd2", "*.lif", "*.mrc", "*.mrcs", "*.map", "*.st", "*.rec", "*.ali",
+         "*.dv", "*.r3d", "*.oir", "*.oib", "*.oif", "*.vsi", "*.lsm", "*.zvi", "*.ims", "*.dm3", "*.dm4"]
   menus:
     napari/layers/register:
       - command: napari-pamreg.correct_lines

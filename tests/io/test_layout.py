@@ -30,7 +30,7 @@ def test_a_saved_layout_reads_the_rigs_files(raw, tmp_path):
 def test_a_shape_that_does_not_fit_gives_both_sizes(raw):
     with pytest.raises(pr.PamregError, match=r"has 248 bytes, .* needs 288"):
         pr.read(raw, shape=(4, 6, 6), dtype=np.int16)
-    with pytest.raises(pr.PamregError, match="--shape and --dtype"):
+    with pytest.raises(pr.PamregError, match="the shape option and the dtype option"):
         pr.read(raw)
 
 

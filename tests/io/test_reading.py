@@ -4,6 +4,7 @@ import h5py
 import imagecodecs
 import nibabel
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import zarr
@@ -134,22 +135,6 @@ def test_a_pyramid_gives_its_levels(tmp_path):
     same(level[...], FRAMES[0, ::2, ::2])
 
 
-@pytest.mark.parametrize(
-    "tags",
-    [
-        {"software": "SI.hChannels.channelSave = [1;3]\nSI.hFastZ.enable = false"},
-        {"description": "state.acq.savingChannel1=1\rstate.acq.savingChannel3=1\r"},
-    ],
-)
-def test_scanimage_channels_are_pulled_apart(tmp_path, tags):
-    with tifffile.TiffWriter(tmp_path / "scan.tif") as file:
-        for frame in FRAMES:
-            file.write(frame, metadata=None, **tags)
-    stack = pr.read(tmp_path / "scan.tif")
-    assert (stack.axes, stack.channels) == ("ICYX", ("Channel 1", "Channel 3"))
-    same(stack.data[:, 1], FRAMES[1::2])
-
-
 def test_a_folder_is_in_natural_order_without_clutter(tmp_path):
     folder = tmp_path / "coupes sériées"
     folder.mkdir()
@@ -200,7 +185,7 @@ def test_png_palettes_and_deep_colour(tmp_path):
 
 def test_several_arrays_are_listed(tmp_path):
     savemat(tmp_path / "two.mat", {"forward": FRAMES[0], "volume": FRAMES, "rate": 5.0})
-    with pytest.raises(pr.PamregError, match=r"--variable: forward \(40 x 48\), volume \(6 x 40 x 48\)\.$"):
+    with pytest.raises(pr.PamregError, match=r"variable option: forward \(40 x 48\), volume \(6 x 40 x 48\)\.$"):
         pr.read(tmp_path / "two.mat")
     same(pr.read(tmp_path / "two.mat", variable="forward").data, FRAMES[0])
 
@@ -257,3 +242,69 @@ def test_a_header_that_claims_terabytes_is_refused_with_the_limit(tmp_path, name
         path.write_bytes(header.binaryblock + bytes(100))
     with pytest.raises(pr.PamregError, match=r"claims [\d.]+ TB .* the limit is"):
         pr.read(path)
+
+
+@pytest.mark.parametrize("planarconfig", ["contig", "separate"])
+@pytest.mark.parametrize(("mode", "photometric"), [("CMYK", "separated"), ("YCbCr", "ycbcr")])
+def test_other_colour_spaces_come_out_as_rgb(tmp_path, mode, photometric, planarconfig):
+    codes = np.moveaxis(FRAMES[: Image.getmodebands(mode)], 0, -1).astype(np.uint8)
+    expected = np.asarray(Image.frombytes(mode, (48, 40), codes.tobytes()).convert("RGB"))
+    stored = codes if planarconfig == "contig" else np.moveaxis(codes, -1, 0)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric=photometric, planarconfig=planarconfig)
+    stack = pr.read(tmp_path / "a.tif", lazy=True)
+    assert stack.axes == "YXS"
+    np.testing.assert_allclose(stack.data[3:, :, 1:], expected[3:, :, 1:].astype(int), atol=1)
+
+
+def test_lab_colours_do_not_pass_for_rgb(tmp_path):
+    Image.new("LAB", (8, 8)).save(tmp_path / "a.tif")
+    with pytest.raises(pr.PamregError, match="Save it as RGB"):
+        pr.read(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("in_struct", [False, True])
+def test_matlab_doubles_stay_doubles_when_they_are_stored_as_bytes(tmp_path, in_struct):
+    values = FRAMES[0].astype(np.uint8)
+    savemat(tmp_path / "a.mat", {"scan": {"image": values} if in_struct else values})
+    flags = [struct.pack("<III", 6, 8, code) for code in (9, 6)]  # the array's class: uint8, and double
+    (tmp_path / "a.mat").write_bytes((tmp_path / "a.mat").read_bytes().replace(*flags))
+    same(pr.read(tmp_path / "a.mat").data, values.astype(float), strict=True)
+
+
+@pytest.mark.parametrize("kind", ["v5", "struct", "v7.3", "hdf5"])
+def test_a_complex_array_is_not_passed_over(tmp_path, kind):
+    path, arrays = tmp_path / ("a.h5" if kind == "hdf5" else "a.mat"), {"rf": FRAMES[0] * 1j, "mask": FRAMES[1] > 9}
+    if kind in ("v5", "struct"):
+        savemat(path, {"scan": arrays} if kind == "struct" else arrays)
+    else:
+        with h5py.File(path, "w") as file:
+            file.update(
+                arrays | ({"rf": arrays["rf"].view([("real", "f8"), ("imag", "f8")])} if kind == "v7.3" else {})
+            )
+    with pytest.raises(pr.PamregError, match="several arrays") as error:
+        pr.read(path)
+    mask, rf = sorted(error.value.choices)
+    assert pr.read(path, variable=mask).data.sum() == arrays["mask"].sum()
+    with pytest.raises(pr.PamregError, match="complex numbers"):
+        pr.read(path, variable=rf)
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_no_file_stays_open_once_it_is_loaded_closed_or_refused(tmp_path, name):
+    path, options = saved(tmp_path, name)
+    loaded = pr.read(path, **options)
+    with pr.read(path, lazy=True, **options) as lazy:
+        same(lazy.data[1], loaded.data[1])
+    with pytest.raises(pr.PamregError) as error:
+        pr.read(path, axes="YX", **options)
+    assert error.value
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp"])
+def test_pillows_size_guard_stays_on_for_others(tmp_path, monkeypatch, name):
+    Image.new("RGB", (48, 40)).save(tmp_path / name)
+    pr.read(tmp_path / name)
+    assert Image.MAX_IMAGE_PIXELS
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert pr.read(tmp_path / name).data.shape == (40, 48, 3)

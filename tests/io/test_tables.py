@@ -1,9 +1,11 @@
 import csv
+import itertools
 
 import numpy as np
 import pytest
 
 import napari_pamreg as pr
+from napari_pamreg.core.roi import region
 from napari_pamreg.io.tables import PointPairs, Roi, read_pairs, read_rois, write_csv, write_pairs, write_rois
 
 BOX = np.array([[1.5, 2], [1.5, 1234], [20, 1234], [20, 2]])
@@ -47,6 +49,7 @@ def test_a_table_edited_in_a_spreadsheet_reads_the_same(tmp_path, text):
         (b"name,y,x\na,1,5,2\na,3,4\na,5,6", "line 2: there are more cells"),
         (b"name,y,x\na,1,2\na,3,\na,5,6", "line 3: column x needs a number"),
         (b"name,y,x\na,1,2\na,3,4", "has 2 vertices"),
+        (b"name,y,x\na,0,0\na,0,9\na,9,0\nb,1,1\na,5,5", "line 6: ROI 'a' is also listed above"),
         (b"name,row,column\na,1,2", "needs a header with the columns name, y, x"),
         (b"name,y,x\n\xe9,1,2", "CSV UTF-8"),
     ],
@@ -55,3 +58,35 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, content, message):
     (tmp_path / "rois.csv").write_bytes(content)
     with pytest.raises(pr.PamregError, match=message):
         read_rois(tmp_path / "rois.csv")
+
+
+@pytest.mark.parametrize("kind", ["rectangle", "ellipse", ""])
+@pytest.mark.parametrize("order", [(0, *rest) for rest in itertools.permutations((1, 2, 3))])
+def test_a_box_is_the_same_in_any_order_of_its_corners(tmp_path, kind, order):
+    corners = np.array([(10, 20), (10, 60), (40, 60), (40, 20)])[list(order)]
+    (tmp_path / "rois.csv").write_text("name,shape_type,y,x\n" + "".join(f"a,{kind},{y},{x}\n" for y, x in corners))
+    area = region(read_rois(tmp_path / "rois.csv")[0].polygon(), (100, 100)).mask.sum()
+    assert area == pytest.approx(1200 * (np.pi / 4 if kind == "ellipse" else 1), rel=0.03)
+
+
+def test_a_turned_or_sheared_box_is_kept(tmp_path):
+    boxes = [np.array([(0, 10), (10, 21), (20, 10), (10, 0)]), np.array([(0, 0), (5, 30), (25, 45), (20, 15)])]
+    write_rois(tmp_path / "rois.csv", [Roi(str(at), "rectangle", box) for at, box in enumerate(boxes)])
+    np.testing.assert_array_equal([roi.vertices for roi in read_rois(tmp_path / "rois.csv")], boxes)
+
+
+@pytest.mark.parametrize(
+    "corners", ["10,10 20,30 50,50 90,70", "10,10 20,20 10,50 20,60", "0,10 10,20 10,0 20,10", "0,0 9,9 " * 3]
+)
+def test_two_rectangles_of_one_name_are_not_merged(tmp_path, corners):
+    rows = "".join(f"a,rectangle,{corner}\n" for corner in corners.split())
+    (tmp_path / "rois.csv").write_text("name,shape_type,y,x\n" + rows)
+    with pytest.raises(pr.PamregError, match="own name"):
+        read_rois(tmp_path / "rois.csv")
+
+
+@pytest.mark.parametrize("reader", [read_rois, read_pairs])
+def test_a_table_with_only_a_header_is_refused(tmp_path, reader):
+    (tmp_path / "a.csv").write_text("name,section,y,x,onto,onto_y,onto_x\n,,,\n")
+    with pytest.raises(pr.PamregError, match="no rows"):
+        reader(tmp_path / "a.csv")

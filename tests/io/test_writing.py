@@ -1,4 +1,5 @@
 import errno
+import re
 import tracemalloc
 
 import numpy as np
@@ -10,7 +11,7 @@ from napari_pamreg.io import formats, lazy, volumes
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.paths import check_output
 
-NAMES = ["out.tif", "out.ome.tif", "out.ome.zarr", "out.npy"]
+NAMES = ["out.tif", "out.ome.tif", "out.ome.zarr", "out.npy", "out.mat", "out.nii.gz"]
 SIZES = {"T": 2, "Z": 4, "C": 3, "Y": 20, "X": 24, "S": 3, "A": 30, "I": 5, "Q": 3}
 same = np.testing.assert_array_equal
 
@@ -33,6 +34,7 @@ def assert_survives(path, stack):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("axes", ["YX", "TCZYX", "ZYXS", "SYX", "YXA", "TYXA", "IYX", "XYZ", "ZYXC", "QYX"])
 def test_pixels_axes_spacing_and_names_survive(tmp_path, name, axes):
+    axes = re.sub("[IQ]", "Z", axes) if name == "out.nii.gz" else axes  # a NIfTI's third axis is space
     assert_survives(tmp_path / name, stack_of(axes, "uint8" if "S" in axes else "uint16"))
 
 

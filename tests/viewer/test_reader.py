@@ -1,11 +1,15 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from napari.components import ViewerModel
+from npe2 import PluginManifest
 from PIL import Image
 from scipy.io import savemat
 
 import napari_pamreg as pr
 from napari_pamreg.io import formats
+from napari_pamreg.io.paths import FORMATS, INSTRUMENTS
 from napari_pamreg.viewer.reader import get_reader
 
 DATA = np.random.default_rng(0).integers(0, 255, (5, 2, 20, 24), dtype=np.uint8)
@@ -47,8 +51,19 @@ def test_every_real_stack_opens(shared_data):
     assert all(opened(path) for path in paths)
 
 
-@pytest.mark.parametrize("name", ["photo.png", "photo.jpg", "a.npy", "a.csv", "a.dat", "a.bin", "a.czi"])
+@pytest.mark.parametrize("name", ["photo.png", "photo.jpg", "a.npy", "a.csv", "a.dat", "a.bin"])
 def test_other_files_are_left_to_other_readers(tmp_path, name):
     (tmp_path / name).touch()
     assert get_reader(str(tmp_path / name)) is None
     assert get_reader([str(tmp_path / name)] * 2) is None
+
+
+def test_a_complex_array_is_named_in_a_warning_and_the_others_open(tmp_path):
+    savemat(tmp_path / "scan.mat", {"rf": DATA[0, 0] * 1j, "mask": DATA[0, 0]})
+    with pytest.warns(UserWarning, match="rf in .* complex"):
+        assert [layer.name for layer in opened(tmp_path / "scan.mat")] == ["scan: mask"]
+
+
+def test_the_manifest_lists_every_instruments_ending():
+    (reader,) = PluginManifest.from_file(Path(pr.__file__).with_name("napari.yaml")).contributions.readers
+    assert {f"*{ending}" for ending, kind in FORMATS.items() if kind in INSTRUMENTS} <= set(reader.filename_patterns)

@@ -133,3 +133,17 @@ class Stacked(LazyArray):
         for at, index in enumerate(itertools.product(*outer)):
             values[at] = self.parts[int(np.ravel_multi_index(index, self.leading))][slices(inner)]
         return values.reshape(extent(box))
+
+
+class Part(LazyArray):
+    """The source at an index of integers and ascending slices, which is read only when this is."""
+
+    def __init__(self, source: Array, key: Sequence[int | slice]) -> None:
+        keys = itertools.zip_longest(source.shape, key, fillvalue=slice(None))
+        self.source, self.chosen = source, [range(size)[part] for size, part in keys]  # type: ignore[arg-type]
+        super().__init__([len(part) for part in self.chosen if isinstance(part, range)], source.dtype)
+
+    def read(self, box: Box) -> np.ndarray:
+        cuts = iter(slices(box))
+        key = (slices((part[next(cuts)],))[0] if isinstance(part, range) else part for part in self.chosen)
+        return np.asarray(self.source[tuple(key)])

@@ -1,6 +1,7 @@
 """An image and what its file says about it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -38,6 +39,10 @@ class Stack:
         The images that were stacked along the first axis, such as a folder's files, by name.
     variables
         The names of all the images in a file that holds several. This one is the first.
+    names
+        The names along the first axis, such as the files that the sections came from, or none.
+    remarks
+        What the user should know of how the file was read, such as frames that were left out.
     """
 
     data: Any
@@ -50,6 +55,19 @@ class Stack:
     levels: tuple[Any, ...] = field(default=(), repr=False)
     parts: Mapping[str, "Stack"] = field(default_factory=dict, repr=False)
     variables: tuple[str, ...] = ()
+    names: tuple[str, ...] = field(default=(), repr=False)
+    remarks: tuple[str, ...] = ()
+    open_files: ExitStack = field(default_factory=ExitStack, repr=False)
+
+    def close(self) -> None:
+        """Let go of any file that lazy data is read from, as the end of a `with` block does. Loaded data stays."""
+        self.open_files.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def renamed(self, axes: str) -> Self:
         """Return the same data under other letters. Each spacing stays with its axis."""
@@ -78,11 +96,13 @@ class Stack:
     def notes(self) -> dict[str, Any]:
         """Return the metadata as JSON-able values, for formats that have no fields of their own."""
         spacing = {letter: float(step) for letter, step in self.spacing.items()}
-        return {"axes": self.axes, "spacing": spacing, "channels": self.channels, "interval": self.interval}
+        named = {"channels": self.channels, "names": self.names}
+        return {"axes": self.axes, "spacing": spacing, "interval": self.interval, **named}
 
     @classmethod
     def from_notes(cls, data: Any, notes: Mapping[str, Any]) -> Self:
-        return cls(data, notes["axes"], notes["spacing"], tuple(notes["channels"]), notes["interval"])
+        channels, names = tuple(notes["channels"]), tuple(notes.get("names", ()))
+        return cls(data, notes["axes"], notes["spacing"], channels, notes["interval"], names=names)
 
 
 def unnamed(data: Any) -> Stack:

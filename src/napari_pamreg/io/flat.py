@@ -8,12 +8,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.lazy import Box, LazyArray, extent
-from napari_pamreg.io.limits import check_length, check_size, decoding
+from napari_pamreg.io.limits import byte_count, check_length, check_size, decoding
 
 LONGEST_RUN = 2**24  # samples
 SEEK_COST = 2**13  # a seek takes about as long as copying this many samples
@@ -72,6 +73,13 @@ class FlatFile(LazyArray):
 
 class FlatOutput(FlatFile):
     """The same, in a file that was made to be filled."""
+
+    @classmethod
+    def created(cls, path: Path, shape: Sequence[int], dtype: DTypeLike) -> Self:
+        """Return a new file of zeros, with no header."""
+        with path.open("wb") as file:
+            file.truncate(byte_count(shape, dtype))
+        return cls(path, shape, dtype)
 
     def write(self, box: Box, values: np.ndarray) -> None:
         runs = Runs(box, self.shape)

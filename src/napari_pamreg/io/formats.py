@@ -1,10 +1,10 @@
-"""Reading and writing any supported file. Each format's module, and its library, loads on first use."""
+"""Reading and writing any supported file."""
 
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Output, as_image
+from napari_pamreg.core.axes import checked
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
-from napari_pamreg.core.stack import Stack, combined, unnamed
+from napari_pamreg.core.stack import Stack, unnamed
 from napari_pamreg.core.storage import PathLike, atomic
 from napari_pamreg.io.flat import FlatFile
+from napari_pamreg.io.folders import open_folder
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.lazy import copy
-from napari_pamreg.io.limits import byte_count, check_size, decoding, size_text
-from napari_pamreg.io.paths import FORMATS, check_output, format_of, images_in, reader_of, writer_of
+from napari_pamreg.io.limits import byte_count, check_size, size_text
+from napari_pamreg.io.opening import open_file
+from napari_pamreg.io.paths import Compression, check_output, format_of
+from napari_pamreg.io.request import Request
+from napari_pamreg.io.saving import Writer
 from napari_pamreg.io.volumes import ReadAhead, staged
 
 LARGEST_LOADED = 2**27  # bytes; anything larger stays on disk
+
+
+class ReadingWarning(UserWarning):
+    """One of a stack's `remarks`."""
 
 
 @options_from(Layout)
@@ -39,6 +47,8 @@ def read(
 ) -> Stack:
     """Read an image file, or a folder of images in natural order.
 
+    A file that holds part of a recording gives the whole recording. If anything was left out, this warns.
+
     Parameters
     ----------
     layout
@@ -46,23 +56,38 @@ def read(
         parameters below override it.
     lazy
         Whether the pixels stay on disk until they are indexed. By default those of a large file do.
+        The file may then stay open until the stack is closed.
     as_stored
-        Keep palette indices, inverted values and the stored orientation, as label images need.
+        Keep palette indices, inverted values and the stored orientation, as label images need, and leave the
+        pages of a ScanImage file as they come.
     """
     path = Path(path)
     saved = layout if isinstance(layout, Layout) else Layout.load(layout) if layout else Layout()
     layout = saved.but(**options)
     if not path.exists():
         raise PamregError(f"{path} does not exist.")
-    opener = _read_folder if path.is_dir() and not format_of(path) else _read_file
-    stack = _overridden(path, opener(path, layout, as_stored), layout)
-    arrays = stack.data if isinstance(stack.data, list) else [stack.data]
-    size = sum(byte_count(array.shape, array.dtype) for array in arrays)
-    check_size(path, [size], np.uint8)
-    if lazy or (lazy is None and size > LARGEST_LOADED):
-        return replace(stack, data=ReadAhead(stack.data, stack.axes)) if _is_stored_by_plane(stack) else stack
-    arrays = [np.asarray(array) for array in arrays]
-    return replace(stack, data=arrays if isinstance(stack.data, list) else arrays[0])
+    opener = open_folder if path.is_dir() and not format_of(path) else open_file
+    with ExitStack() as open_files:
+        stack = _overridden(path, opener(path, Request(layout, as_stored, open_files)), layout)
+        size = sum(byte_count(array.shape, array.dtype) for array in _arrays(stack))
+        check_size(path, [size], np.uint8)
+        for remark in stack.remarks:
+            warnings.warn(remark, ReadingWarning, stacklevel=2)
+        if lazy or (lazy is None and size > LARGEST_LOADED):
+            data = ReadAhead(stack.data, stack.axes) if _is_stored_by_plane(stack) else stack.data
+            return replace(stack, data=data, open_files=open_files.pop_all())
+        return _loaded(stack)
+
+
+def _arrays(stack: Stack) -> list[Any]:
+    return stack.data if isinstance(stack.data, list) else [stack.data]
+
+
+def _loaded(stack: Stack) -> Stack:
+    """Return the stack with nothing left on disk, so that its files can be closed."""
+    data: Any = [np.asarray(array) for array in stack.data] if isinstance(stack.data, list) else np.asarray(stack.data)
+    parts = {name: replace(part, data=data[at], levels=()) for at, (name, part) in enumerate(stack.parts.items())}
+    return replace(stack, data=data, levels=tuple(map(np.asarray, stack.levels)), parts=parts)
 
 
 def _is_stored_by_plane(stack: Stack) -> bool:
@@ -72,47 +97,13 @@ def _is_stored_by_plane(stack: Stack) -> bool:
     return {"Y", "X"} <= set(stack.axes) and bool(set(stack.axes) & set("AZIQ"))
 
 
-def _module(kind: str) -> Any:
-    return import_module(f"napari_pamreg.io.filetypes.{kind}")
-
-
-def _read_file(path: Path, layout: Layout, as_stored: bool) -> Stack:
-    with decoding(path):
-        if not (kind := reader_of(path) or ("raw" if layout.shape else None)):
-            raise PamregError(f"{path} is not a kind of file that can be read: {' '.join(FORMATS)}.")
-        stack: Stack = _module(kind).read(path, layout, as_stored)
-    if isinstance(stack.data, list):
-        return stack
-    as_image(stack.data, str(path))
-    sizes = dict(zip(stack.axes, stack.data.shape, strict=False))
-    if len(stack.axes) != len(stack.data.shape):
-        raise PamregError(f"{path} is damaged: its axes {stack.axes} do not fit its shape {stack.data.shape}.")
-    return stack if len(stack.channels) == sizes.get("C") else replace(stack, channels=())
-
-
-def _read_folder(folder: Path, layout: Layout, as_stored: bool) -> Stack:
-    if not (paths := images_in(folder)):
-        raise PamregError(f"{folder} holds no TIFF, PNG, JPEG, BMP or NPY images.")
-    with decoding(paths[0]):
-        if reader_of(paths[0]) == "tiff" and _module("tiff").spans_files(paths[0]):
-            return _read_file(paths[0], layout, as_stored)
-    parts = {path.name: _read_file(path, layout, as_stored) for path in paths}
-    for name, part in parts.items():
-        if part.axes == "SYX":
-            parts[name] = part.reordered("YXS")
-        first = parts[paths[0].name]
-        if part.variables or isinstance(part.data, list):
-            raise PamregError(f"{folder / name} holds several images. Open it by itself, or give --variable.")
-        if (axes := parts[name].axes).rstrip("S") != first.axes.rstrip("S"):
-            raise PamregError(f"{folder} is not one stack: {paths[0].name} has axes {first.axes}, {name} {axes}.")
-    return combined(parts)
-
-
 def _overridden(path: Path, stack: Stack, layout: Layout) -> Stack:
     if layout.axes:
         if len(layout.axes) != len(stack.axes):
             shape = f"axes {stack.axes}" if isinstance(stack.data, list) else f"shape {stack.data.shape}"
-            raise PamregError(f"{path} has {shape}, so --axes needs {len(stack.axes)} letters, not {layout.axes}.")
+            raise PamregError(
+                f"{path} has {shape}, so the axes option needs {len(stack.axes)} letters, not {layout.axes}."
+            )
         stack = stack.renamed(layout.axes)
     depth = next((letter for letter in "AZIQ" if letter in stack.axes), "Z")
     steps = {"Y": layout.y_step, "X": layout.x_step, depth: layout.z_step}
@@ -127,32 +118,27 @@ def writing(
     dtype: DTypeLike,
     like: Stack,
     *,
+    compression: Compression = "auto",
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[Output]:
-    """Yield an array on disk to fill in pieces, with the axes and metadata of `like`.
+    """Yield an array to fill in pieces, with the axes and metadata of `like`. The options are those of `write`.
 
-    The file takes its name only once the block has succeeded. The ending of the name picks the format:
-    `.ome.tif`, `.tif` (ImageJ's, where that can hold the data), `.ome.zarr` or `.npy`.
+    The file takes its name only once the block has succeeded.
     """
-    path, blank = Path(path), LazyArray(shape, dtype)
-    kind = writer_of(path)
-    check_output(path, overwrite=overwrite)
-    check_size(path, shape, dtype)
-    if len(like.axes) != blank.ndim:
-        raise PamregError(f"The axes {like.axes} do not fit an image of shape {blank.shape}.")
-    if like.channels and len(like.channels) != dict(zip(like.axes, shape, strict=True)).get("C"):
-        raise PamregError(f"{len(like.channels)} channel names do not fit axes {like.axes} of shape {blank.shape}.")
-    in_strips = like.axes.find("A") > min(like.axes.find("Y"), like.axes.find("X"))
-    direct = not in_strips or blank.nbytes <= LARGEST_LOADED or (kind, like.axes[-1]) == ("npy", "A")
-    with atomic(path) as scratch, ExitStack() as files:
-        needed, free = blank.nbytes * (1 if direct else 2), shutil.disk_usage(scratch.parent).free
-        if free < needed:
-            raise PamregError(f"{path} needs {size_text(needed)}, but its disk has {size_text(free)} free.")
-        output = files.enter_context(_module(kind).create(scratch, replace(like, data=blank, levels=())))
-        if not direct:
-            output = files.enter_context(staged(output, like.axes, scratch.with_name("a-lines"), progress))
-        yield output
+    blank = LazyArray(shape, dtype)
+    stack = _checked(Path(path), replace(like, data=blank))
+    writer = Writer.of(Path(path), stack, compression)
+    is_small = blank.nbytes <= LARGEST_LOADED
+    in_place = writer.fills_in_place and (is_small or writer.suits_strips(stack.axes))
+    with _scratch(Path(path), blank.nbytes * (1 if in_place or is_small else 2), overwrite) as scratch:
+        if in_place:
+            with writer.module.create(scratch, stack) as output:
+                yield output
+        else:
+            stage = np.zeros(shape, blank.dtype) if is_small else staged(scratch.with_name(".stage"), blank, stack.axes)
+            yield stage
+            writer.save(scratch, replace(stack, data=stage), progress)
 
 
 def write(
@@ -162,17 +148,50 @@ def write(
     axes: str | None = None,
     spacing: Mapping[str, float] | None = None,
     channels: Sequence[str] | None = None,
+    compression: Compression = "auto",
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Write a `Stack` or an array, atomically, as `.ome.tif`, `.tif`, `.ome.zarr` or `.npy`.
+    """Write a `Stack` or an array, atomically. A lazy one is copied a piece at a time.
 
-    A lazy array is copied a piece at a time. `axes`, `spacing` (axis letter to micrometres) and `channels`
-    describe a bare array, or override a stack's.
+    Parameters
+    ----------
+    path
+        Its ending picks the format: `.ome.tif`, `.tif`, `.ome.zarr`, `.nii.gz`, `.nii`, `.mat` or `.npy`.
+        With no ending it is a folder with a TIFF for each section.
+    axes, spacing, channels
+        Describe a bare array, or override a stack's. `spacing` maps an axis letter to micrometres.
+    compression
+        For TIFF. "lossless" and "jpeg" give a tiled OME-TIFF, with a pyramid if its planes are large.
+        "auto" is "lossless" for large planes, and otherwise "none".
     """
-    data = as_image(image.data if isinstance(image, Stack) else image)
-    stack = image if isinstance(image, Stack) else unnamed(data)
-    stack = stack.renamed(str(Layout.of(axes=axes).axes)) if axes else stack
+    stack = image if isinstance(image, Stack) else unnamed(as_image(image))
+    stack = stack.renamed(checked(axes)) if axes else stack
     stack = replace(stack, spacing=spacing or stack.spacing, channels=tuple(channels or stack.channels))
-    with writing(path, data.shape, data.dtype, stack, overwrite=overwrite, progress=progress) as output:
-        copy(data, output, progress)
+    if not isinstance(stack.data, list):
+        stack = _checked(Path(path), replace(stack, data=as_image(stack.data)))
+    writer = Writer.of(Path(path), stack, compression)
+    size = sum(byte_count(array.shape, array.dtype) for array in _arrays(stack))
+    with _scratch(Path(path), size, overwrite) as scratch:
+        writer.save(scratch, stack, progress)
+
+
+def _checked(path: Path, stack: Stack) -> Stack:
+    """Return the stack as it is to be written, if its description fits its data."""
+    shape, axes = tuple(stack.data.shape), stack.axes
+    check_size(path, shape, stack.data.dtype)
+    if len(axes) != len(shape):
+        raise PamregError(f"The axes {axes} do not fit an image of shape {shape}.")
+    if stack.channels and len(stack.channels) != dict(zip(axes, shape, strict=True)).get("C"):
+        raise PamregError(f"{len(stack.channels)} channel names do not fit axes {axes} of shape {shape}.")
+    return replace(stack, levels=(), names=stack.names if len(stack.names) == shape[0] else ())
+
+
+@contextmanager
+def _scratch(path: Path, needed: int, overwrite: bool) -> Iterator[Path]:
+    """Yield the path to write to, in a folder of its own, if the output is allowed and there is room."""
+    check_output(path, overwrite=overwrite)
+    with atomic(path) as scratch:
+        if (free := shutil.disk_usage(scratch.parent).free) < needed:
+            raise PamregError(f"{path} needs {size_text(needed)}, but its disk has {size_text(free)} free.")
+        yield scratch

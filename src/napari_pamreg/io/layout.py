@@ -26,7 +26,10 @@ class Layout(Settings):
         description="A letter for each axis, in place of the file's own, such as TCYX or YXA: Y and X the "
         "plane, T time, Z depth or section, C channel, S colour, A the samples of an A-line.",
     )
-    variable: str | None = Field(None, description="Which array to read from a file that holds several.")
+    variable: str | None = Field(
+        None,
+        description="Which array or scene to read from a file that holds several. With all, the scenes are stacked.",
+    )
     shape: str | None = Field(
         None,
         description="The sizes of a raw or TDMS file's axes, slowest first, such as 500,400,1024. "

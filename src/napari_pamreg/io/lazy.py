@@ -2,19 +2,20 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import ClassVar
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Array, Output
-from napari_pamreg.core.lazy import Box, LazyArray, extent, slices
+from napari_pamreg.core.lazy import Box, LazyArray, Stacked, extent, slices
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.io.limits import byte_count, check_size, decoding
 
@@ -22,14 +23,19 @@ PIECE = 2**26  # bytes copied at a time
 THREADS = min(8, os.cpu_count() or 1)  # that decode pieces at once; more only wait for the disk
 
 
-def copy(source: Array, target: Output, progress: Progress | None = None) -> None:
-    """Copy in pieces, cut along the first axis whose single steps are small enough."""
+def pieces(source: Array, progress: Progress | None = None) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
+    """Yield each piece's index and values, in C order. They are cut along the first axis whose steps are small."""
     shape, dtype = source.shape, source.dtype
     axis = next(axis for axis in range(len(shape)) if byte_count(shape[axis + 1 :], dtype) <= PIECE)
     step = PIECE // byte_count(shape[axis + 1 :], dtype)
     cuts = [slice(start, start + step) for start in range(0, shape[axis], step)]
     for piece in tracked(list(itertools.product(*map(range, shape[:axis]), cuts)), progress, "Writing"):
-        target[piece] = np.asarray(source[piece])
+        yield piece, np.asarray(source[piece])
+
+
+def copy(source: Array, target: Output, progress: Progress | None = None) -> None:
+    for piece, values in pieces(source, progress):
+        target[piece] = values
 
 
 class Guarded(LazyArray):
@@ -38,7 +44,8 @@ class Guarded(LazyArray):
     def __init__(self, path: Path, source: Array, dtype: DTypeLike | None = None) -> None:
         super().__init__(source.shape, source.dtype if dtype is None else dtype)
         check_size(path, self.shape, self.dtype)
-        check_size(path, getattr(source, "chunks", None) or (), self.dtype, whole=True)
+        chunk = getattr(source, "chunksize", getattr(source, "chunks", None))  # dask's word, then zarr's and HDF5's
+        check_size(path, chunk or (), self.dtype, whole=True)
         self.path, self.source = path, source
 
     def read(self, box: Box) -> np.ndarray:
@@ -62,6 +69,21 @@ class Decoded(LazyArray):
             with decoding(self.path):
                 values = self._latest[self] = self.decode().reshape(self.shape)
         return values[slices(box)].copy()
+
+
+def by_plane(
+    path: Path, shape: Sequence[int], dtype: DTypeLike, leading: int, decode: Callable[[tuple[int, ...]], np.ndarray]
+) -> LazyArray:
+    """Return an image of which a library decodes whole planes, one at a time, given their index on the leading axes."""
+    check_size(path, shape, dtype)
+    lock = Lock()
+
+    def plane(index: tuple[int, ...]) -> np.ndarray:
+        with lock:
+            return decode(index)
+
+    planes = [Decoded(path, shape[leading:], dtype, partial(plane, index)) for index in np.ndindex(*shape[:leading])]
+    return Stacked(planes, shape[:leading]) if leading else planes[0]
 
 
 class Pieced(LazyArray):

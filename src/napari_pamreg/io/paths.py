@@ -1,12 +1,20 @@
 """Which format a name means, the order of a folder's files, and which outputs are safe to write."""
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from natsort import natsort_key
 
 from napari_pamreg.core.errors import PamregError
+
+BIOIO_PLUGINS = {
+    **dict.fromkeys([".dv", ".r3d"], "bioio-dv"),
+    **dict.fromkeys([".oir", ".oib", ".oif", ".vsi", ".lsm", ".zvi", ".ims", ".dm3", ".dm4"], "bioio-bioformats"),
+}
+"""Endings that are listed as images although only a plugin reads them, with that plugin."""
 
 FORMATS = {
     **dict.fromkeys([".ome.tif", ".ome.tiff", ".ome.btf", ".tif", ".tiff", ".btf"], "tiff"),
@@ -18,10 +26,32 @@ FORMATS = {
     ".npy": "npy",
     ".mat": "matlab",
     ".tdms": "tdms",
+    **dict.fromkeys([".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide"], "slide"),
+    **dict.fromkeys([".mrc", ".mrcs", ".map", ".st", ".rec", ".ali"], "mrc"),
+    ".czi": "czi",
+    ".nd2": "nd2",
+    ".lif": "lif",
+    **dict.fromkeys(BIOIO_PLUGINS, "bioio"),
 }
-"""The module of `io` that handles each ending."""
+"""The module of `io.filetypes` that handles each ending."""
 
-WRITTEN = ("tiff", "ome_zarr", "npy")
+INSTRUMENTS = ("slide", "czi", "nd2", "lif", "mrc", "bioio")
+"""The formats whose readers are optional."""
+
+WRITTEN = {
+    ".ome.tif": "OME-TIFF",
+    ".tif": "ImageJ TIFF",
+    ".ome.zarr": "OME-Zarr",
+    ".nii.gz": "NIfTI, compressed",
+    ".nii": "NIfTI",
+    ".mat": "MATLAB",
+    ".npy": "NumPy",
+    "": "Folder with a TIFF for each section",
+}
+"""What to offer as an output: each ending, with the name of its format."""
+
+Compression = Literal["auto", "none", "lossless", "jpeg"]
+INDEX = ".pamreg-folder.json"  # lists the files of a folder that we wrote, and what they do not say themselves
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
 
@@ -64,10 +94,17 @@ def visible(folder: Path) -> list[Path]:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """List the files of a folder's stack: its TIFFs and pictures or, failing those, its NPY files."""
+    """List the files of a folder's stack: its TIFFs and pictures, or else its NPY files, or else its instruments'."""
     formats = {path: format_of(path) for path in visible(folder)}
-    pictures = [path for path, kind in formats.items() if kind in ("tiff", "picture")]
-    return pictures or [path for path, kind in formats.items() if kind == "npy"]
+    groups = (("tiff", "picture"), ("npy",), INSTRUMENTS)
+    return next(filter(None, ([path for path in formats if formats[path] in kinds] for kinds in groups)), [])
+
+
+def index_of(folder: Path) -> dict[str, Any]:
+    """Return what we noted in a folder that we wrote. Any other folder gives nothing."""
+    with suppress(OSError, ValueError):
+        return dict(json.loads((folder / INDEX).read_bytes()))
+    return {}
 
 
 def fit_path(output: Path) -> Path:
@@ -76,8 +113,11 @@ def fit_path(output: Path) -> Path:
 
 
 def writer_of(path: Path) -> str:
-    if (kind := FORMATS.get(ending(path))) not in WRITTEN:
-        raise PamregError(f"{path} cannot be written. End its name in .tif, .ome.tif, .ome.zarr or .npy.")
+    if path.name not in ("", "..") and not path.suffix and not path.is_file():
+        return "folder"
+    if (kind := FORMATS.get(ending(path))) not in map(FORMATS.get, filter(None, WRITTEN)):
+        endings = ", ".join(filter(None, WRITTEN))
+        raise PamregError(f"{path} cannot be written. End its name in {endings} or, for a folder, in no ending.")
     return str(kind)
 
 
@@ -92,14 +132,26 @@ def check_output(output: Path, inputs: Iterable[Path] = (), *, overwrite: bool =
             raise PamregError(f"{output} would become part of the input {source}. Write it somewhere else.")
         if output.exists() and source.is_dir() and any(map(output.samefile, images_in(source))):
             raise PamregError(f"{output} is linked from the input {source}. Choose another output.")
-    if output.is_dir() and not (is_zarr(output) and FORMATS.get(ending(output)) == "ome_zarr"):
-        raise PamregError(f"{output} is a folder. Name a file as the output.")
+    if output.is_dir() and not output.suffix and not any(output.iterdir()):
+        return
+    if output.is_dir() and not _is_one_result(output):
+        raise PamregError(f"{output} is a folder with other files in it, and is never replaced. Choose another output.")
     if output.exists() and not overwrite:
-        raise PamregError(f"{output} exists. Choose another name, or replace it with --overwrite.")
+        raise PamregError(f"{output} exists. Choose another name, or replace it with the overwrite option.")
+
+
+def _is_one_result(folder: Path) -> bool:
+    """Tell whether replacing a folder loses just one image: a Zarr store, or only the sections that we put there."""
+    if folder.suffix:
+        return is_zarr(folder) and FORMATS.get(ending(folder)) == "ome_zarr"
+    own = index_of(folder).get("files", [])
+    return bool(own) and {path.name for path in folder.iterdir()} <= {*own, INDEX, ".DS_Store", "Thumbs.db"}
 
 
 def check_side_output(output: Path, suffix: str, inputs: Iterable[Path] = (), *, overwrite: bool = False) -> None:
     """As `check_output`, for a table, a layout or weights, which must not take the name of an image."""
+    if output.is_dir():
+        raise PamregError(f"{output} is a folder. Name a file as the output.")
     check_output(output, inputs, overwrite=overwrite)
     if ending(output):
         raise PamregError(f"{output} has the name of an image, but would not be one. End it in {suffix}.")

@@ -112,6 +112,8 @@ def _records(
     decimals: Sequence[str],
     delimiter: str,
 ) -> list[Record]:
+    if not body:
+        raise PamregError(f"{path} has a header, but no rows below it.")
     if twice := [name for name in decimals if header.count(name) > 1]:
         raise PamregError(f"{path} has two columns named {twice[0]}.")
     if overlong := [line for line, cells in body if any(cells[len(header) :])]:

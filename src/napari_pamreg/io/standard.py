@@ -1,8 +1,10 @@
 """The axes of ImageJ, OME-TIFF and OME-Zarr, which know only T, Z, C, Y, X and colour."""
 
+import itertools
 from dataclasses import replace
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import Part
 from napari_pamreg.core.stack import Stack
 
 
@@ -30,3 +32,13 @@ def restored(stack: Stack, axes: str | None, order: str) -> Stack:
     if not axes or sorted(letters := standard_letters(axes, order)) != sorted(stack.axes):
         return stack
     return replace(stack.reordered(letters).renamed(axes), guessed="Q" in axes)
+
+
+def squeezed(stack: Stack, kept: str = "YX") -> Stack:
+    """Return the stack without the axes of length 1 that a format always has, other than those to be kept."""
+    stays = [size > 1 or letter in kept for letter, size in zip(stack.axes, stack.data.shape, strict=True)]
+    key = [slice(None) if stay else 0 for stay in stays]
+    data, *levels = (Part(level, key) for level in (stack.data, *stack.levels))
+    axes = "".join(itertools.compress(stack.axes, stays))
+    spacing = {letter: step for letter, step in stack.spacing.items() if letter in axes}
+    return replace(stack, data=data, axes=axes, spacing=spacing, levels=tuple(levels))

@@ -22,6 +22,8 @@ __all__ = [
 ]
 
 SHAPES = ("rectangle", "ellipse", "polygon")
+FEWEST_VERTICES = 3
+TYPED_ERROR = 2  # pixels by which a box may fail to close once its four corners are rounded
 ROI_COLUMNS = ("name", "shape_type", "vertex", "y", "x")
 PAIR_COLUMNS = ("section", "y", "x", "onto", "onto_y", "onto_x")
 
@@ -70,8 +72,11 @@ def read_rois(path: PathLike) -> list[Roi]:
     groups: dict[str, list[Record]] = defaultdict(list)
     name = ""
     for record in read_csv(path, ("name", "y", "x"), decimals=("y", "x")):
-        if not (name := record.text("name") or name):
+        above, name = name, record.text("name") or name
+        if not name:
             raise record.error("the ROI has no name")
+        if name != above and len(groups[name]) >= FEWEST_VERTICES and not record.text("vertex"):
+            raise record.error(f"ROI {name!r} is also listed above. Give each ROI its own name, or number the vertices")
         groups[name].append(record)
     return [_roi(name, records) for name, records in groups.items()]
 
@@ -88,10 +93,35 @@ def _roi(name: str, records: list[Record]) -> Roi:
     if kind != "polygon" and len(vertices) == 2:
         (top, left), (bottom, right) = vertices
         vertices = np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
-    if len(vertices) < 3 or (kind != "polygon" and len(vertices) != 4):
+    if len(vertices) < FEWEST_VERTICES or (kind != "polygon" and len(vertices) != 4):
         needed = "3 or more" if kind == "polygon" else "2 or 4"
-        raise records[0].error(f"ROI {name!r} has {len(vertices)} vertices, but its {kind} needs {needed}")
-    return Roi(name, kind, vertices)
+        advice = ". Give each ROI its own name" if len(vertices) > 4 else ""
+        raise records[0].error(f"ROI {name!r} has {len(vertices)} vertices, but its {kind} needs {needed}{advice}")
+    if len(vertices) != 4:
+        return Roi(name, kind, vertices)
+    is_numbered = any(record.text("vertex") for record in records)
+    corners = _round_a_box(vertices, may_be_turned=is_numbered and kind != "polygon")
+    if corners is None and kind != "polygon":
+        raise records[0].error(
+            f"the 4 vertices of ROI {name!r} do not go round one box. If they are two {kind}s, give each its own name"
+        )
+    return Roi(name, kind, vertices if corners is None else corners)
+
+
+def _round_a_box(corners: np.ndarray, may_be_turned: bool) -> np.ndarray | None:
+    """Return four corners in an order that goes round their box, if they are those of one.
+
+    A turned box with its corners out of order is also what two squares of one name can look like.
+    """
+    for order in ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]):
+        first, second, third, fourth = box = corners[order]
+        if np.abs(first + third - second - fourth).max() > min(TYPED_ERROR, np.ptp(corners, axis=0).min() / 2):
+            continue
+        is_upright = np.abs(box - np.roll(box, 1, axis=0)).min(axis=1).max() <= TYPED_ERROR
+        is_square_cornered = abs(np.hypot(*(third - first)) - np.hypot(*(fourth - second))) <= TYPED_ERROR
+        if order == sorted(order) or is_upright or (may_be_turned and is_square_cornered):
+            return box
+    return None
 
 
 def write_pairs(path: PathLike, pairs: Iterable[PointPairs]) -> None:

@@ -1,20 +1,16 @@
 """Volumes with A after Y or X are corrected in strips of scan lines, but most formats store them plane by plane.
 
-A strip then touches the whole file. These two wrappers keep a file from being gone through once a strip.
+A strip then touches the whole file. `ReadAhead` and `staged` keep a file from being gone through once a strip.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from napari_pamreg.core.arrays import Array, Output
 from napari_pamreg.core.lazy import Box, LazyArray, extent, slices, transposed
-from napari_pamreg.core.progress import Progress
 from napari_pamreg.io.flat import FlatOutput
-from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.limits import byte_count
 
 BLOCK = 2**29  # bytes that are read ahead
@@ -49,13 +45,8 @@ class ReadAhead(LazyArray):
         return (*box[:axis], range(strip.start, min(strip.start + width, self.shape[axis])), *box[axis + 1 :])
 
 
-@contextmanager
-def staged(output: Output, axes: str, scratch: Path, progress: Progress | None) -> Iterator[Output]:
-    """Yield an array that takes strips either way, a scratch file of whole A-lines, then copy it out."""
-    order = sorted(range(len(axes)), key=lambda axis: "YXA".find(axes[axis]))
-    target = transposed(output, order)
-    with scratch.open("wb") as file:
-        file.truncate(byte_count(target.shape, target.dtype))
-    stage = FlatOutput(scratch, target.shape, target.dtype)
-    yield transposed(stage, np.argsort(order).tolist())
-    copy(stage, target, progress)
+def staged(path: Path, like: Array, axes: str) -> Output:
+    """Return a scratch file to fill, from which an output is then made. Any A-lines lie whole, to suit strips."""
+    order = sorted(range(len(axes)), key=lambda axis: "YXA".find(axes[axis]) if "A" in axes else 0)
+    stage = FlatOutput.created(path, [like.shape[axis] for axis in order], like.dtype)
+    return transposed(stage, np.argsort(order).tolist())

@@ -4,25 +4,27 @@ It offers itself for stacks whose metadata napari's own reader drops, and for fi
 Single pictures, NPY files and headerless files are left to other readers.
 """
 
+import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_pamreg.core.arrays import Array
-from napari_pamreg.core.lazy import Stacked
+from napari_pamreg.core.axes import plane_last
+from napari_pamreg.core.lazy import Box, LazyArray, Stacked, extent, slices
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.formats import read
-from napari_pamreg.io.lazy import Decoded
-from napari_pamreg.io.paths import format_of, images_in, stem
-from napari_pamreg.io.variables import SeveralArraysError
+from napari_pamreg.io.formats import ReadingWarning, read
+from napari_pamreg.io.paths import INSTRUMENTS, format_of, images_in, stem
+from napari_pamreg.io.variables import ComplexError, SeveralArraysError
 
 LayerData = tuple[Any, dict[str, Any], str]
-OFFERED = ("tiff", "ome_zarr", "nifti", "hdf5", "matlab", "tdms")
-MOST_LAYERS = 16
+OFFERED = ("tiff", "ome_zarr", "nifti", "hdf5", "matlab", "tdms", *INSTRUMENTS)
+MOST_LAYERS = 16  # of a file with more scenes, only the first is opened
+ALPHA = 3  # the place of opacity among the colour samples
 
 
 def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | None:
@@ -35,18 +37,25 @@ def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | 
 
 
 def read_layers(path: str) -> list[LayerData]:
-    """Read a file as one layer, or as a layer for each of its arrays."""
+    """Read a file as one layer, or as a layer for each of its arrays or scenes."""
     name = stem(Path(path))
     try:
         stack = read(path)
         if not 1 < len(stack.variables) <= MOST_LAYERS:
             count = len(stack.variables)
             return [layer_data(stack, f"{name} (first of {count})" if count else name)]
+        stack.close()
         variables = stack.variables
     except SeveralArraysError as error:
         if len(variables := tuple(error.choices)) > MOST_LAYERS:
             raise
-    return [layer_data(read(path, variable=each, lazy=True), f"{name}: {each}") for each in variables]
+    layers = []
+    for each in variables:
+        try:
+            layers.append(layer_data(read(path, variable=each, lazy=True), f"{name}: {each}"))
+        except ComplexError as error:
+            warnings.warn(str(error), ReadingWarning, stacklevel=2)
+    return layers
 
 
 def layer_data(stack: Stack, name: str) -> LayerData:
@@ -55,9 +64,9 @@ def layer_data(stack: Stack, name: str) -> LayerData:
     The layer's metadata holds its `axes` and `channels`, and the `stack` as it was read. Images of mixed
     sizes are shown padded with zeros; `metadata["stack"].data` has them as they are.
     """
-    shown = _padded(stack) if isinstance(stack.data, list) else stack
+    shown = _joined(stack) if stack.parts else stack
     if {"Y", "X"} <= set(shown.axes):
-        shown = _plane_last(shown)
+        shown = shown.transposed(plane_last(shown.axes))
     rgb = shown.axes.endswith("S") and shown.data.shape[-1] in (3, 4)
     letters = shown.axes[:-1] if rgb else shown.axes
     options = {
@@ -74,25 +83,40 @@ def layer_data(stack: Stack, name: str) -> LayerData:
     return [shown.data, *shown.levels] if shown.levels else shown.data, options, "image"
 
 
-def _plane_last(stack: Stack) -> Stack:
-    order = sorted(range(len(stack.axes)), key=lambda axis: "YXS".find(stack.axes[axis]))
-    return stack.transposed(order)
+def _joined(stack: Stack) -> Stack:
+    """Return a folder's images as one array, with the levels of their pyramids for as long as those are alike."""
+    count, parts = len(stack.axes) - 1, list(stack.parts.values())
+    data = _padded(stack.data, count, "S" in stack.axes) if isinstance(stack.data, list) else stack.data
+
+    def is_alike(level: tuple[Array, ...]) -> bool:
+        factors = {round(max(part.data.shape) / max(image.shape)) for part, image in zip(parts, level, strict=True)}
+        return len(factors) == 1
+
+    levels = itertools.takewhile(is_alike, zip(*(part.levels for part in parts), strict=False))
+    return replace(stack, data=data, levels=tuple(_padded(level, count, "S" in stack.axes) for level in levels))
 
 
-def _padded(stack: Stack) -> Stack:
-    images, count = stack.data, len(stack.axes) - 1
+def _padded(images: Sequence[Array], count: int, is_colour: bool) -> Stacked:
     shape = np.max([(*image.shape, 1)[:count] for image in images], axis=0)
     dtype = np.result_type(*{image.dtype for image in images})
+    return Stacked([Padded(image, shape, dtype, is_colour) for image in images], [len(images)])
 
-    def pad(image: Array) -> np.ndarray:
-        canvas = np.zeros(shape, dtype)
-        if "S" in stack.axes and shape[-1] == 4:
-            canvas[..., 3] = np.iinfo(dtype).max if dtype.kind in "iu" else 1
-        box = tuple(map(slice, image.shape))
-        canvas[box] = image[...] if len(box) == count else image[...][..., None]
-        return canvas
 
-    planes = [
-        Decoded(Path(name), shape, dtype, partial(pad, image)) for name, image in zip(stack.parts, images, strict=True)
-    ]
-    return replace(stack, data=Stacked(planes, [len(planes)]))
+class Padded(LazyArray):
+    """An image in the corner of a larger one of zeros. A grey image fills all the colours, and alpha is opaque."""
+
+    def __init__(self, image: Array, shape: Sequence[int], dtype: np.dtype, is_colour: bool) -> None:
+        super().__init__(shape, dtype)
+        self.image, self.is_colour = image, is_colour
+
+    def read(self, box: Box) -> np.ndarray:
+        values = np.zeros(extent(box), self.dtype)
+        if self.is_colour and ALPHA in box[-1]:
+            values[..., -1] = np.iinfo(self.dtype.name).max if self.dtype.kind in "iu" else 1
+        inside = tuple(
+            range(r.start, min(r.stop, size), r.step) for r, size in zip(box, self.image.shape, strict=False)
+        )
+        if all(inside):
+            found = np.asarray(self.image[slices(inside)])
+            values[tuple(map(slice, found.shape))] = found if found.ndim == self.ndim else found[..., None]
+        return values

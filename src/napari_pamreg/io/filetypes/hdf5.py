@@ -6,30 +6,31 @@ from pathlib import Path
 import h5py
 
 from napari_pamreg.core.stack import Stack, unnamed
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Guarded
+from napari_pamreg.io.request import Request
 from napari_pamreg.io.units import micrometres
-from napari_pamreg.io.variables import choose
+from napari_pamreg.io.variables import check_real, choose, is_complex
 
 CHUNK_CACHE = 2**28  # bytes; chunks often span many frames, and would be decompressed again for each
 LETTERS = {"time": "T", "channel": "C", "depth": "Z"}
 
 
-def datasets(path: Path) -> dict[str, h5py.Dataset]:
-    """Return the numeric arrays by name. The file stays open for as long as one of them is in use."""
-    file, names = h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE), list[str]()
+def datasets(path: Path, request: Request) -> dict[str, h5py.Dataset]:
+    """Return the arrays of numbers by name, complex ones too."""
+    file, names = request.keep_open(h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE)), list[str]()
     file.visit(names.append)
     items = ((name, file[name]) for name in names)
     return {
         name: item
         for name, item in items
-        if isinstance(item, h5py.Dataset) and item.shape and item.dtype.kind in "buif"
+        if isinstance(item, h5py.Dataset) and item.shape and (item.dtype.kind in "buif" or is_complex(item.dtype))
     }
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
-    found = datasets(path)
-    dataset = found[choose(path, {name: item.shape for name, item in found.items()}, layout.variable)]
+def read(path: Path, request: Request) -> Stack:
+    found = datasets(path, request)
+    name = choose(path, {name: item.shape for name, item in found.items()}, request.layout.variable)
+    check_real(path, name, (dataset := found[name]).dtype)
     stack = unnamed(Guarded(path, dataset))
     labels = [LETTERS.get(axis.label.lower(), axis.label.upper()) for axis in dataset.dims]
     if {"Y", "X"} <= set(labels):

@@ -13,13 +13,13 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import reversed_axes
 from napari_pamreg.core.stack import Stack, unnamed
 from napari_pamreg.io.flat import FlatFile, FlatOutput
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.limits import MAX_TEXT, byte_count
+from napari_pamreg.io.request import Request
 
 MARK = b"\nnapari-pamreg "
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
+def read(path: Path, request: Request) -> Stack:
     with path.open("rb") as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, by_column, dtype = read_header(file)

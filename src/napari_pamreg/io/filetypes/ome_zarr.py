@@ -12,9 +12,9 @@ import zarr
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.lazy import transposed
 from napari_pamreg.core.stack import Stack, unnamed
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Guarded
 from napari_pamreg.io.pyramid import pyramid
+from napari_pamreg.io.request import Request
 from napari_pamreg.io.standard import restored, standard_letters, standardised
 from napari_pamreg.io.units import micrometres, seconds
 from napari_pamreg.io.variables import choose
@@ -25,14 +25,14 @@ A_LINE_CHUNK = {"A": 256, "Y": 16, "X": 256}  # samples; whole A-lines arrive a 
 COLOURS = ["FF00FF", "00FF00", "00FFFF", "FFFF00"]
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
+def read(path: Path, request: Request) -> Stack:
     found = dict(_images(zarr.open(path.absolute(), mode="r")))
     shapes = {name: _levels(node)[0].shape for name, node in found.items()}
-    node = found[choose(path, shapes, layout.variable)]
+    node = found[choose(path, shapes, request.layout.variable)]
     data, *levels = (Guarded(path, level) for level in _levels(node))
     if isinstance(node, zarr.Array):
         return unnamed(data)
-    stack = replace(_described(data, _ome(node)), levels=tuple(levels))
+    stack = replace(_described(data, _ome(node)), levels=tuple(levels), names=tuple(node.attrs.get("pamreg_names", ())))
     return restored(stack, node.attrs.get("pamreg_axes"), ORDER)
 
 
@@ -90,7 +90,7 @@ def create(path: Path, stack: Stack) -> Iterator[Output]:
     full = add_level(stored.data.shape)
     yield transposed(full, order)
     levels = [full] if "A" in stack.axes else pyramid(full, stored.axes, add_level)
-    group.attrs.update({**_metadata(stored, levels), "pamreg_axes": stack.axes})
+    group.attrs.update({**_metadata(stored, levels), "pamreg_axes": stack.axes, "pamreg_names": stack.names})
 
 
 def _metadata(stack: Stack, levels: list[Any]) -> dict[str, Any]:

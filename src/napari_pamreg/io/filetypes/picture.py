@@ -1,18 +1,20 @@
 """PNG, JPEG and BMP: upright, and in their true colours."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageMode
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.lazy import Decoded
+from napari_pamreg.io.request import Request
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a slide scan; `Decoded` enforces ours from the header
-FORMATS = ["PNG", "JPEG", "BMP"]
 PNG_DEPTH_AT = 24  # the byte of the header that gives the bits in a sample
 
 
@@ -23,13 +25,13 @@ def upright(values: np.ndarray, orientation: int, y: int = 0) -> np.ndarray:
     return values.swapaxes(y, y + 1) if orientation in range(5, 9) else values
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
-    with Image.open(path, formats=FORMATS) as image:
+def read(path: Path, request: Request) -> Stack:
+    with _opened(path) as image:
         if image.format == "PNG" and getattr(image, "is_animated", False):
             raise PamregError(f"{path} is an animation. Save its frames as a TIFF stack.")
         exif = Image.Image.getexif(image)  # the PNG class's own method would decode all the pixels
-        orientation = 1 if as_stored else exif.get(ExifTags.Base.Orientation, 1)
-        mode = image.mode if as_stored else _true_mode(image)
+        orientation = 1 if request.as_stored else exif.get(ExifTags.Base.Orientation, 1)
+        mode = image.mode if request.as_stored else _true_mode(image)
         deep = image.format == "PNG" and mode in ("RGB", "RGBA") and _png_depth(path) == 16
         plane = image.size if orientation in range(5, 9) else image.size[::-1]
     described = ImageMode.getmode(mode)
@@ -40,12 +42,20 @@ def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
             values = imagecodecs.png_decode(path.read_bytes())
             values = values[..., [0, 0, 0, 1]] if values.shape[-1] == 2 else values[..., :samples]
             return upright(values, orientation)
-        with Image.open(path, formats=FORMATS) as image:
+        with _opened(path) as image:
             values = np.asarray(image if image.mode == mode else image.convert(mode))
         return upright(values != 0 if mode == "1" else values, orientation)
 
     shape, axes = (plane, "YX") if samples == 1 else ((*plane, samples), "YXS")
     return Stack(Decoded(path, shape, np.uint16 if deep else described.typestr, decode), axes)
+
+
+def _opened(path: Path) -> Image.Image:
+    """Open without `Image.open`, whose size limit is below a slide scan. `Decoded` enforces ours from the header."""
+    for picture in (PngImageFile, JpegImageFile, BmpImageFile):
+        with suppress(SyntaxError):  # Pillow's word for a file in another format
+            return picture(path)
+    raise ValueError("it is no TIFF, PNG, JPEG or BMP")
 
 
 def _true_mode(image: Image.Image) -> str:

@@ -8,13 +8,14 @@ from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.flat import FlatFile
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.limits import byte_count
+from napari_pamreg.io.request import Request
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
+def read(path: Path, request: Request) -> Stack:
+    layout = request.layout
     if not (layout.shape and layout.dtype):
-        raise PamregError(f"{path} has no header. Give its --shape and --dtype, or a saved --layout.")
+        raise PamregError(f"{path} has no header. Give the shape option and the dtype option, or the layout option.")
     dtype = np.dtype(layout.dtype).newbyteorder("<" if layout.byte_order == "little" else ">")
     size = path.stat().st_size
     shape = layout.sizes((size - layout.header_bytes) // dtype.itemsize)

@@ -13,8 +13,8 @@ from napari_pamreg.core.lazy import Box, LazyArray, extent
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.filetypes.raw import folded
 from napari_pamreg.io.flat import Runs
-from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.limits import check_size, decoding
+from napari_pamreg.io.request import Request
 from napari_pamreg.io.variables import choose
 
 
@@ -39,8 +39,8 @@ class Samples(LazyArray):
         return np.concatenate([self.channels[at][max(0, start - at * length) : stop - at * length] for at in touched])
 
 
-def read(path: Path, layout: Layout, as_stored: bool) -> Stack:
-    file = TdmsFile.open(path)
+def read(path: Path, request: Request) -> Stack:
+    layout, file = request.layout, request.keep_open(TdmsFile.open(path))
     if file.file_status.incomplete_final_segment:
         raise PamregError(f"{path} is truncated: its last segment is incomplete.")
     arrays = _arrays(file, layout.variable)

@@ -25,6 +25,10 @@ MEANINGFUL_TAGS = (270, 282, 283, 320)  # description, x and y resolution, palet
 _reopening = Lock()
 
 
+def opened(path: Path, **dialect: Any) -> TiffFile:
+    return TiffFile(path, is_scanimage=False, **dialect)  # tifffile's shortcut for ScanImage drops the last page
+
+
 def check_complete(path: Path, file: TiffFile) -> None:
     """Refuse a file that was cut short. tifffile only logs that, and returns the pages that it found."""
     first = file.pages.first

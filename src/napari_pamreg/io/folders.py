@@ -1,0 +1,61 @@
+"""Reading a folder of images as one stack."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.stack import Stack
+from napari_pamreg.io.limits import decoding
+from napari_pamreg.io.opening import EVERY_SCENE, open_file, stacked
+from napari_pamreg.io.paths import INSTRUMENTS, format_of, images_in, index_of, visible
+from napari_pamreg.io.recordings import recordings
+from napari_pamreg.io.request import Request
+
+BRUKER_CHANNEL = re.compile(r"_Cycle\d+.*_Ch(\d+)_\d+\.")  # in the names that Prairie View gives
+
+
+def open_folder(folder: Path, request: Request) -> Stack:
+    """Stack a folder's recordings in natural order. If all its files are one recording, return that."""
+    if not (paths := images_in(folder)):
+        raise PamregError(f"{folder} holds no images: no TIFF, PNG, JPEG, BMP, NPY, slide or microscope's file.")
+    found = recordings(paths)
+    if len(found) == 1 and len(found[paths[0]]) > 1:
+        return open_file(paths[0], request)
+    if not request.layout.axes:
+        _check_channels_are_apart(folder, [path for path, files in found.items() if len(files) == 1])
+    stack = stacked(folder, {name: part for path in found for name, part in _parts(path, request).items()})
+    if format_of(paths[0]) not in INSTRUMENTS:
+        others = [path.name for path in visible(folder) if format_of(path) in INSTRUMENTS]
+        remark = f"Only the images of {folder.name} in common formats were read, not {', '.join(others[:3])}."
+        stack = replace(stack, remarks=(*stack.remarks, remark)) if others else stack
+    with decoding(folder):
+        return _as_written(stack, folder)
+
+
+def _parts(path: Path, request: Request) -> dict[str, Stack]:
+    stack = open_file(path, request)
+    if stack.parts and request.layout.variable == EVERY_SCENE:
+        return {f"{path.name} {name}": part for name, part in stack.parts.items()}
+    if stack.variables or isinstance(stack.data, list):
+        raise PamregError(
+            f"{path} holds several images. Choose one with the variable option, or give {EVERY_SCENE} as that option."
+        )
+    return {path.name: stack}
+
+
+def _check_channels_are_apart(folder: Path, single_files: list[Path]) -> None:
+    if len({match[1] for path in single_files if (match := BRUKER_CHANNEL.search(path.name))}) > 1:
+        raise PamregError(
+            f"{folder} holds several channels from Prairie View, but not the OME metadata that puts them in order. "
+            "Put the .companion.ome file back, or give each channel a folder."
+        )
+
+
+def _as_written(stack: Stack, folder: Path) -> Stack:
+    """Give a folder that we wrote its first axis and its names back, unless its files have changed."""
+    index = index_of(folder)
+    if index.get("files") != list(stack.parts) or index["axes"][1:] != stack.axes[1:]:
+        return stack
+    written = Stack.from_notes(stack.data, index)
+    return replace(written, parts=stack.parts, spacing={**written.spacing, **stack.spacing})

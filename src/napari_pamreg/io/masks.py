@@ -1,0 +1,64 @@
+"""Telling a mask or a label image from a measured one, by a few windows of it."""
+
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+
+from napari_pamreg.core.arrays import Array, spread_sample
+from napari_pamreg.core.axes import plane_last
+from napari_pamreg.core.stack import Stack
+
+PLANES = 5  # that are looked at
+WINDOW = 512  # pixels across
+WINDOWS = 3  # along each side of a plane, at most
+# Of the pixels off the background, the share that lie in a flat 2 × 2 patch. Discs 6 px across have half of theirs
+# in one. Noise leaves a measured image almost none.
+FLAT = 0.5
+OWN_PATCH = 0.9  # the share of a mask's values that have a flat patch; those on a soft edge have none
+FEW_VALUES = 16  # a smooth 8-bit picture also has flat patches, but of more values than these, a step of 1 apart
+SMOOTH = 0.5  # the share of the steps between neighbours that are of 1, from which a picture counts as smooth
+
+
+def is_mask(stack: Stack) -> Literal["yes", "maybe", "no"]:
+    """Tell whether the values name regions, so that no new ones may be made. On "maybe", ask the user."""
+    images = spread_sample(stack.data, PLANES) if isinstance(stack.data, list) else [stack.data]
+    axes = stack.axes[isinstance(stack.data, list) :]
+    if images[0].dtype == bool:
+        return "yes"
+    if not {"Y", "X"} <= set(axes):
+        return "no"
+    windows = [window for image in images for window in _windows(image, axes[: len(image.shape)])]
+    values, counts = np.unique(np.concatenate([window.ravel() for window in windows]), return_counts=True)
+    flat = np.concatenate([_flat_values(window) for window in windows])
+    if len(values) == 1:
+        return "maybe"
+    if np.count_nonzero(flat != values[counts.argmax()]) < FLAT * (counts.sum() - counts.max()):
+        return "maybe" if len(values) == 2 else "no"  # a traced line has no patches, and nor have single photons
+    if len(np.unique(flat)) < OWN_PATCH * len(values):
+        return "maybe"
+    steps = np.abs(np.concatenate([np.diff(window).ravel() for window in windows]))
+    is_smooth = len(values) > FEW_VALUES and np.count_nonzero(steps == 1) > SMOOTH * np.count_nonzero(steps)
+    return "maybe" if is_smooth else "yes"
+
+
+def _windows(image: Array, axes: str) -> list[np.ndarray]:
+    """Return (Y, X) windows from all over the image, with a colour's samples joined into one number."""
+    stack = Stack(image, axes).transposed(plane_last(axes))
+    *leading, height, width = stack.data.shape[: -1 if "S" in axes else None]
+    planes = [np.unravel_index(at, leading) for at in spread_sample(range(math.prod(leading)), PLANES)]
+    windows = []
+    for plane, top, left in itertools.product(planes, _starts(height), _starts(width)):
+        window = np.nan_to_num(np.asarray(stack.data[*plane, top : top + WINDOW, left : left + WINDOW], float))
+        windows.append(window @ 256.0 ** np.arange(window.shape[-1]) if "S" in axes else window)
+    return windows
+
+
+def _starts(size: int) -> list[int]:
+    return spread_sample(range(max(1, size - WINDOW + 1)), min(WINDOWS, -(-size // WINDOW)))
+
+
+def _flat_values(window: np.ndarray) -> np.ndarray:
+    corner = window[:-1, :-1]
+    return corner[(corner == window[1:, :-1]) & (corner == window[:-1, 1:]) & (corner == window[1:, 1:])]
