@@ -183,10 +183,12 @@ def test_the_same_call_twice_gives_the_same_pixels(sample, fit):
     assert np.array_equal(align_sections(sample.sections, reference=2), fit.apply(sample.sections))
 
 
-def test_the_matches_of_a_pair_can_be_shown(fit, sample):
+@pytest.mark.parametrize(("features", "source"), [("auto", "block"), ("resnet", "ResNet50")])
+def test_the_matches_of_a_pair_can_be_shown(sample, features, source):
+    fit = fit_sections(sample.sections, features=features)
     matches = fit.matches(3, 2)
     errors = np.linalg.norm(sample.map_points(2, matches.moving, 3) - matches.fixed, axis=1)
-    assert {SOURCES[source] for source in matches.source} == {"ResNet50"}
+    assert {SOURCES[number] for number in matches.source} == {source}
     assert matches.inliers.sum() > 30 and errors[matches.inliers].max() < 12
     assert len(fit.matches(0, 5).fixed) == 0
 

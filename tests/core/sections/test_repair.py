@@ -55,7 +55,7 @@ def test_point_pairs_place_a_section(fit, sample, count, misplacement):
 def test_one_pose_joins_the_two_halves_of_a_broken_series(sample):
     other = sample_sections(2, 192, seed=9)
     broken = fit_sections([*sample.sections[:2], *other.sections], reference=0, features="sift")
-    assert broken.failed == [2, 3] and "nothing joins sections 2 to 3" in broken.reasons[2]
+    assert broken.doubtful == [2] and "breaks between sections 1 and 2" in broken.reasons[2]
     joined = broken.repair(section=2, pose=np.eye(3))
     assert joined.failed == []
     assert np.abs(joined.map_points(3, LANDMARKS) - other.map_points(1, LANDMARKS, 0)).max() < 0.3

@@ -12,14 +12,18 @@ from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.match.dust import NO_PATTERN, fixed_pattern, without_dust
+from napari_pamreg.core.sections.match.pen import pen_marks
 from napari_pamreg.core.sections.match.resnet import weights_file
 from napari_pamreg.core.sections.match.working import setup_for
-from napari_pamreg.core.sections.paper import Chain
-from napari_pamreg.core.sections.prepare.reduce import working_images, working_scales
+from napari_pamreg.core.sections.paper import chain_sections
+from napari_pamreg.core.sections.prepare.marks import at_size, painted_out
+from napari_pamreg.core.sections.prepare.masks import Mask, Masks
+from napari_pamreg.core.sections.prepare.read import working_image
+from napari_pamreg.core.sections.prepare.reduce import working_scales
 from napari_pamreg.core.sections.prepare.tissue import is_blank
-from napari_pamreg.core.sections.series import Sections, as_series
+from napari_pamreg.core.sections.series import Sections, Series, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.sections.stack.linking import Walk
+from napari_pamreg.core.sections.stack.linking import link_sections
 from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
@@ -31,6 +35,8 @@ def fit_sections(
     *,
     axes: str | None = None,
     pixel_sizes: ArrayLike | None = None,
+    mask: Mask | None = None,
+    ignore: Mask | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> SectionFit:
@@ -49,42 +55,86 @@ def fit_sections(
     pixel_sizes
         Each section's pixel size in any one unit, as N numbers or N (y, x) pairs. It matters only where
         sections differ in it, or pixels are not square. By default a `Stack`'s own.
+    mask, ignore
+        What to fit, and what to leave out: all that is not 0 in one image for all sections, or in one image for
+        each, at the sections' size or any multiple of it. A section whose `mask` is empty or None is fitted whole.
+        They decide only what is matched: the result keeps every pixel.
     progress
         Called with the steps done, their total and the stage's name. Raise from it to cancel.
 
     Returns
     -------
     SectionFit
-        Look at its `failed` or `summary()`, then `apply` it.
+        Look at its `summary()`, then `apply` it.
     """
-    return fit_series(named(sections, axes, "sections"), SectionSettings.of(**options), progress, pixel_sizes)
+    return fit_series(
+        named(sections, axes, "sections"),
+        SectionSettings.of(**options),
+        progress,
+        pixel_sizes,
+        mask=mask,
+        ignore=ignore,
+    )
 
 
 def fit_series(
-    stack: Stack, settings: SectionSettings, progress: Progress | None = None, pixel_sizes: ArrayLike | None = None
+    stack: Stack,
+    settings: SectionSettings,
+    progress: Progress | None = None,
+    pixel_sizes: ArrayLike | None = None,
+    *,
+    mask: Mask | None = None,
+    ignore: Mask | None = None,
 ) -> SectionFit:
     """`fit_sections`, for callers that hold the settings."""
     series, pixel_sizes = as_series(stack), stack.pixel_sizes() if pixel_sizes is None else pixel_sizes
     if settings.reference is not None and settings.reference >= len(series):
         raise PamregError(f"reference={settings.reference}: the sections count from 0 to {len(series) - 1}.")
+    masks = Masks.of(series, mask, ignore)
     pick_device(settings.device)  # a missing device or missing weights must not cost the reading of a series
     if settings.features != "sift" and len(series) > 1:
         weights_file(settings.weights, progress)
-    scales = working_scales(series.shapes, pixel_sizes, settings.fit_size)
-    images = working_images(series, scales, settings, Stage(progress, "Reading sections"))
-    blank = np.array([is_blank(image) for image in images])
-    sound = np.flatnonzero(~blank).tolist()
-
-    linker, pattern = Chain(settings) if settings.preset == "paper" else Walk(settings), NO_PATTERN
-    if len(sound) > 1:
-        stage, pictures = Stage(progress, "Matching sections", len(sound)), [images[k] for k in sound]
-        setup = setup_for(pictures, settings, stage)
-        if settings.preset != "paper":
-            pattern = fixed_pattern(pictures, setup, settings)
-        for index in stage.through(sound):
-            linker.add(index, without_dust(pattern, images[index], setup))
-    measurements = Measurements(series.shapes, scales, blank, np.zeros_like(blank), pattern, linker.links)
+    measurements = _measured(
+        series, masks, working_scales(series.shapes, pixel_sizes, settings.fit_size), settings, progress
+    )
     return SectionFit(settings, measurements, place(measurements, settings, settings.reference, progress))
+
+
+def _measured(
+    series: Series, masks: Masks, scales: np.ndarray, settings: SectionSettings, progress: Progress | None
+) -> Measurements:
+    images, ignored = _read(series, masks, scales, settings, Stage(progress, "Reading sections"))
+    blank = np.array([index not in images for index in range(len(series))])
+    pattern, links, stage = NO_PATTERN, [], Stage(progress, "Matching sections", len(images))
+    if len(images) > 1:
+        if settings.preset != "paper":
+            unmasked = [index for index in images if not masks.fitted[index]]  # a mask says itself what is tissue
+            for index, lines in pen_marks(images, unmasked, settings, stage).items():
+                images[index] = painted_out(images[index], lines)
+                ignored[index] = lines | at_size(ignored[index], lines.shape) if index in ignored else lines
+        setup = setup_for(list(images.values()), settings, stage)
+        if settings.preset != "paper":
+            pattern = fixed_pattern(list(images.values()), setup, settings)
+        link = chain_sections if settings.preset == "paper" else link_sections
+        links = link(list(images), lambda index: without_dust(pattern, images[index], setup), settings, stage)
+    return Measurements(series.shapes, scales, blank, np.zeros_like(blank), pattern, links, ignored)
+
+
+def _read(
+    series: Series, masks: Masks, scales: np.ndarray, settings: SectionSettings, stage: Stage
+) -> tuple[dict[int, np.ndarray], dict[int, np.ndarray]]:
+    """Return the working images that are not blank, and what the masks leave out of those that have any."""
+    images, ignored = {}, {}
+    for index in stage.through(range(len(series))):
+        shape = np.rint(series[index].shape * scales[index]).astype(int).clip(1)
+        unwanted = masks.unwanted(index, tuple(shape), stage.check_cancelled)
+        if unwanted.any():
+            ignored[index] = unwanted
+        if not is_blank(
+            image := working_image(series[index], scales[index], settings, stage.check_cancelled, unwanted)
+        ):
+            images[index] = image
+    return images, ignored
 
 
 @options_from(SectionSettings)
@@ -93,14 +143,18 @@ def align_sections(
     *,
     axes: str | None = None,
     pixel_sizes: ArrayLike | None = None,
+    mask: Mask | None = None,
+    ignore: Mask | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Any:
     """Return the sections aligned, as one array on a canvas that crops nothing. A `Stack` gives a `Stack`.
 
-    This is `fit_sections(...).apply(sections)`, and it warns if a section could not be placed.
+    This is `fit_sections(...).apply(sections)`, and it warns if a section failed or is doubtful.
     """
-    fit = fit_sections(sections, axes=axes, pixel_sizes=pixel_sizes, progress=progress, **options)
-    if fit.failed:
+    fit = fit_sections(
+        sections, axes=axes, pixel_sizes=pixel_sizes, mask=mask, ignore=ignore, progress=progress, **options
+    )
+    if fit.failed or fit.doubtful:
         warnings.warn(fit.summary(), stacklevel=2)
     return fit.apply(sections, axes=axes, progress=progress)

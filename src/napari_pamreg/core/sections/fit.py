@@ -25,7 +25,7 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike, Stored, store
 
 Extent = Literal["union", "reference"]
-EXPLAINED = 3  # failures whose reasons a summary gives
+EXPLAINED = 3  # failures, and doubts, whose reasons a summary gives
 LISTED = 10  # sections that it names in one list
 
 
@@ -86,9 +86,11 @@ class SectionFit(Geometry):
         ]
         for index in self.failed[:EXPLAINED]:
             sentences.append(f"Section {index} failed: {self.reasons[index]}.")
+        for index in self.doubtful[:EXPLAINED]:
+            sentences.append(f"Section {index} is doubtful: {self.reasons[index]}.")
         lists = {
             "Also failed": self.failed[EXPLAINED:],
-            "Doubtful": self.doubtful,
+            "Also doubtful": self.doubtful[EXPLAINED:],
             "Face down": self.flipped,
             "Excluded": self.excluded,
         }
@@ -222,7 +224,7 @@ class SectionFit(Geometry):
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
-        return cls(*fit_file.unpack(stored.record, stored.arrays))
+        return cls(*fit_file.unpack(stored))
 
     def save_matrices(self, path: PathLike) -> None:
         """Write one CSV row for each section, with the convention in the last column.

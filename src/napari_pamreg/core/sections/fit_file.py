@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_pamreg.core.sections.links import SOURCES, Link, Matches
+from napari_pamreg.core.sections.links import SOURCES, Basis, Link, Matches
 from napari_pamreg.core.sections.series import MAX_SECTIONS, MAX_SIDE
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.sections.stack.placement import STATUSES, Measurements, Placement, is_sound
+from napari_pamreg.core.sections.stack.placement import Measurements, Placement, is_sound
+from napari_pamreg.core.sections.stack.verdicts import STATUSES
 from napari_pamreg.core.sections.transforms import resizing
+from napari_pamreg.core.storage import Stored
 
 # Each array's dtype and shape. A letter is a length that must be the same wherever it appears.
 LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
@@ -30,6 +32,8 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "link_weight": (np.float64, ("L",)),
     "link_quality": (np.float64, ("L",)),
     "link_manual": (np.bool_, ("L",)),
+    "link_basis": (np.uint8, ("L",)),
+    "link_face_in_doubt": (np.bool_, ("L",)),
     "link_flow_spacing": (np.int64, ("L",)),
     "match_counts": (np.int64, ("L",)),
     "match_fixed": (np.float32, ("M", 2)),
@@ -38,10 +42,14 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "match_source": (np.uint8, ("M",)),
     "flow_shapes": (np.int64, ("L", 2)),
     "flows": (np.float32, ("F", 2)),
+    "ignored_sections": (np.int64, ("I",)),
+    "ignored_shapes": (np.int64, ("I", 2)),
+    "ignored_bits": (np.uint8, ("B",)),
 }
 MEASURED = ("shapes", "scales", "blank", "excluded", "pattern")
 PLACEMENT = ("matrices", "knots", "knot_grid", "quality")
 LINK = tuple(name.removeprefix("link_") for name in LAYOUT if name.startswith("link_"))
+SINCE_FORMAT_2 = ("link_basis", "link_face_in_doubt", "ignored_")
 MAX_WORKING_SIDE = 20_000
 
 
@@ -56,6 +64,9 @@ def pack(
         **{f"link_{name}": [getattr(link, name) for link in links] for name in LINK},
         **{f"match_{name}": column for name, column in matches._asdict().items()},
         "match_counts": [len(link.matches.fixed) for link in links],
+        "ignored_sections": list(measurements.ignored),
+        "ignored_shapes": [mask.shape for mask in measurements.ignored.values()],
+        "ignored_bits": np.concatenate([np.zeros(0, np.uint8), *map(np.packbits, measurements.ignored.values())]),
         "flow_shapes": [link.flow.shape[:2] for link in links],
         "flows": np.concatenate([np.zeros((0, 2), np.float32), *(link.flow.reshape(-1, 2) for link in links)]),
     }
@@ -72,19 +83,30 @@ def pack(
     return record, arrays
 
 
-def unpack(
-    record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> tuple[SectionSettings, Measurements, Placement]:
+def unpack(stored: Stored) -> tuple[SectionSettings, Measurements, Placement]:
+    record, arrays = stored.record, _from_format_1(stored.arrays) if stored.format == 1 else stored.arrays
     lengths = _lengths(arrays)
     count, reference = lengths["N"], record["reference"]
     status, reasons = tuple(record["status"]), tuple(map(str, record["reasons"]))
     _require(0 < count <= MAX_SECTIONS and len(status) == len(reasons) == count, "the number of sections")
     _require(type(reference) is int and 0 <= reference < count and set(status) <= set(STATUSES), "the status")
     _check_geometry(arrays, reference)
-    measurements = Measurements(**{name: arrays[name] for name in MEASURED}, links=_links(arrays, lengths))
+    measurements = Measurements(
+        **{name: arrays[name] for name in MEASURED}, links=_links(arrays, lengths), ignored=_ignored(arrays, lengths)
+    )
     solved = {name: arrays[name] for name in PLACEMENT}
     placement = Placement(reference=reference, status=status, reasons=reasons, **solved)
     return SectionSettings(**record["settings"]), measurements, placement
+
+
+def _from_format_1(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add the arrays that format 1 lacks, as zeros: every link rests on detail, and nothing is ignored."""
+    lengths = {"N": len(arrays["shapes"]), "L": len(arrays["link_fixed"])}
+    return {
+        name: np.zeros([lengths.get(n, 0) if isinstance(n, str) else n for n in shape], dtype)
+        for name, (dtype, shape) in LAYOUT.items()
+        if name.startswith(SINCE_FORMAT_2)
+    } | dict(arrays)
 
 
 def _require(condition: Any, part: str) -> None:
@@ -116,7 +138,19 @@ def _check_geometry(arrays: Mapping[str, np.ndarray], reference: int) -> None:
     reach = sizes.max() * (len(sizes) + 8)  # each section overlaps its neighbour
     _require(_within(poses, -reach, reach) and is_sound(poses, sizes).all(), "the matrices")
     side = sizes.max() / scales[reference].min()
-    _require(_within(arrays["knots"], -side, side) and (arrays["knot_grid"][1] > 0).all(), "the deformation")
+    _require(_within(arrays["knots"], -side, side) and (arrays["knot_grid"][1] > 1e-3).all(), "the deformation")
+
+
+def _ignored(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[int, np.ndarray]:
+    sections, shapes = arrays["ignored_sections"], arrays["ignored_shapes"]
+    _require(_within(sections, 0, lengths["N"] - 1) and _within(shapes, 1, MAX_WORKING_SIDE), "the masks")
+    byte_counts = -(-shapes.prod(1) // 8)
+    _require(byte_counts.sum() == lengths["B"], "the masks")
+    packed = np.split(arrays["ignored_bits"], np.cumsum(byte_counts))[:-1]
+    return {
+        int(index): np.unpackbits(bits, count=shape.prod()).reshape(shape) > 0
+        for index, shape, bits in zip(sections, shapes, packed, strict=True)
+    }
 
 
 def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Link]:
@@ -125,6 +159,7 @@ def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Li
     _require(_within(arrays["link_weight"], 1e-12, 1e6) and _within(arrays["link_scatter"], 0, 1e6), "the links")
     _require(_within(arrays["link_anchors"], -1e6, 1e6) and _within(arrays["link_matrix"], -1e6, 1e6), "the links")
     _require(is_sound(arrays["link_matrix"], (arrays["shapes"] * arrays["scales"])[moving]).all(), "the links")
+    _require((arrays["link_basis"] < Basis.NOTHING).all(), "the links")
     _require(_within(counts, 0, lengths["M"]) and counts.sum() == lengths["M"], "the matches")
     _require(_within(arrays["match_source"], 0, len(SOURCES) - 1), "the matches")
     _require(_within(arrays["link_flow_spacing"], 1, MAX_WORKING_SIDE), "the flows")

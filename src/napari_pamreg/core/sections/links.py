@@ -4,10 +4,12 @@ Links are in working pixels: those of the reduced images, which have one size th
 """
 
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 from napari_pamreg.core.sections.transforms import lattice
@@ -16,6 +18,16 @@ SIFT, RESNET, BLOCK, MANUAL = range(4)
 SOURCES = ("SIFT", "ResNet50", "block", "manual")
 MATCHES_KEPT = 200
 ANCHOR_PATTERN = (lattice((3, 3)).reshape(-1, 2) - 1) * np.sqrt(1.5)  # zero mean and unit covariance
+
+
+class Basis(IntEnum):
+    """What a link's pose rests on, from the surest down."""
+
+    DETAIL = 0  # fine structure that both sections show
+    SHAPE = 1  # the outline and gross anatomy, which fit in one pose only
+    OUTLINE = 2  # an outline that fits loosely, or in several poses
+    POSITION = 3  # an outline that is the same at every angle
+    NOTHING = 4  # a guess across a break; it is made when the series is solved, and never stored
 
 
 class Matches(NamedTuple):
@@ -55,10 +67,22 @@ class Link:
     weight: float  # how far the link is trusted beside others of the same scatter
     quality: float  # 0 to 1
     manual: bool = False
+    basis: int = Basis.DETAIL  # any other makes the link rigid, and leaves it without a flow
+    face_in_doubt: bool = False  # the other face matches better, but not by enough to turn the section over
     matches: Matches = NO_MATCHES  # for display
     # On cells of `flow_spacing` pixels: the fixed point p matches the moving point that goes to p + flow(p).
     flow: np.ndarray = field(default_factory=lambda: NO_FLOW)
     flow_spacing: int = 1
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether the pose can be believed, and is not just the best guess."""
+        return self.basis <= Basis.SHAPE
+
+    @property
+    def span(self) -> int:
+        """How far apart the two sections are in the series: 1 for neighbours."""
+        return abs(self.moving - self.fixed)
 
     def other(self, index: int) -> int:
         return self.fixed + self.moving - index
@@ -78,7 +102,21 @@ def ends(links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([link.fixed for link in links], int), np.array([link.moving for link in links], int)
 
 
+def graph_of(links: list[Link], count: int) -> sparse.csr_matrix:
+    return sparse.csr_matrix((np.ones(len(links)), ends(links)), (count, count))
+
+
 def groups_of(links: list[Link], count: int) -> np.ndarray:
     """Label the sections, so that those joined by links share a label."""
-    graph = sparse.coo_array((np.ones(len(links)), ends(links)), (count, count))
-    return connected_components(graph, directed=False)[1]
+    return connected_components(graph_of(links, count), directed=False)[1]
+
+
+def joining(links: list[Link], offered: list[Link]) -> list[Link]:
+    """Return those of the offered links, taken in order, that join sections which nothing else joins yet."""
+    groups, taken = DisjointSet(np.ravel(ends(links + offered)).tolist()), []
+    for link in links:
+        groups.merge(link.fixed, link.moving)
+    for link in offered:
+        if groups.merge(link.fixed, link.moving):
+            taken.append(link)
+    return taken

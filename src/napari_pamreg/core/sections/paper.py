@@ -1,12 +1,13 @@
 """The published pipeline, built from the same parts as the default: SIFT on the image and on a ResNet50 map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 import torch
 
 from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.progress import Stage
 from napari_pamreg.core.sections.links import RESNET, SIFT, Link, Matches, anchors_of
 from napari_pamreg.core.sections.match.features import below_adaptive_threshold, sift_points
 from napari_pamreg.core.sections.match.mlesac import mlesac
@@ -25,7 +26,16 @@ LONGEST_GAP = 3
 Keypoints = tuple[np.ndarray, np.ndarray, np.ndarray]  # positions, descriptors and sources
 
 
-class Chain:
+def chain_sections(
+    indices: Sequence[int], image_of: Callable[[int], WorkingImage], settings: SectionSettings, stage: Stage
+) -> list[Link]:
+    chain = _Chain(settings)
+    for index in stage.through(indices):
+        chain.add(index, image_of(index))
+    return chain.links
+
+
+class _Chain:
     """Takes the sections in order, and links each to the nearest one before it that it matches."""
 
     def __init__(self, settings: SectionSettings) -> None:

@@ -13,11 +13,13 @@ from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches,
 from napari_pamreg.core.sections.match.dust import without_dust
 from napari_pamreg.core.sections.match.search import HINTED, Proposal, Search, verified
 from napari_pamreg.core.sections.match.working import setup_for
-from napari_pamreg.core.sections.prepare.reduce import working_image
+from napari_pamreg.core.sections.prepare.marks import NOTHING
+from napari_pamreg.core.sections.prepare.read import working_image
 from napari_pamreg.core.sections.prepare.tissue import is_blank
 from napari_pamreg.core.sections.refine.link import link_from
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import Model, SectionSettings
+from napari_pamreg.core.sections.stack.breaks import parted_at
 from napari_pamreg.core.sections.stack.linking import has_other_polarity
 from napari_pamreg.core.sections.stack.placement import Measurements, Placement, place
 from napari_pamreg.core.sections.transforms import (
@@ -85,6 +87,7 @@ def corrected(
     else:
         wanted = home @ _checked_pose(pose) @ np.linalg.inv(own)
 
+    measurements = replace(measurements, links=parted_at(measurements.links, len(fit), index, fit.reference))
     groups = groups_of(measurements.links, len(fit))
     placed = np.flatnonzero((groups == groups[fit.reference]) & (np.arange(len(fit)) != index))
     if not len(placed):
@@ -167,7 +170,10 @@ def _matched_again(
     """Refine the rough poses on the neighbours. With `search`, any pose on the same face may replace them."""
     measurements, settings = fit.measurements, fit.settings
     scales = measurements.scales / fit.magnification(series.shapes)
-    images = {k: working_image(series[k], scales[k], settings, stage.check_cancelled) for k in (index, *relative)}
+    images = {
+        k: working_image(series[k], scales[k], settings, stage.check_cancelled, measurements.ignored.get(k, NOTHING))
+        for k in (index, *relative)
+    }
     if is_blank(images[index]):
         return []
     # Only a search needs ResNet50, so other repairs work without its weights.

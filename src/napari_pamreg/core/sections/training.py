@@ -14,7 +14,8 @@ from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.match.resnet import CHANNELS, STRIDE, ResNet, read_resnet, weights_file
-from napari_pamreg.core.sections.prepare.reduce import working_images, working_scales
+from napari_pamreg.core.sections.prepare.read import working_image
+from napari_pamreg.core.sections.prepare.reduce import working_scales
 from napari_pamreg.core.sections.prepare.tissue import is_blank
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.settings import SectionSettings, SectionTrainingSettings
@@ -48,7 +49,10 @@ def train_sections(
         raise PamregError(f"{output} is a folder, but the weights need a file name.")
     device, fitting = pick_device(settings.device), SectionSettings(channel=settings.channel)
     scales = working_scales(series.shapes, None, fitting.fit_size)
-    images = working_images(series, scales, fitting, Stage(progress, "Reading sections"))
+    stage = Stage(progress, "Reading sections")
+    images = [
+        working_image(series[k], scales[k], fitting, stage.check_cancelled) for k in stage.through(range(len(series)))
+    ]
     if not (images := [image for image in images if not is_blank(image)]):
         raise PamregError("Every section is blank, so there is nothing to train on.")
     network = _with_head(read_resnet(weights_file(settings.weights, progress))).to(device)

@@ -23,6 +23,7 @@ OUTLIER = 6  # times the median squared error; a block this far from the affine 
 REWEIGHTINGS = 3
 TEST_RADIUS = 5  # pixels of the level that each block searches when a pose is tested
 AGREEING = 1.25  # likewise; a block that ends this near to where the pose says agrees with it
+EDGE = 0.15  # a correlation peak whose bluntest curvature is under this share of its sharpest is a ridge
 CHANCE = 0.15  # the share of blocks that agree in unrelated images, once a map has been fitted to them
 
 
@@ -78,15 +79,17 @@ def improved(fixed: Level, moving: Level, found: Blocks, radius: int, shear: boo
 def support(fixed: list[Level], moving: list[Level], found: Blocks) -> Support:
     """Let every block of two middle levels search widely, and count those that end where the map says.
 
-    An outline or a slide edge that happens to fit wins few blocks, however strong its contrast. On the
-    coarsest level it would win many, so that one is left out.
+    A block that sees only an edge has no vote, since any outline or pen line fits any other that runs the
+    same way. On the coarsest level an outline looks like detail, so that one is left out.
     """
     evidence = []
     for own, other in zip(fixed[::-1][1:3], moving[::-1][1:3], strict=True):
         peaks = _peaks(own, other, found, TEST_RADIUS, toll=0)
-        area = float(peaks.overlap.sum()) + 1e-6
-        share = float(peaks.overlap[np.hypot(peaks.shift[..., 0], peaks.shift[..., 1]) < AGREEING].sum()) / area
-        evidence.append((share - CHANCE) * area**0.5)
+        yy, xx, yx = np.moveaxis(peaks.sharpness, -1, 0)
+        votes = peaks.overlap * (yy * xx - yx**2 > EDGE)
+        agreeing = votes[np.linalg.norm(peaks.shift, axis=-1) < AGREEING]
+        evidence.append(float((agreeing.sum() - CHANCE * votes.sum()) / np.sqrt(votes.sum() + 1e-6)))
+    area = float(peaks.overlap.sum()) + 1e-6
     return Support(sum(evidence) / 2, float((peaks.overlap * peaks.unshifted).sum()) / area, area)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pamreg.core.sections.prepare.pyramid import CELL
+from napari_pamreg.core.sections.prepare.pyramid import CELL, Level
 
 BLOCK_ENERGY = 16 * CELL**2  # of a block of unit variance, as `_pooled` weighs it
 BLUNTEST = 0.03  # the least sharpness in any direction
@@ -38,6 +38,13 @@ def find_peaks(fixed: Tensor, moving: Tensor, radius: int, toll: float) -> Peaks
     whole = np.stack(np.divmod(parts[9], size), -1) - radius
     vertex, sharpness = _summit(parts[:9].reshape(3, 3, *best.shape))
     return Peaks(whole + vertex * (np.abs(whole) < radius).all(-1, keepdims=True), parts[4], sharpness, *parts[10:])
+
+
+def correlation_in_place(fixed: Level, moving: Level) -> float:
+    """Return the correlation of two whole textures as they lie, from their top left corners."""
+    height, width = np.minimum(fixed.texture.shape[2:], moving.texture.shape[2:])
+    first, second = (level.texture[..., :height, :width].flatten() for level in (fixed, moving))
+    return float(functional.cosine_similarity(first, second, 0))
 
 
 def _summit(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,18 +1,20 @@
-"""The pose of one section on another: features propose, and block correlation decides."""
+"""The pose of one section on another: silhouettes and features propose, and block correlation decides."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_pamreg.core.sections.links import NO_MATCHES, Matches
+from napari_pamreg.core.sections.links import NO_MATCHES, Basis, Matches
 from napari_pamreg.core.sections.match import blocks
 from napari_pamreg.core.sections.match.blocks import Blocks, Support
+from napari_pamreg.core.sections.match.correlation import correlation_in_place
 from napari_pamreg.core.sections.match.features import Features, match
 from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.match.resnet_check import ALIKE, CLEARLY_ALIKE, resnet_likeness
 from napari_pamreg.core.sections.match.rotations import likely_poses
+from napari_pamreg.core.sections.match.silhouettes import Overlay, ShapeMatch, lie_alike
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import corners, degrees_turned, is_mirrored, move
@@ -22,8 +24,13 @@ FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
 HINTED = 2.2  # accepted for a pose that was given, not searched for
 ACCEPTED = 3.0
 CONVINCING = 3.5  # ends the search
+OVER_SHAPE = 4.0  # overrules a firm match by shape; below it the blocks follow the growth as much as the pose
+SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
 HALF_TURN = 1.04  # likewise, before it is turned by 180°
+STAYING = 1.04  # likewise, before it is moved at all
+RIVAL_SHAPE = 3  # times the least misfit of the silhouettes; a worse pose is no rival
+IN_PLACE = 0.05  # the correlation as they lie, below which staying put is no rival
 RIVAL = 0.7  # of the best ring correlation
 LEAST_RIVAL = 0.4
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
@@ -46,6 +53,7 @@ class Candidate(NamedTuple):
     blocks: Blocks
     support: Support
     matches: Matches
+    face_in_doubt: bool = False
 
     @property
     def evidence(self) -> float:
@@ -54,6 +62,11 @@ class Candidate(NamedTuple):
     @property
     def quality(self) -> float:
         return float(np.clip(self.support.similarity, 0, 1))
+
+    @property
+    def closeness(self) -> float:
+        """The quality on Fisher's scale, where 0.97 against 0.9 is as clear as 0.5 against 0.35, for its area."""
+        return float(np.arctanh(min(self.quality, 0.98)) * self.support.area**0.5)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -74,11 +87,17 @@ def verified(fixed: WorkingImage, moving: WorkingImage, proposal: Proposal) -> C
             break
     found = blocks.improved(*middle, found, radius=2) or found
     found = blocks.improved(*fine, found, radius=3) or found
-    return Candidate(found, blocks.support(fixed.levels, moving.levels, found), proposal.matches)
+    support = blocks.support(fixed.levels, moving.levels, found)
+    if support.similarity > SAME_PICTURE and not (fixed.silhouette and fixed.silhouette.is_plain):
+        support = support._replace(evidence=max(support.evidence, OVER_SHAPE))  # even if it shows only edges
+    return Candidate(found, support, proposal.matches)
 
 
 class Search:
-    """Tries ever costlier ways to place one section on another, until one is convincing."""
+    """Tries ever costlier ways to place one section on another, until one is convincing.
+
+    `run` gives the pose that fine detail supports. Where there is none, `shape` is the next best.
+    """
 
     def __init__(
         self,
@@ -91,28 +110,40 @@ class Search:
         """`mirrored` is the face to expect. If `strict`, the other is not considered."""
         self.fixed, self.moving, self.settings = fixed, moving, settings
         self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
+        self._overlay = overlay_of(fixed, moving, settings, mirrored)
         self._tolerance = TOLERANCE * fixed.setup.side
         self._candidates: list[Candidate] = []
         self._tried: list[np.ndarray] = []
         self._likenesses: dict[int, float] = {}
 
-    def run(self, wanted: float = CONVINCING) -> Candidate | None:
-        """Stop once there is `wanted` evidence. Returns None if no pose is accepted."""
-        for way in self._ways():
-            if any(c.evidence >= wanted for c in self._candidates):
-                break
+    @cached_property
+    def shape(self) -> ShapeMatch | None:
+        return self._overlay.best(either_face=not self.strict) if self._overlay else None
+
+    def run(self, wanted: float = CONVINCING, quick: bool = False) -> Candidate | None:
+        """Stop once there is `wanted` evidence. A `quick` search tries only the ways that need no features."""
+        for way in [self._silhouettes, self._rings] if quick else self._ways():
             for proposal in way():
                 self.consider(proposal)
-            nearly = [c for c in self._candidates if HINTED <= c.evidence < wanted <= CONVINCING]
-            if any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly):
+            if self._is_settled(wanted):
                 break
-        if any(c.evidence >= HINTED for c in self._candidates):
-            for proposal in self._rivals():
-                self.consider(proposal)
-        if accepted := [c for c in self._candidates if c.evidence >= ACCEPTED]:
-            return max(accepted, key=self._merit)
-        faint = sorted((c for c in self._candidates if c.evidence >= FAINT), key=self._merit)[-TRIALS - 1 :]
+        for proposal in self._rivals():
+            self.consider(proposal)
+        if self._most_evidence() >= (OVER_SHAPE if self._has_firm_shape() else ACCEPTED):
+            return self._best()
+        if quick or self._has_firm_shape():
+            return None
+        # ResNet50 hardly tells the faces of a symmetric organ apart, so it does not overrule the shape on that.
+        face = self.shape and is_mirrored(self.shape.pose.matrix)
+        faint = [c for c in self._candidates if c.evidence >= FAINT and face in (None, is_mirrored(c.matrix))]
+        faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
         return max((c for c in faint if self._likeness(c) >= ALIKE), key=self._likeness, default=None)
+
+    def quality_of(self, shape: ShapeMatch) -> float:
+        """Measure a match by shape with blocks too, which keeps every link's quality on one scale."""
+        matrix = shape.pose.matrix
+        self.consider(Proposal(matrix))
+        return max((c.quality for c in self._candidates if lie_alike(c.matrix, matrix)), default=0)
 
     def consider(self, proposal: Proposal) -> None:
         """Add a pose to the candidates, unless it has been tried."""
@@ -128,12 +159,38 @@ class Search:
     def _ways(self) -> list[Way]:
         costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
         ways: dict[str, list[Way]] = {
-            "auto": [self._cells, self._rivals, self._keypoints, *costly],
+            "auto": [self._silhouettes, self._cells, self._rings, self._keypoints, *costly],
             "both": [self._cells_and_keypoints, self._keypoints, *costly],
             "resnet": [self._cells, *costly],
             "sift": [self._keypoints],
         }
         return ways[self.settings.features]
+
+    def _is_settled(self, wanted: float) -> bool:
+        if self._most_evidence() >= wanted:
+            return True
+        if wanted > CONVINCING:  # the series shares plenty of detail, so nothing less will do
+            return False
+        nearly = (c for c in self._candidates if c.evidence >= HINTED)
+        return self._has_firm_shape() or any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly)
+
+    def _most_evidence(self) -> float:
+        return max((c.evidence for c in self._candidates), default=0)
+
+    def _has_firm_shape(self) -> bool:
+        return self.shape is not None and self.shape.basis == Basis.SHAPE
+
+    def _rivals(self) -> Iterator[Proposal]:
+        """The poses that whatever was found must beat: staying put, and those in which the whole looks alike."""
+        if correlation_in_place(self.fixed.levels[-2], self.moving.levels[-2]) > IN_PLACE:
+            yield Proposal(np.eye(3))
+        yield from self._silhouettes()
+        if self._most_evidence() >= HINTED and not self._has_firm_shape():
+            yield from self._rings()
+
+    def _silhouettes(self) -> Iterator[Proposal]:
+        poses = self._overlay.poses if self._overlay and self.shape else []
+        return (Proposal(pose.matrix) for pose in poses if pose.misfit < RIVAL_SHAPE * poses[0].misfit)
 
     def _cells(self) -> Iterator[Proposal]:
         return self._consensus([(self.fixed.cells, self.moving.cells)])
@@ -157,7 +214,7 @@ class Search:
         ]
         yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:TRIALS]
 
-    def _rivals(self) -> Iterator[Proposal]:
+    def _rings(self) -> Iterator[Proposal]:
         poses = likely_poses(self.fixed.rings, self.moving.rings)
         return (Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL))
 
@@ -179,9 +236,23 @@ class Search:
         outline = corners(self.moving.image.shape)
         return float(np.abs(move(first, outline) - move(second, outline)).max())
 
+    def _best(self) -> Candidate:
+        supported = [c for c in self._candidates if c.evidence >= HINTED]
+        best, closest = max(supported, key=self._merit), max(supported, key=lambda c: c.closeness)
+        return best._replace(face_in_doubt=bool(is_mirrored(best.matrix) != is_mirrored(closest.matrix)))
+
     def _merit(self, candidate: Candidate) -> float:
         """Rank the candidates by how well they match, and near ties by how little they move the section."""
-        # On Fisher's scale, 0.97 against 0.9 is as clear a difference as 0.5 against 0.35.
-        merit = np.arctanh(min(candidate.quality, 0.98)) * candidate.support.area**0.5
-        merit /= HALF_TURN ** (abs(degrees_turned(candidate.matrix)) / 180)
+        merit = candidate.closeness / HALF_TURN ** (abs(degrees_turned(candidate.matrix)) / 180)
+        if self._gap(candidate.matrix, np.eye(3)) < self._tolerance:
+            merit *= STAYING
         return merit if is_mirrored(candidate.matrix) == self.mirrored else merit / OTHER_FACE
+
+
+def overlay_of(
+    fixed: WorkingImage, moving: WorkingImage, settings: SectionSettings, mirrored: bool = False
+) -> Overlay | None:
+    """Return None unless both sections show their outline."""
+    if not (fixed.silhouette and moving.silhouette):
+        return None
+    return Overlay(fixed.silhouette, moving.silhouette, mirrored, may_turn=settings.model != "translation")

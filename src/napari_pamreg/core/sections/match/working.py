@@ -15,6 +15,7 @@ from napari_pamreg.core.progress import Stage
 from napari_pamreg.core.sections.match.features import Features, resnet_features, sift_features
 from napari_pamreg.core.sections.match.resnet import ResNet, load_resnet
 from napari_pamreg.core.sections.match.rotations import Rings, rings
+from napari_pamreg.core.sections.match.silhouettes import Silhouette, silhouette_of
 from napari_pamreg.core.sections.prepare.pyramid import BROAD, NARROW, Band, Level, depth_for, pyramid
 from napari_pamreg.core.sections.prepare.tissue import hull_of, tissue_mask
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -87,6 +88,10 @@ class WorkingImage:
         return rings(self.image, self.tissue, RINGS_RADIUS * self.setup.side)
 
     @cached_property
+    def silhouette(self) -> Silhouette | None:
+        return silhouette_of(self.image)
+
+    @cached_property
     def inverted(self) -> "WorkingImage":
         return WorkingImage(255 - self.image, self.usable, self.setup)
 
@@ -116,6 +121,11 @@ class WorkingImage:
             faces = (self._resnet(CELLS_SIDE, [turn, turn @ MIRROR]) for turn in turns)
             self._sweeps[sweep] = [entry for both in faces for entry in zip(both, (False, True), strict=True)]
         return self._sweeps[sweep]
+
+    def remapped(self, resample: Callable[[np.ndarray], np.ndarray]) -> "WorkingImage":
+        """Return it with its pixels moved. `resample` takes and gives an 8-bit image."""
+        usable = None if self.usable is None else resample(self.usable.view(np.uint8)) > 0
+        return WorkingImage(resample(self.image), usable, self.setup)
 
     def _pyramid(self, band: Band, numbers: range) -> list[Level]:
         return pyramid(self.image, self.usable, self.setup.depth, band, numbers, self.setup.device)

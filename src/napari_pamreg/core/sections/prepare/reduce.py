@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Stage
-from napari_pamreg.core.sections.series import Section, Series
-from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.series import Section
 
 MIN_SIDE = 16
 SMALLEST_WORKING_SIDE = 256  # smaller sections are enlarged, to hold enough blocks and ResNet50 cells
@@ -54,21 +52,6 @@ def _checked_pixel_sizes(pixel_sizes: ArrayLike | None, count: int) -> np.ndarra
     if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() > PIXEL_SIZE_RANGE * sizes.min():
         raise PamregError(f"pixel_sizes must be positive, and within a factor of {PIXEL_SIZE_RANGE} of each other.")
     return sizes / sizes.min()
-
-
-def working_images(series: Series, scales: np.ndarray, settings: SectionSettings, stage: Stage) -> list[np.ndarray]:
-    return [
-        working_image(series[k], scales[k], settings, stage.check_cancelled) for k in stage.through(range(len(series)))
-    ]
-
-
-def working_image(
-    section: Section, scale: np.ndarray, settings: SectionSettings, check_cancelled: Callable[[], object]
-) -> np.ndarray:
-    image = reduced(section, scale, settings.channel, check_cancelled)
-    if settings.preset == "paper" and section.data.dtype == np.uint8:  # α and β act on the grey levels as they are
-        return cast(np.nan_to_num(image), np.uint8)
-    return stretched(image)
 
 
 def reduced(
@@ -115,10 +98,10 @@ def resized(image: np.ndarray, factor: ArrayLike) -> np.ndarray:
     return cv2.resize(padded, None, fx=across, fy=down, interpolation=method)[:height, :width].copy()
 
 
-def stretched(image: np.ndarray) -> np.ndarray:
-    """Return the image as uint8 with its contrast stretched, and invalid pixels at the median."""
+def stretched(image: np.ndarray, within: np.ndarray | bool = True) -> np.ndarray:
+    """Return the image as uint8, stretched to the contrast `within` a mask, with invalid pixels at the median."""
     valid = np.isfinite(image)
-    values = image[::2, ::2][valid[::2, ::2]]
+    values = image[::2, ::2][(valid & within)[::2, ::2]]
     if not values.size:
         return np.zeros(image.shape, np.uint8)
     low, middle, high = np.quantile(values, [CLIPPED, 0.5, 1 - CLIPPED]).tolist()

@@ -4,15 +4,16 @@ import numpy as np
 
 from napari_pamreg.core.sections.links import BLOCK, NO_FLOW, Link, Matches, anchors_of
 from napari_pamreg.core.sections.match import blocks
-from napari_pamreg.core.sections.match.search import Candidate
+from napari_pamreg.core.sections.match.search import SAME_PICTURE, Candidate
+from napari_pamreg.core.sections.match.silhouettes import ShapeMatch
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.refine.flow import dense_flow
 from napari_pamreg.core.sections.refine.subpixel import to_subpixel
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import corners, estimate_robustly, is_mirrored, is_plausible
 
-SAME_PICTURE = 0.85  # quality
 USUAL_EVIDENCE = 10  # gives a link the weight 1
+SHAPE_WEIGHT = 0.1  # that of detail which is only just accepted
 
 
 def link_from(
@@ -47,9 +48,26 @@ def link_from(
         scatter=scatter,
         weight=(candidate.evidence / USUAL_EVIDENCE) ** 2,
         quality=candidate.quality,
+        face_in_doubt=candidate.face_in_doubt,
         matches=matches.thinned(),
         flow=dense_flow(fixed, moving, rough, matrix, settings.stiffness) if is_elastic else NO_FLOW,
         flow_spacing=setup.flow_spacing,
+    )
+
+
+def shape_link(pair: tuple[int, int], moving: WorkingImage, shape: ShapeMatch, quality: float) -> Link:
+    """Link two sections by their silhouettes."""
+    assert moving.silhouette
+    matrix, misfit = shape.pose
+    return Link(
+        *pair,
+        matrix=matrix,
+        anchors=anchors_of(moving.silhouette.points),
+        scatter=misfit * moving.silhouette.radius,  # about the gap between the two outlines
+        weight=SHAPE_WEIGHT,
+        quality=quality,
+        basis=shape.basis,
+        face_in_doubt=shape.face_in_doubt,
     )
 
 

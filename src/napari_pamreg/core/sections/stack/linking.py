@@ -1,30 +1,66 @@
 """One walk along the series, which links each section to several before it and across any bad ones."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from napari_pamreg.core.sections.links import Link
-from napari_pamreg.core.sections.match.search import ACCEPTED, CONVINCING, HINTED, Candidate, Proposal, Search, verified
+from napari_pamreg.core.progress import Stage
+from napari_pamreg.core.sections.links import Basis, Link, joining
+from napari_pamreg.core.sections.match.search import (
+    ACCEPTED,
+    CONVINCING,
+    HINTED,
+    OVER_SHAPE,
+    Proposal,
+    Search,
+    overlay_of,
+    verified,
+)
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.prepare.reduce import border_level
-from napari_pamreg.core.sections.refine.link import identity_link, link_from
+from napari_pamreg.core.sections.refine.link import identity_link, link_from, shape_link
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import is_mirrored
 
 LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
-USUAL = 0.6  # a match with less than this share of the recent evidence is searched further
+RECENT = 7  # sections whose evidence says what is usual
+TRIES = 2  # neighbours that are searched in every way before a series is taken to share no detail
+USUAL = 0.6  # a match with less than this share of the usual evidence is searched further
+RECENT_FACES = 25  # sections whose majority says which face is up
 LEAST_POLARITY = 4  # grey levels between an image's mean and its background
+STRANGE = 0.3  # of quality; foreign tissue reaches 0.2, and neighbours that share detail about 0.55
 
 
-class Walk:
+def link_sections(
+    indices: Sequence[int], image_of: Callable[[int], WorkingImage], settings: SectionSettings, stage: Stage
+) -> list[Link]:
+    """Link the sections, which are given in order. Best guesses join what no firm link does."""
+    walk = _Walk(settings)
+    for index in stage.through(indices):
+        walk.add(index, image_of(index))
+    strangers = _strangers(walk.links + walk.guesses)
+    links, guesses = [], [link for link in walk.guesses if not {link.fixed, link.moving} & strangers]
+    for link in walk.links:
+        if {link.fixed, link.moving} & strangers:
+            guesses.append(replace(link, basis=Basis.OUTLINE))
+        else:
+            links.append(link)
+    return links + joining(links, sorted(guesses, key=lambda link: (link.span, link.scatter)))
+
+
+class _Walk:
     """Takes the sections in order. Only the last few keep their features in memory."""
 
     def __init__(self, settings: SectionSettings) -> None:
         self.settings = settings
         self.links: list[Link] = []
+        self.guesses: list[Link] = []  # which are not firm, and so do not merge groups
         self._images: dict[int, WorkingImage] = {}
         self._groups: dict[int, list[int]] = {}  # the sections joined to each, itself included
         self._poses: dict[int, np.ndarray] = {}  # rough, into a frame that its group shares
-        self._evidence: list[float] = []  # of each section's first link
+        self._evidence: list[float] = []  # of each section's first link; 0 for one by shape
         self._second_evidence: list[float] = []
 
     def add(self, index: int, image: WorkingImage) -> None:
@@ -48,38 +84,68 @@ class Walk:
         return len(self._groups[index]) == 1
 
     def _join(self, other: int, index: int) -> bool:
-        """Search for a section's pose on one of another group, and merge the two groups if there is one."""
+        """Search for a section's pose on one of another group, and merge the two groups if it is firm."""
+        link = self._identical(other, index) or self._searched(other, index)
+        if link and link.is_firm:
+            self.links.append(link)
+            self._merge(other, index, link.matrix)
+        elif link:
+            self.guesses.append(link)
+        return bool(link and link.is_firm)
+
+    def _searched(self, other: int, index: int) -> Link | None:
         fixed, moving = self._images[other], self._images[index]
-        if np.array_equal(fixed.image, moving.image):
-            self.links.append(identity_link((other, index), fixed.image.shape))
-            self._merge(other, index, np.eye(3))
-            return True
-        wanted = max(CONVINCING, USUAL * float(np.median(self._evidence[-7:] or [0])))
-        mirrored = self._is_face_down(other) != self._is_face_down(index)
-        found = Search(fixed, moving, self.settings, mirrored).run(wanted)
+        usual = float(np.median(self._evidence[-RECENT:] or [0]))
+        wanted, mirrored = max(CONVINCING, USUAL * usual), self._is_face_down(other) != self._is_face_down(index)
+        search = Search(fixed, moving, self.settings, mirrored)
+        are_neighbours = not any(min(other, index) < k < max(other, index) for k in self._images)
+        # Features are slow to find nothing, so a series that has shown no detail so far goes by its shapes.
+        if usual < HINTED and not are_neighbours and search.shape and self._evidence:
+            return shape_link((other, index), moving, search.shape, search.quality_of(search.shape))
+        quick = usual < HINTED and len(self._evidence) >= TRIES and search.shape is not None
+        found = search.run(wanted, quick)
         if not (found and found.evidence >= wanted) and self._is_alone(index) and has_other_polarity(fixed, moving):
-            inverted = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted)
+            inverted = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted, quick)
             if inverted and (not found or inverted.evidence > found.evidence):
-                found, self._images[index] = inverted, moving.inverted
-        if not found or not self._link(other, index, found):
-            return False
-        self._evidence.append(found.evidence)
-        self._merge(other, index, found.matrix)
-        return True
+                found = inverted
+                moving = self._images[index] = moving.inverted
+        if found and (link := link_from((other, index), fixed, moving, found, self.settings)):
+            self._evidence.append(found.evidence)
+            return link
+        if not search.shape:
+            return None
+        if search.shape.basis == Basis.SHAPE or are_neighbours:
+            self._evidence.append(0)
+        return shape_link((other, index), moving, search.shape, search.quality_of(search.shape))
 
     def _confirm(self, other: int, index: int, insist: bool) -> None:
-        """Link to a section of the same group, starting from the pose that the group implies.
+        """Link to a section of the same group, starting from the pose that the group implies."""
+        link = self._identical(other, index)
+        if not link and self.links[-1].basis == Basis.SHAPE:
+            link = self._confirmed_by_shape(other, index)
+        elif not link:
+            link = self._confirmed_by_detail(other, index, insist)
+        self.links += [link] if link else []
 
-        That pose came through the section between, which misleads if it is torn or folded. So where such
-        links usually hold, `insist` follows a failure with a search.
-        """
+    def _confirmed_by_shape(self, other: int, index: int) -> Link | None:
         fixed, moving = self._images[other], self._images[index]
-        if np.array_equal(fixed.image, moving.image):
-            self.links.append(identity_link((other, index), fixed.image.shape))
-            return
         implied = np.linalg.solve(self._poses[other], self._poses[index])
         found = verified(fixed, moving, Proposal(implied))
-        usual = float(np.median(self._second_evidence[-7:] or [CONVINCING]))
+        if found and found.evidence >= OVER_SHAPE:
+            return link_from((other, index), fixed, moving, found, self.settings)
+        overlay = overlay_of(fixed, moving, self.settings)
+        shape = overlay and overlay.near(implied)
+        return shape_link((other, index), moving, shape, found.quality if found else 0) if shape else None
+
+    def _confirmed_by_detail(self, other: int, index: int, insist: bool) -> Link | None:
+        """The implied pose came through the section between, which misleads if it is torn or folded.
+
+        So where such links usually hold, `insist` follows a failure with a search.
+        """
+        fixed, moving = self._images[other], self._images[index]
+        implied = np.linalg.solve(self._poses[other], self._poses[index])
+        found = verified(fixed, moving, Proposal(implied))
+        usual = float(np.median(self._second_evidence[-RECENT:] or [CONVINCING]))
         if insist and usual >= CONVINCING and (not found or found.evidence < ACCEPTED):
             better = Search(fixed, moving, self.settings, bool(is_mirrored(implied))).run()
             if better and better.evidence >= CONVINCING:
@@ -87,12 +153,12 @@ class Walk:
         if insist:
             self._second_evidence.append(found.evidence if found else 0)
         if found and found.evidence >= HINTED:
-            self._link(other, index, found)
+            return link_from((other, index), fixed, moving, found, self.settings)
+        return None
 
-    def _link(self, other: int, index: int, found: Candidate) -> bool:
-        link = link_from((other, index), self._images[other], self._images[index], found, self.settings)
-        self.links += [link] if link else []
-        return link is not None
+    def _identical(self, other: int, index: int) -> Link | None:
+        fixed, moving = self._images[other].image, self._images[index].image
+        return identity_link((other, index), fixed.shape) if np.array_equal(fixed, moving) else None
 
     def _merge(self, other: int, index: int, matrix: np.ndarray) -> None:
         change = self._poses[other] @ matrix @ np.linalg.inv(self._poses[index])
@@ -105,8 +171,28 @@ class Walk:
 
     def _is_face_down(self, index: int) -> bool:
         """Whether a section lies on the other face from most of those lately joined to it."""
-        faces = is_mirrored(np.array([self._poses[member] for member in self._groups[index][-25:]]))
+        faces = is_mirrored(np.array([self._poses[member] for member in self._groups[index][-RECENT_FACES:]]))
         return bool(np.mean(faces != is_mirrored(self._poses[index])) > 0.5)
+
+
+def _strangers(links: list[Link]) -> set[int]:
+    """Find the sections that have a like outline, but none of the detail that all their partners share.
+
+    They are likely to come from another specimen. So a firm shape is only a guess for them, and a guess is nothing.
+    """
+    in_detail: dict[int, float] = defaultdict(float)  # each section's best quality
+    by_shape = defaultdict(list)
+    for link in links:
+        for index in (link.fixed, link.moving):
+            if link.basis == Basis.DETAIL:
+                in_detail[index] = max(in_detail[index], link.quality)
+            else:
+                by_shape[index].append(link)
+    return {
+        index
+        for index, own in by_shape.items()
+        if not in_detail[index] and all(in_detail[link.other(index)] > link.quality + STRANGE for link in own)
+    }
 
 
 def has_other_polarity(fixed: WorkingImage, moving: WorkingImage) -> bool:

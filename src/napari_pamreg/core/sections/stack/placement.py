@@ -1,15 +1,16 @@
 """From links to a verdict on every section: its matrix, its deformation, its status and the reason."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections.links import Link, groups_of
+from napari_pamreg.core.sections.links import Link, ends, groups_of
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.breaks import guesses_across_breaks
 from napari_pamreg.core.sections.stack.elastic import solve_fields
 from napari_pamreg.core.sections.stack.solve import chain, solve
+from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, verdicts_on
 from napari_pamreg.core.sections.transforms import (
     centre_of,
     corners,
@@ -21,11 +22,9 @@ from napari_pamreg.core.sections.transforms import (
 )
 from napari_pamreg.core.sections.warps import Field, Warp
 
-STATUSES = ("reference", "placed", "doubtful", "manual", "excluded", "failed")
 BRIDGE = 1e-3  # the weight of an excluded section's links: they count only where nothing else joins the series
-LOOSE = 0.03  # the scatter, as a share of the section's side, beyond which the model does not fit
-FAINT_WEIGHT = 0.08
-TURNED = 30  # degrees worth reporting
+UNMOVED = 0.5  # of a link's scatter; undoing a smaller move would bring its matches only a tenth closer
+SOUND_QUALITY = 0.85  # of the median; a section that matches worse is not chosen as the reference
 MAX_GROWTH = 8  # of a section's extent, once placed
 
 
@@ -39,6 +38,8 @@ class Measurements:
     excluded: np.ndarray  # (N,) flags
     pattern: np.ndarray  # working pixels that show dust or edges fixed to the camera; may be empty
     links: list[Link]
+    # For the sections that have any, the working pixels left out: pen marks, and what the user masked.
+    ignored: dict[int, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,22 +66,25 @@ def place(
 ) -> Placement:
     """Solve the series on a reference, by default a sound section near the middle."""
     count, sizes = len(measurements.shapes), measurements.shapes * measurements.scales
-    groups = groups_of(measurements.links, count)
-    reference = _sound_middle(measurements, groups) if reference is None else reference
+    reference = _sound_middle(measurements) if reference is None else reference
     links = [
         link.weakened(BRIDGE) if measurements.excluded[[link.fixed, link.moving]].any() else link
         for link in measurements.links
-        if groups[link.fixed] == groups[reference]
     ]
-    poses, consistency = solve(links, sizes, reference, settings.linear_model, settings.preset != "paper")
+    links += guesses_across_breaks(links, sizes, reference)
+    linked = set(np.ravel(ends(links)).tolist())
+    if settings.preset == "paper":
+        poses, consistency = chain(links, count, reference), np.ones(len(links))
+    else:
+        poses, consistency = solve([_unless_unmoved(link) for link in links], sizes, reference, settings.linear_model)
     placed = is_sound(poses, sizes)
     links, consistency = _among(links, consistency, placed)
 
     knots, grid = np.zeros((count, 0, 0, 2), np.float32), np.ones((2, 2))
     if settings.model == "elastic" and links:
         trusted = [link.weakened(share) for link, share in zip(links, consistency, strict=True)]
-        field = solve_fields(trusted, poses, sizes, reference, progress).resized(1 / measurements.scales[reference])
-        knots, grid = field.knots.astype(np.float32), np.array([field.origin, field.spacing])
+        fields = solve_fields(trusted, poses, sizes, reference, progress).resized(1 / measurements.scales[reference])
+        knots, grid = fields.knots.astype(np.float32), np.array([fields.origin, fields.spacing])
 
     matrices = (
         resizing(1 / measurements.scales[reference]) @ _parked(poses, placed, sizes) @ resizing(measurements.scales)
@@ -89,22 +93,13 @@ def place(
     # Rounding error must not make an unmoved section be interpolated.
     matrices = np.where(np.abs(matrices - np.rint(matrices)) < 1e-10, np.rint(matrices), matrices) + 0.0
 
-    touching = defaultdict(list)
-    for link, share in zip(links, consistency, strict=True):
-        for index in (link.fixed, link.moving):
-            touching[index].append((link, share))
-    quality = np.array([max((link.quality for link, _ in touching[k]), default=0.0) for k in range(count)])
-    verdicts = [
-        _verdict(matrices[k], touching[k], sizes[k], settings)
-        if placed[k]
-        else _failure(measurements, groups, k, reference)
-        for k in range(count)
-    ]
-    verdicts[reference] = "reference", "" if links or count == 1 else "no other section matches it"
-    for index in np.flatnonzero(measurements.excluded).tolist():
-        verdicts[index] = "excluded", "left out on request"
+    judged = verdicts_on(links, consistency, matrices, sizes, reference, settings.model)
+    judged |= dict.fromkeys(np.flatnonzero(measurements.excluded).tolist(), Verdict("excluded", "left out on request"))
+    verdicts = (judged.get(k) or _failure(measurements.blank[k], k in linked) for k in range(count))
     status, reasons = zip(*verdicts, strict=True)
-    return Placement(reference, matrices, knots, grid, quality if count > 1 else np.ones(1), status, reasons)
+    return Placement(
+        reference, matrices, knots, grid, _best_quality(links, count) if count > 1 else np.ones(1), status, reasons
+    )
 
 
 def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -117,29 +112,40 @@ def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return (depth * depth[:, :1] > 0).all((1, 2)) & (growth < MAX_GROWTH) & (area > MAX_GROWTH**-2)
 
 
+def _unless_unmoved(link: Link) -> Link:
+    """Staying put wins if it fits the matches about as well, so that an aligned stack is not resampled."""
+    moves = np.linalg.norm(move(link.matrix, link.anchors) - link.anchors, axis=1)
+    return replace(link, matrix=np.eye(3)) if moves.mean() < UNMOVED * link.scatter else link
+
+
+def _best_quality(links: list[Link], count: int) -> np.ndarray:
+    quality = np.zeros(count)
+    for indices in ends(links):
+        np.maximum.at(quality, indices, [link.quality for link in links])
+    return quality
+
+
 def _among(links: list[Link], consistency: np.ndarray, placed: np.ndarray) -> tuple[list[Link], np.ndarray]:
     kept = [number for number, link in enumerate(links) if placed[link.fixed] and placed[link.moving]]
     return [links[number] for number in kept], consistency[kept]
 
 
-def _sound_middle(measurements: Measurements, groups: np.ndarray) -> int:
+def _sound_middle(measurements: Measurements) -> int:
     """Pick a section of the largest group that matches well and, like most, lies face up and upright."""
+    groups = groups_of([link for link in measurements.links if link.is_firm], len(measurements.shapes))
     usable = ~measurements.excluded * np.where(measurements.blank, 1e-6, 1)
     members = np.flatnonzero((groups == np.bincount(groups, usable).argmax()) & (usable > 0))
     middle = int(members[(len(members) - 1) // 2])
-    links = [link for link in measurements.links if groups[link.fixed] == groups[middle]]
+    links = [link for link in measurements.links if groups[link.fixed] == groups[link.moving] == groups[middle]]
     if len(members) < 3:
         return middle
     poses = chain(links, len(groups), middle)[members]
-    quality = np.zeros(len(groups))
-    for link in links:
-        pair = [link.fixed, link.moving]
-        quality[pair] = np.maximum(quality[pair], link.quality)
+    quality = _best_quality(links, len(groups))
     mirrored = is_mirrored(poses)
     common_face = mirrored == (mirrored.mean() > 0.5)
     headings = np.exp(1j * np.radians([degrees_turned(pose) for pose in poses]))
     askew = np.abs(np.angle(headings * headings[common_face].sum().conj())) > np.radians(TURNED)
-    weak = quality[members] < 0.85 * np.median(quality[members])
+    weak = quality[members] < SOUND_QUALITY * np.median(quality[members])
     return int(members[np.lexsort([np.abs(members - middle), askew, weak, ~common_face])[0]])
 
 
@@ -153,34 +159,7 @@ def _parked(poses: np.ndarray, placed: np.ndarray, sizes: np.ndarray) -> np.ndar
     return poses
 
 
-def _verdict(
-    matrix: np.ndarray, touching: list[tuple[Link, float]], size: np.ndarray, settings: SectionSettings
-) -> tuple[str, str]:
-    notes = ["face down"] if is_mirrored(matrix) else []
-    if abs(angle := degrees_turned(matrix)) > TURNED:
-        notes.append(f"turned by {angle:.0f}°")
-    measured = [(link, share) for link, share in touching if not link.manual]
-    if not measured:
-        return "manual", ", ".join(["placed on request", *notes])
-    doubts = []
-    if np.average([share for _, share in measured], weights=[link.weight for link, _ in measured]) < 0.5:
-        doubts.append("its neighbours disagree on where it lies")
-    if max(link.weight for link, _ in measured) < FAINT_WEIGHT:
-        doubts.append("it matches only faintly")
-    if settings.model != "elastic" and min(link.scatter for link, _ in measured) > LOOSE * size.mean():
-        doubts.append(f"the {settings.model} model fits it loosely")
-    return "doubtful" if doubts else "placed", ", ".join(doubts + notes)
-
-
-def _failure(measurements: Measurements, groups: np.ndarray, index: int, reference: int) -> tuple[str, str]:
-    fellows = np.flatnonzero(groups == groups[index])
-    if measurements.blank[index]:
-        return "failed", "it is blank"
-    if groups[index] == groups[reference]:
-        return "failed", "its transform is degenerate"
-    if len(fellows) == 1:
-        return "failed", "it matches none of its neighbours"
-    return (
-        "failed",
-        f"nothing joins sections {fellows[0]} to {fellows[-1]} to the reference, section {reference}",
-    )
+def _failure(is_blank: bool, is_linked: bool) -> Verdict:
+    if is_blank:
+        return Verdict("failed", "it is blank")
+    return Verdict("failed", "its transform is degenerate" if is_linked else "it matches none of its neighbours")

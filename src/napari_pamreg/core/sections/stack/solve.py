@@ -24,17 +24,15 @@ SETTLED = 1e-6  # of a section's radius; a smaller step ends the rounds
 DAMPING = 1e-11
 
 
-def solve(
-    links: list[Link], shapes: np.ndarray, reference: int, model: Model, jointly: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
+def solve(links: list[Link], shapes: np.ndarray, reference: int, model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Place every section that the links join to the reference. All links must be among those.
 
     Returns the (N, 3, 3) matrices into the reference, NaN for other sections, and each link's consistency
-    with them, from 0 for overruled to 1. Unless solved `jointly`, the links are only chained.
+    with them, from 0 for overruled to 1.
     """
     poses = chain(links, len(shapes), reference)
     members = np.flatnonzero(np.isfinite(poses[:, 0, 0]))
-    if len(links) <= 1 or not jointly:
+    if len(links) <= 1:
         return poses, np.ones(len(links))
     # Centred coordinates of about unit size keep the normal equations well conditioned.
     radius = float(np.median(shapes[members])) / 2
