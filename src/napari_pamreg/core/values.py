@@ -13,10 +13,11 @@ from napari_pamreg.core.arrays import cast
 
 REACH = 2  # pixels from a cubic's overshoot to the pixels that caused it
 STEPS = 256  # fractions of a count are carried in a byte
+Limit = ArrayLike | Tensor
 
 
 def stored(
-    values: np.ndarray | Tensor, dtype: DTypeLike, low: ArrayLike, high: ArrayLike, *, across: bool = True
+    values: np.ndarray | Tensor, dtype: DTypeLike, low: Limit, high: Limit, *, across: bool = True
 ) -> np.ndarray:
     """Return float (..., row, column) planes in the dtype, within a range, and each with the total that it had.
 
@@ -24,7 +25,9 @@ def stored(
     resampled along their rows only, and a row that is within the range and whole is left as it is.
     """
     planes = torch.as_tensor(values).contiguous()
-    lowest, highest = (planes.new_tensor(np.asarray(limit, float)) for limit in (low, high))
+    lowest, highest = (
+        limit if isinstance(limit, Tensor) else planes.new_tensor(np.asarray(limit, float)) for limit in (low, high)
+    )
     planes = _within(planes, lowest, highest, across)
     if np.dtype(dtype).kind == "f":
         return planes.cpu().numpy().astype(dtype, copy=False)

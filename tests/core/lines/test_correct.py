@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.apply import render
+from napari_pamreg.core.lines.apply.batch import Batch
+from napari_pamreg.core.lines.network import tiles
 from napari_pamreg.core.lines.network.weights import SHIPPED
 from napari_pamreg.core.lines.phantoms import cells, vessels
 from napari_pamreg.core.lines.scanner import Scanner
@@ -167,7 +168,7 @@ def test_the_order_of_axes_does_not_matter(axes, scene, rng):
 
 def test_tiles_leave_no_seams(raw, scene, psnr, monkeypatch):
     whole = pr.correct_lines(raw)
-    monkeypatch.setattr(render, "TILE", 100)
+    monkeypatch.setattr(tiles, "TILE", 100)
     assert psnr(pr.correct_lines(raw), scene) > psnr(whole, scene) - 0.5
 
 
@@ -182,14 +183,14 @@ def test_progress_runs_to_the_end_and_can_cancel(raw):
 
 def test_running_out_of_memory_gives_the_same_result(raw, monkeypatch):
     stack = np.stack([raw, raw[::-1], raw])
-    expected, call = pr.correct_lines(stack, method="geometry"), render.Correction.__call__
+    expected, call = pr.correct_lines(stack, method="geometry"), Batch.corrected
 
-    def small_gpu(self, frames):
-        if len(frames) > 1:
+    def small_gpu(self):
+        if len(self.raw) > 1:
             raise torch.OutOfMemoryError
-        return call(self, frames)
+        return call(self)
 
-    monkeypatch.setattr(render.Correction, "__call__", small_gpu)
+    monkeypatch.setattr(Batch, "corrected", small_gpu)
     np.testing.assert_allclose(pr.correct_lines(stack, method="geometry"), expected, atol=1e-5)
 
 

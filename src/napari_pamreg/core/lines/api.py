@@ -10,17 +10,16 @@ import torch
 from napari_pamreg.core.axes import check_frames_cannot_be_channels
 from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.apply.render import response_of
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums, nearest
 from napari_pamreg.core.lines.lag.measure import measure
 from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.network.weights import load_network
+from napari_pamreg.core.lines.look import counted_channels, measure_look
+from napari_pamreg.core.lines.network.weights import Network, load_network
 from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.reuse import without_jitter
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
@@ -65,7 +64,8 @@ def fit_recording(image: Any, settings: LineSettings, progress: Progress | None 
             raise PamregError(f"lag={settings.lag} is longer than the lines, which have {pictures.length} samples.")
         frames = Frames.empty(pictures, settings.motion == "elastic")
         raster = Raster.of(settings, pictures.length, mirrored)
-        _measure_all(pictures, raster, settings.lag, frames, device, progress)
+        frames.counts[:] = counted_channels(pictures, settings)
+        _measure_all(pictures, raster, settings, network, frames, device, progress)
         _lend(frames)
         for indices in series:
             track(pictures, raster, indices, frames, device, progress)
@@ -88,7 +88,8 @@ def correct_lines(image: Any, *, progress: Progress | None = None, **options: An
 def _measure_all(
     recording: Recording,
     raster: Raster,
-    lag: float | None,
+    settings: LineSettings,
+    network: Network | None,
     frames: Frames,
     device: torch.device,
     progress: Progress | None,
@@ -109,7 +110,7 @@ def _measure_all(
             pictures.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
             lines[batch] = merged(to_tensor(pictures[-1], device, raster.mirrored))
             part.checksum[batch] = checksums(pictures[-1])
-        found = measure(lines, lag, lambda: report(block.start + count / 2))
+        found = measure(lines, settings.lag, lambda: report(block.start + count / 2))
         keep = (found.sound & found.displaced)[:, None]
         part.curve[:], part.offsets[:, 1::2] = ((values * keep).cpu().numpy() for values in found.lag)
         if not raster.keeps_forward:
@@ -122,11 +123,7 @@ def _measure_all(
         )
         for batch, picture in zip(batches, pictures, strict=True):
             report(block.start + (3 * count + batch.stop) / 4)
-            places = part.take(batch).places(raster, device)
-            pixels = places.arranged(to_tensor(picture, device))
-            pixels[:, :, 0::2] = along(pixels[:, :, 0::2], places.sources[:, :, 0::2])
-            response = response_of(pixels, places.sources[:, :, 1::2])
-            part.response[batch] = (response * found.sound[batch, None, None]).cpu().numpy()
+            measure_look(part.take(batch), picture, raster, settings, network, device)
 
     most = min(POOL_FRAMES, max(1, POOL_PIXELS // (recording.lines * recording.length * recording.channels)))
     blocks = -(-recording.count // most)

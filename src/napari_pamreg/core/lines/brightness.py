@@ -1,6 +1,7 @@
-"""The brightness response: how backward lines must be toned and sharpened to look like forward lines.
+"""The brightness response: how the two directions must be toned and sharpened to look alike.
 
-All values are in units of the frame's white. The tone curve is piecewise linear, and changes slowly along the line.
+Frames are normalised, so values are in units of white. The backward lines take the forward lines' tone, by a curve
+that is piecewise linear and changes slowly along the line. The blurrier direction is sharpened.
 """
 
 from functools import lru_cache
@@ -11,50 +12,54 @@ from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.model import combined
 from napari_pamreg.core.lines.resample import along, seen_at
-from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned, levels
+from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned, featureless, groups_of
 
 BENDS = (0.07, 0.22, 0.5)  # where the tone curve may change its slope
 TONES, DEGREES = 2 + len(BENDS), 4
-SIZE = TONES * DEGREES + 1  # a response is the tone coefficients, then the sharpening; all zero changes nothing
+# A response is the tone coefficients, then the sharpening: of the backward lines or, if negative, of the forward lines.
+SIZE = TONES * DEGREES + 1
 RUN = 8  # samples averaged before lines are compared, which takes blur and most noise out of the tone fit
 
 # The values below were set by trial, on simulated scanners and scenes.
-GROUP, GROUP_PIXELS = 5, 45_000  # lines compared at once, and the pixels of a frame for each second line skipped
+GROUP, GROUP_PIXELS = 5, 130_000  # lines that are compared at once, and the pixels of a frame that are enough
 USUAL_TONES = (1, 1, 0.1, 0.1, 0.1)  # how large the offset, the gain and each bend tend to be
 USUAL_TRENDS = (1, 0.3, 0.15, 0.1)  # and their changes along the line, from the constant up
 CAUTION = 30  # weight of those sizes against the evidence
 OUTLIER = 3  # standard deviations at which a run counts half
-LEAST_CHANGE = 0.004  # RMS, of white: a smaller change of tone is not made
-TONE_EVIDENCE = 150  # squared standard errors that a change must reach; chance gives about 20
-LEAST_SHARPENING, MOST_SHARPENING = 0.06, 0.4  # the most undoes a blur of about 1.8 px
+MOST_SHARPENING = 0.4  # which undoes a blur of about 1.8 px
 MISMATCH, MISMATCH_REACH = 0.4, 3  # of white, and samples: round such a gap, the lines show different things
+
+# A change is not made at all below the first of each pair, and is made in full above the second.
+TONE_CHANGE = 0.003, 0.005  # RMS, of white
+TONE_EVIDENCE = 9, 13  # standard errors; chance gives about the root of the number of coefficients
+LINE_EVIDENCE = 4, 6  # standard errors, taking whole lines as the samples, since a laser flickers by the line
+SHARPENING = 0.025, 0.05  # the second undoes a blur of 0.6 px
+SHARPENING_EVIDENCE = 4, 6  # standard errors
+
+
+def belief(amount: Tensor, limits: tuple[float, float]) -> Tensor:
+    """Rise evenly from 0 to 1 between the limits, so that no switch flips between frames that are nearly alike."""
+    return ((amount - limits[0]) / (limits[1] - limits[0])).nan_to_num_(0).clamp_(0, 1)
 
 
 def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
-    """Return the (..., SIZE) responses of raw frames, given where their backward samples are stored.
-
-    A response that would change nothing that matters is zero.
-    """
-    # Large frames hold far more evidence than a response needs, so only some groups of five lines are read.
-    count, length = frames.shape[-2:]
-    starts = torch.arange(0, count - GROUP + 1, 2 * max(1, count * length // GROUP_PIXELS), device=frames.device)
-    groups = starts + torch.arange(GROUP, device=frames.device)[:, None]
-    sources = sources[..., groups[1::2] // 2, :]
-    black, span = (level[..., None] for level in levels(frames))
-    lines = frames.index_select(-2, groups.flatten()).unflatten(-2, groups.shape).sub_(black).div_(span)
-    forward, backward = lines[..., 0::2, :, :], along(lines[..., 1::2, :, :], sources)
-    usable = seen_at(sources).all(-3) & (torch.cat([forward, backward], -3).abs_().amax(-3) < BRIGHTEST)
-    forward, backward = (lines.clamp_(-BRIGHTEST, BRIGHTEST) for lines in (forward, backward))
-    tone, matters = _fit_tone(forward, backward, usable)
+    """Return the (..., SIZE) responses of frames whose samples are stored at `sources`. Zero changes nothing."""
+    sources = groups_of(sources, GROUP, GROUP_PIXELS)
+    lines = along(groups_of(frames, GROUP, GROUP_PIXELS), sources)
+    usable = (seen_at(sources) & (lines.abs() < BRIGHTEST - MISMATCH) & ~featureless(lines)).all(-2)
+    forward, backward = lines.movedim(-2, -3)[..., 0::2, :, :], lines.movedim(-2, -3)[..., 1::2, :, :]
+    tone = _fit_tone(forward, backward, usable)
     sharpening = _fit_sharpening(forward, _toned(backward, tone[..., None, :, :]), usable)
-    matters |= sharpening > LEAST_SHARPENING
-    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1) * matters[..., None]
+    return torch.cat([tone.flatten(-2), sharpening[..., None]], -1)
 
 
-def respond(backward: Tensor, response: Tensor) -> Tensor:
-    """Make backward lines look like forward lines."""
-    toned = _toned(backward, response[..., :-1].unflatten(-1, (TONES, DEGREES)))
-    return toned.addcmul_(_peaks(toned.clamp(-BRIGHTEST, BRIGHTEST)), response[..., -1, None, None])
+def respond(frames: Tensor, response: Tensor) -> Tensor:
+    """Make the two directions of (..., line, sample) frames look alike, in place."""
+    forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]
+    backward.copy_(_toned(backward, response[..., :-1].unflatten(-1, (TONES, DEGREES))))
+    for lines, amount in ((backward, response[..., -1]), (forward, -response[..., -1])):
+        lines.addcmul_(_peaks(lines.clamp(-BRIGHTEST, BRIGHTEST)), amount.relu()[..., None, None])
+    return frames
 
 
 def gain_of(response: Tensor, length: int) -> Tensor:
@@ -94,7 +99,9 @@ def _at_same_places(forward: Tensor, backward: Tensor) -> tuple[Tensor, Tensor]:
     return (before + after).add_(centre, alpha=6).div_(8), torch.lerp(left, right, 0.5)
 
 
-def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
+    """Return the (..., TONES, DEGREES) curve, as far as it is believed, from (..., line, group, sample) lines."""
+
     def runs(lines: Tensor) -> Tensor:
         means = binned(lines, RUN)
         return torch.stack([torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -4)
@@ -104,7 +111,7 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor
         return (terms[..., None, :, :] * trends[:, None]).flatten(-2).flatten(-3, -2)
 
     wanted, found = _at_same_places(runs(forward), runs(backward))
-    allowed = (binned(usable.float(), RUN) > 0.999).flatten(-2)[..., None, :].float()
+    allowed = binned((~usable).float(), RUN).eq_(0).flatten(-2)[..., None, :]
     count = allowed.sum(-1, keepdim=True).clamp(min=1)
     gap = (wanted - found)[..., 1, :, :].flatten(-2)[..., None, :]
 
@@ -124,17 +131,32 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> tuple[Tensor
         variance = (weight * residual**2).sum(-1, keepdim=True) / count + 1e-7
         weight = allowed / (1 + residual**2 / (OUTLIER**2 * variance))
 
-    change = (weight * (gap - residual) ** 2).sum(-1, keepdim=True) / count
-    matters = (change > LEAST_CHANGE**2) & (change * count > TONE_EVIDENCE * variance)
-    return tone[..., 0].unflatten(-1, (TONES, DEGREES)), matters[..., 0, 0]
+    change = gap - residual
+    energy = (weight * change**2).sum(-1, keepdim=True)
+    believed = belief((energy / count).sqrt(), TONE_CHANGE) * belief((energy / variance).sqrt(), TONE_EVIDENCE)
+    believed *= belief(_by_line((weight * change * gap).unflatten(-1, (usable.shape[-2], -1))), LINE_EVIDENCE)[
+        ..., None
+    ]
+    return (tone * believed)[..., 0].unflatten(-1, (TONES, DEGREES))
 
 
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
     wanted, found = _at_same_places(forward, backward)
     gap = wanted - found
-    spoilt = functional.max_pool1d(
-        ((gap.abs() > MISMATCH) | ~usable).flatten(0, -2).float(), 2 * MISMATCH_REACH + 1, 1, MISMATCH_REACH
-    )
-    peaks = _peaks(found).masked_fill_(spoilt.view_as(gap) > 0, 0)
-    amount = (gap * peaks).sum((-2, -1)) / (peaks.square().sum((-2, -1)) + 1e-6)
-    return amount.clamp(0, MOST_SHARPENING)  # noise asks for smoothing, which is not ours to do
+    spoilt = ((gap.abs() > MISMATCH) | ~usable).flatten(0, -2).float()
+    sound = functional.max_pool1d(spoilt, 2 * MISMATCH_REACH + 1, 1, MISMATCH_REACH).view_as(gap).eq_(0)
+
+    def amount(lines: Tensor, lacking: Tensor) -> Tensor:
+        """Noise asks for smoothing, so only what is clearly blur comes out above zero."""
+        peaks = _peaks(lines).mul_(sound)
+        support = lacking * peaks
+        best = (support.sum((-2, -1)) / peaks.square().sum((-2, -1))).nan_to_num_(0).clamp_(0, MOST_SHARPENING)
+        return best * belief(best, SHARPENING) * belief(_by_line(support), SHARPENING_EVIDENCE)
+
+    return amount(found, gap) - amount(wanted, -gap)
+
+
+def _by_line(support: Tensor) -> Tensor:
+    """Return by how many standard errors (..., group, sample) values exceed zero, taking each group as one sample."""
+    sums = support.sum(-1)
+    return sums.mean(-1) / sums.std(-1) * sums.shape[-1] ** 0.5

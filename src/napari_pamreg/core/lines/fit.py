@@ -13,13 +13,14 @@ from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.lines import summary
+from napari_pamreg.core.lines.apply.batch import Method
 from napari_pamreg.core.lines.apply.stream import Stream
 from napari_pamreg.core.lines.brightness import gain_of
 from napari_pamreg.core.lines.fit_file import current_record, frames_from
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
-from napari_pamreg.core.lines.network.weights import Network, arrays_of, for_inference, rebuild
+from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
 from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import anywhere, seen_at
@@ -86,8 +87,8 @@ class LineFit:
 
     @property
     def aligned(self) -> np.ndarray:
-        """Whether each frame's lines needed nothing. Without motion, such frames come back bit for bit."""
-        differs = self.frames.response.any((1, 2)) & (not self._layout.is_volume)
+        """Whether each frame's lines needed nothing. Without motion or denoising, such frames come back bit for bit."""
+        differs = (self.frames.response.any((1, 2)) | self.frames.evening.any(1)) & (not self._layout.is_volume)
         is_clear = self.frames.measured & ~np.isin(self.frames.verdict, list(DOUBTS))
         return (is_clear & ~(self.frames.changed(self.raster) | differs)).reshape(self.frame_shape)
 
@@ -179,8 +180,8 @@ class LineFit:
         if fit.geometry == "none" != self.geometry:
             warnings.warn(fit.summary(), stacklevel=2)
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
-        network = None if self.settings.method in ("geometry", "move") else for_inference(self.network, processor)
-        Stream(recording, fit.frames, fit.raster, network, labels, processor).run(out, progress)
+        method = Method(self.settings, self.network, self.format, labels, recording.is_volume, processor)
+        Stream(recording, fit.frames, fit.raster, method).run(out, progress)
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
@@ -247,7 +248,9 @@ class LineFit:
     def summary(self) -> str:
         """Say in a few sentences all that the fit changes, and what it could not tell."""
         frames, raster, is_volume = self.frames, self.raster, self._layout.is_volume
-        changes = summary.of_places(frames, raster) + ([] if is_volume else summary.of_values(frames))
+        changes = summary.of_places(frames, raster) + (
+            [] if is_volume else summary.of_values(self.frames, self.settings, self.format)
+        )
         if not (changes or frames.measured.any() or self.mirrored or self.geometry == "none"):
             sentences = ["No lag was found, and nothing is changed."]
         else:

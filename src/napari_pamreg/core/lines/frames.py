@@ -13,7 +13,8 @@ from napari_pamreg.core.lines.motion.model import Motion, nodes
 from napari_pamreg.core.lines.places import Places, Raster, odd_lines
 from napari_pamreg.core.lines.recording import Recording
 
-DTYPES = {"backward": bool, "reversed": bool, "verdict": np.uint8, "checksum": np.uint32}  # the rest are float32
+# The other arrays are float32.
+DTYPES = {"backward": bool, "reversed": bool, "counts": bool, "verdict": np.uint8, "checksum": np.uint32}
 LARGEST_NUMBER = 1e7  # in a file that is not damaged
 SWING = 0.5  # px by which the lag must swing from frame to frame, beyond its drift, to count as alternating
 
@@ -24,12 +25,14 @@ class Frames(NamedTuple):
     delays: np.ndarray  # px of lag that each channel has, besides the curve
     backward: np.ndarray  # which stored lines ran against the recording's first line
     reversed: np.ndarray  # whether the slow axis ran back, so that the lines are stored last to first
-    response: np.ndarray  # for each channel
+    response: np.ndarray  # for each channel: its tone and sharpening; see brightness.py
+    evening: np.ndarray  # and the share by which its noisier direction is cleaned; see noise.py
+    counts: np.ndarray  # and whether it holds photon counts
     rigid: np.ndarray  # see Motion
     field: np.ndarray
     confidence: np.ndarray
     verdict: np.ndarray
-    checksum: np.ndarray  # of the pixels that were fitted, to which the response belongs
+    checksum: np.ndarray  # of the pixels that were fitted, to which those three belong
 
     @classmethod
     def shapes(cls, recording: Recording, elastic: bool) -> dict[str, tuple[int, ...]]:
@@ -39,6 +42,8 @@ class Frames(NamedTuple):
             "delays": (recording.channels,),
             "backward": (recording.lines,),
             "response": (recording.channels, SIZE),
+            "evening": (recording.channels,),
+            "counts": (recording.channels,),
             "rigid": (3,),
             "field": (2, *nodes((recording.lines, recording.length), elastic)),
         }

@@ -4,11 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+BEFORE, AFTER = 2, 3  # samples that the widest kernel reaches
+
 
 def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int, Tensor]]:
     """Return the sample before each position, and the weights of the samples so many steps from it.
 
-    Order 0 takes the nearest sample, 1 is linear and 3 is Catmull-Rom.
+    Order 0 takes the nearest sample, 1 is linear, 3 is Catmull-Rom, and 5 is Lanczos's sharper kernel of six samples.
     """
     position = position.clamp(0, length - 1)
     if order == 0:
@@ -17,22 +19,26 @@ def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int
     u = 1 - t
     if order == 1:
         return start, {0: u, 1: t}
+    if order == 5:
+        weights = {step: (t - step).sinc() * ((t - step) / 3).sinc() for step in range(-2, 4)}
+        total = sum(weights.values())
+        return start, {step: weight / total for step, weight in weights.items()}
     bend = (t * u).mul_(-0.5)
     left, right = bend * u, bend.mul_(t)
     return start, {-1: left, 0: u.add_(left, alpha=-2).add_(right), 1: t.add_(right, alpha=-2).add_(left), 2: right}
 
 
 def _padded(lines: Tensor) -> Tensor:
-    return torch.cat([lines[..., :1], lines, lines[..., -1:], lines[..., -1:]], -1)
+    return torch.cat([lines[..., :1]] * BEFORE + [lines] + [lines[..., -1:]] * AFTER, -1)
 
 
 def _weighted(padded: Tensor, start: Tensor, weights: dict[int, Tensor]) -> Tensor:
     """One index serves every tap, by reading views of the padded lines that begin a sample apart."""
     lead = np.broadcast_shapes(padded.shape[:-1], start.shape[:-1])
     padded, start = padded.expand(*lead, -1), start.expand(*lead, -1)
-    result = padded[..., 1:].gather(-1, start).mul_(weights[0])
+    result = padded[..., BEFORE:].gather(-1, start).mul_(weights[0])
     for step in sorted(weights.keys() - {0}):
-        result.addcmul_(padded[..., 1 + step :].gather(-1, start), weights[step])
+        result.addcmul_(padded[..., BEFORE + step :].gather(-1, start), weights[step])
     return result
 
 
@@ -65,9 +71,9 @@ def anywhere(frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None 
     index, weights = _kernel(sample, length, order if shifts is None else 1)
     result = frames.new_zeros(*frames.shape[:2], sample.shape[-1])
     for step, share in across.items():
-        row = (first + step).clamp_(0, count - 1).mul_(length + 3)
+        row = (first + step).clamp_(0, count - 1).mul_(BEFORE + length + AFTER)
         start, kernel = index, weights
         if shifts is not None:
             start, kernel = _kernel(_weighted(shifts, row + index, weights).add_(sample), length, order)
-        result.addcmul_(_weighted(pixels, row.add_(start), kernel), share)
+        result.addcmul_(_weighted(pixels, row + start, kernel), share)
     return result.view(shape)

@@ -11,6 +11,7 @@ BRIGHTEST = 3.0  # in units of white. Fits and networks see nothing brighter, so
 PATCH = 5  # samples whose mean stands in for a missing one
 LEVEL_RUN, LEVEL_PIXELS = 16, 2**17  # samples in a run, and the pixels of a frame for each second line skipped
 DARKEST, LIGHTEST = 10, 50  # one run in so many is below black, and one in so many reaches above white
+FLAT, FLAT_RUN = 1e-6, (1, 2, 4)  # of white, and the steps by which a run of equal samples doubles to eight
 
 
 def neighbours(forward: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -22,6 +23,30 @@ def neighbours(forward: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def between(forward: Tensor, count: int) -> Tensor:
     """Return what the forward lines alone say about each of `count` backward lines."""
     return torch.lerp(*neighbours(forward, count), 0.5)
+
+
+def beside(frames: Tensor, first: int = 0, step: int = 2) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the lines `first::step`, between the lines before and after them. An edge line has one on both sides."""
+    padded, count = torch.cat([frames[..., 1:2, :], frames, frames[..., -2:-1, :]], -2), frames.shape[-2]
+    before, own, after = (padded[..., first + k : count + k : step, :] for k in range(3))
+    return before, own, after
+
+
+def groups_of(frames: Tensor, size: int, pixels: int) -> Tensor:
+    """Return (..., group, line, sample): evenly spread runs of lines that start forward, and hold about `pixels`."""
+    count, length = frames.shape[-2:]
+    step = 2 * max(1, size // 2, round(count * length * size / (2 * pixels)))
+    return frames.unfold(-2, size, min(step, (count - size) // 2 * 2)).mT
+
+
+def featureless(frames: Tensor) -> Tensor:
+    """Mark where two neighbouring lines hold one value for eight samples: padding, a mask, or clipped values."""
+    flat = (frames.diff(dim=-2).abs_() < FLAT)[..., 1:] & (frames[..., 1:, :].diff().abs_() < FLAT)
+    for step in FLAT_RUN:
+        flat = flat[..., step:] & flat[..., :-step]
+    for step in (1, *FLAT_RUN):
+        flat = functional.pad(flat, (step, 0)) | functional.pad(flat, (0, step))
+    return functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1))
 
 
 def interleave(forward: Tensor, backward: Tensor) -> Tensor:

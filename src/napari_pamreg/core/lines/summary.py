@@ -7,6 +7,7 @@ from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.settings import LineSettings
 
 REUSE = {
     "own": [],
@@ -52,11 +53,31 @@ def of_places(frames: Frames, raster: Raster) -> list[str]:
     return sentences
 
 
-def of_values(frames: Frames) -> list[str]:
+def of_values(frames: Frames, settings: LineSettings, format: int) -> list[str]:
     """Say how values are changed."""
-    if not (toned := frames.response.any((1, 2)).sum()):
-        return []
-    return [f"The backward lines' tone is matched to the forward lines' in {toned} of {len(frames.curve)} frames."]
+    if settings.method == "paper":
+        return ["The network paints the backward lines anew."]
+    tone, sharpening, count = frames.response[..., :-1].any(2), frames.response[..., -1], len(frames.curve)
+    repaints = format == 1 and settings.method == "sasnet"
+    changes = {
+        "The backward lines' tone is matched to the forward lines'": tone,
+        "The backward lines are sharpened": sharpening > 0,
+        "The forward lines are sharpened": sharpening < 0,
+        "The backward lines' noise is lowered to the forward lines'": frames.evening > 0,
+        "The forward lines' noise is lowered to the backward lines'": frames.evening < 0,
+        "The backward lines are denoised": repaints & (frames.displaced[:, None] | tone),
+    }
+    sentences = [
+        f"{change} in {made.any(1).sum()} of {count} frames." if count > 1 else f"{change}."
+        for change, made in changes.items()
+        if made.any()
+    ]
+    if settings.denoise:
+        return [*sentences, "Both directions are denoised."]
+    if (counted := frames.counts.any(0)).any():
+        which = "" if counted.all() else f" of channel {', '.join(map(str, np.flatnonzero(counted)))}"
+        sentences.append(f"The values{which} are taken for photon counts, and stay whole and untoned.")
+    return sentences
 
 
 def of_verdicts(frames: Frames, aligned: int) -> list[str]:

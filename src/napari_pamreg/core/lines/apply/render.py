@@ -1,92 +1,97 @@
 """Turning raw (frame, channel, line, sample) frames into corrected ones."""
 
-import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.brightness import fit_response, respond
-from napari_pamreg.core.lines.network.sasnet import PaperSasNet
+from napari_pamreg.core.lines.brightness import respond
+from napari_pamreg.core.lines.look import in_turn
+from napari_pamreg.core.lines.network.sasnet import PaperSasNet, ResidualSasNet
+from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
+from napari_pamreg.core.lines.noise import evened
+from napari_pamreg.core.lines.photons import counts_along, counts_anywhere
 from napari_pamreg.core.lines.resample import along, anywhere, seen_at
-from napari_pamreg.core.lines.scanlines import between, interleave, levels, patched
-
-TILE = 1024  # most lines and samples that a network sees at once, which bounds its memory
-MARGIN = 32
-
-
-def placed(frames: Tensor, sources: Tensor, order: int = 3) -> Tensor:
-    """Return the backward lines moved into place, with the ends that they never saw filled from the neighbours."""
-    forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]
-    count = backward.shape[-2]
-    fill = between(forward, count) if order else forward[..., :count, :]
-    return along(backward, sources, order).where(seen_at(sources), fill)
-
-
-def response_of(frames: Tensor, sources: Tensor) -> Tensor:
-    """Measure each frame's and channel's response. It is zero where it would change nothing that matters."""
-    return fit_response(patched(frames)[0], sources)
+from napari_pamreg.core.lines.scanlines import beside, featureless, levels
 
 
 @dataclass(frozen=True)
-class Correction:
-    """All that is done to some frames."""
+class Renderer:
+    """The geometry of frames whose lines ran the same ways, and each kind of pixels read through it."""
 
-    sources: Tensor  # (frame, 1, backward line, sample): where each corrected sample is stored
-    response: Tensor | None = None  # without one, samples are only moved
-    network: Network | None = None
+    sources: Tensor  # (frame, channel or 1, line, sample): where along its line each corrected sample is stored
+    backward: np.ndarray  # which lines ran backward
     positions: Tensor | None = None  # (frame, 2, line, sample) motion
-    order: int = 3
+    order: int = 3  # of the interpolation along the lines
 
-    def backward(self, frames: Tensor) -> Tensor:
-        """Return the corrected backward lines of frames that hold no NaN."""
-        if self.response is None:
-            return placed(frames, self.sources, self.order)
+    @cached_property
+    def seen(self) -> Tensor:
+        return seen_at(self.sources)
+
+    def nearest(self, frames: Tensor) -> Tensor:
+        """Move whole samples, so that no new value is made."""
+        return self._moved_whole(_filled(along(frames, self.sources, 0), self.seen, mix=False))
+
+    def counts(self, frames: Tensor, draws: Tensor) -> Tensor:
+        """Move whole photons."""
+        placed = _filled(counts_along(frames, self.sources, draws), self.seen, mix=False)
+        if self.positions is None:
+            return placed
+        line, sample = self.positions.split(1, 1)
+        recorded = anywhere(self.seen.float(), line, sample, order=1).round() > 0
+        return counts_anywhere(frames, line, sample, self.sources, draws).where(recorded, self._moved_whole(placed))
+
+    def placed(self, frames: Tensor) -> Tensor:
+        """Put the samples of each line in their places."""
+        return _filled(along(frames, self.sources, self.order), self.seen)
+
+    def matched(self, frames: Tensor, response: Tensor, evening: np.ndarray, network: Network | None) -> Tensor:
+        """Place the samples, and make the two directions look alike."""
+        turn, turn_back = in_turn(self.backward)
+        frames, sources = turn(frames), turn(self.sources)
+        placed, seen, (black, span) = along(frames, sources, self.order), seen_at(sources), levels(frames)
+        plain = (placed - black).div_(span)
+        lines = respond(plain.clone(), response)
+        if isinstance(network, ResidualSasNet) and evening.any():
+            lines = evened(_filled(lines, seen), seen, evening, network)
+        change = lines.sub_(plain).masked_fill_(featureless(plain), 0)
+        return turn_back(_filled(placed.addcmul_(change, span), seen))
+
+    def repainted(self, frames: Tensor, response: Tensor, network: Network | None) -> Tensor:
+        """Give the odd lines, and only those, a network's whole rendering: the paper's way, and that of format 1."""
         black, span = levels(frames)
-        frames = (frames - black).div_(span)
-        forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]
-        if isinstance(self.network, PaperSasNet):
-            return torch.addcmul(black, _in_tiles(self.network, forward, backward), span)
-        backward, seen = respond(along(backward, self.sources), self.response), seen_at(self.sources)
-        if self.network:
-            backward = _in_tiles(self.network, forward, backward, seen.expand_as(backward))
-        return torch.addcmul(black, backward.where(seen, between(forward, backward.shape[-2])), span)
-
-    def __call__(self, frames: Tensor) -> Tensor:
-        """Return the corrected backward lines or, with motion, the whole frames."""
-        frames, missing = patched(frames)
-        result = self.backward(frames)
-        if self.positions is not None:
-            result = self._moved(frames, result)
-        if missing is None:
+        lines, result = (frames - black).div_(span), frames.clone()
+        if isinstance(network, PaperSasNet):
+            result[:, :, 1::2] = torch.addcmul(black, in_tiles(network, lines[:, :, 0::2], lines[:, :, 1::2]), span)
             return result
-        gaps = Correction(self.sources, positions=self.positions, order=0)(missing.float())
-        return result.masked_fill_(gaps > 0, torch.nan)
+        lines = respond(along(lines, self.sources), response)
+        if network:
+            seen = self.seen.expand_as(lines)[:, :, 1::2]
+            lines[:, :, 1::2] = in_tiles(network.mended, *beside(lines, 1), seen)
+        result[:, :, 1::2] = torch.addcmul(black, _filled(lines, self.seen), span)[:, :, 1::2]
+        return result
 
-    def _moved(self, frames: Tensor, backward: Tensor) -> Tensor:
-        """Read the raw samples once, through lag and motion together, and add what was re-rendered."""
-        assert self.positions is not None
-        line, sample = self.positions[:, :1], self.positions[:, 1:]
-        if self.order == 0:
-            return anywhere(interleave(frames[..., 0::2, :], backward), line, sample, order=0)
-        blank, length = torch.zeros_like(frames[..., 0::2, :]), frames.shape[-1]
-        shift = interleave(blank[:, :1], self.sources - torch.arange(length, device=frames.device))
-        change = interleave(blank, backward - along(frames[..., 1::2, :], self.sources))
+    def moved(self, frames: Tensor, placed: Tensor) -> Tensor:
+        """Read the raw samples once, through lag and motion together, and add what else was done to `placed`."""
+        if self.positions is None:
+            return placed
+        line, sample = self.positions.split(1, 1)
+        shift = self.sources - torch.arange(frames.shape[-1], device=frames.device)
+        change = placed - along(frames, self.sources, self.order)
         return anywhere(frames, line, sample, shift) + anywhere(change, line, sample)
 
+    def _moved_whole(self, placed: Tensor) -> Tensor:
+        return (
+            placed
+            if self.positions is None
+            else anywhere(placed, self.positions[:, :1], self.positions[:, 1:], order=0)
+        )
 
-def _in_tiles(network: Network, forward: Tensor, backward: Tensor, *more: Tensor) -> Tensor:
-    def cuts(size: int) -> list[tuple[int, int]]:
-        count = -(-size // TILE)
-        return list(itertools.pairwise(size * k // count for k in range(count + 1)))
 
-    inputs = [lines.flatten(0, 1) for lines in (forward, backward, *more)]
-    result = torch.empty_like(inputs[1])
-    # A CPU splits its sums by the batch, so there each frame goes alone and gets the same pixels in any company.
-    frames = [slice(k, k + 1) for k in range(len(result))] if result.is_cpu else [slice(None)]
-    for part, (top, bottom), (left, right) in itertools.product(frames, *map(cuts, backward.shape[-2:])):
-        y, x = max(0, top - MARGIN), max(0, left - MARGIN)
-        tile = network(*(lines[part, y : bottom + MARGIN, x : right + MARGIN] for lines in inputs))
-        result[part, top:bottom, left:right] = tile[:, top - y : bottom - y, left - x : right - x]
-    return result.unflatten(0, backward.shape[:2])
+def _filled(placed: Tensor, seen: Tensor, mix: bool = True) -> Tensor:
+    """Fill the ends that a line never saw with the mean of its neighbours, or with a copy of the one before."""
+    before, _, after = beside(placed, step=1)
+    return placed.where(seen, torch.lerp(before, after, 0.5) if mix else before)

@@ -72,7 +72,7 @@ class AppearanceEncoder(nn.Module):
 
 
 class ResidualSasNet(nn.Module):
-    """The default network. It mends backward lines that geometry and response have already put in place.
+    """The default network. It cleans and sharpens lines that geometry and response have already put in place.
 
     The renderer only weighs a few linear filters of the nearby samples, so it cannot paint what was not there.
     """
@@ -90,14 +90,18 @@ class ResidualSasNet(nn.Module):
         self.renderer = UNet(width + inputs, (width,), outputs, code=32)
         self.filters = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
 
-    def forward(self, forward: Tensor, backward: Tensor, seen: Tensor | None = None) -> Tensor:
-        """Re-render (frame, line, sample) backward lines, where they were `seen`."""
-        count, length = backward.shape[-2:]
-        own = backward.clamp(-BRIGHTEST, BRIGHTEST)
-        before, after = neighbours(forward.clamp(-BRIGHTEST, BRIGHTEST), count)
+    def forward(self, forward: Tensor, backward: Tensor) -> Tensor:
+        """Re-render (frame, line, sample) backward lines."""
+        before, after = neighbours(forward, backward.shape[-2])
+        return self.mended(before, backward, after)
+
+    def mended(self, before: Tensor, lines: Tensor, after: Tensor, seen: Tensor | None = None) -> Tensor:
+        """Re-render lines of either direction, where they were `seen`, with the help of those on either side."""
+        length = lines.shape[-1]
+        before, own, after = (each.clamp(-BRIGHTEST, BRIGHTEST) for each in (before, lines, after))
         if seen is not None:
             index = _folded(seen)
-            own, before, after = (lines.gather(-1, index) for lines in (own, before, after))
+            own, before, after = (each.gather(-1, index) for each in (own, before, after))
         mean = torch.lerp(before, after, 0.5)
         # Differences are taken here, in full precision, because the layers may run in half.
         inputs = zip((mean, own - mean, after - before), SCALES, LIMITS, strict=True)
@@ -109,7 +113,7 @@ class ResidualSasNet(nn.Module):
         weights = self.renderer(torch.cat([self.scene(cells), cells], 1), self.appearance(cells))
         terms = (weights * self.filters(cells)).permute(0, 2, 3, 1)
         total = torch.eye(self.FOLD, dtype=terms.dtype, device=terms.device).repeat(self.FILTERS, 1)
-        return backward.add((terms @ total).flatten(2)[..., :length], alpha=RESIDUAL_SCALE)
+        return lines.add((terms @ total).flatten(2)[..., :length], alpha=RESIDUAL_SCALE)
 
 
 def _folded(seen: Tensor) -> Tensor:

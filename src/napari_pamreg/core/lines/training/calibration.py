@@ -12,11 +12,12 @@ from torch import Tensor
 
 from napari_pamreg.core import metrics
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.apply.render import Correction, placed, response_of
+from napari_pamreg.core.lines.apply.render import Renderer
+from napari_pamreg.core.lines.brightness import fit_response
 from napari_pamreg.core.lines.lag.measure import measure
 from napari_pamreg.core.lines.lag.model import Lag
 from napari_pamreg.core.lines.network.weights import SHIPPED, for_inference, load_network
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.places import Raster, odd_lines
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.settings import LineTrainingSettings
@@ -92,20 +93,20 @@ def _study(frame: Tensor) -> tuple[np.ndarray, Scanner] | None:
     if not found.sound:
         return None
     frames, sources = frame[None, None], _sources(found.lag, frame)
-    network = for_inference(None, frame.device)
-    backward = Correction(sources, response_of(frames, sources), network).backward(frames)[0]
+    network, renderer = for_inference(None, frame.device), Renderer(sources, odd_lines(len(frame)))
+    backward = renderer.repainted(frames, fit_response(frames, sources), network)[0, :, 1::2]
     forward = frame[None, 0::2]
     cleaned = torch.cat([forward[:, :1], network(backward, forward[:, 1:])], 1)  # the directions swap roles
     scene = interleave(cleaned, backward)[0]
-    return scene.T.numpy(), _scanner(forward[0], placed(frames, sources, order=0)[0, 0], backward[0])
+    return scene.T.numpy(), _scanner(forward[0], renderer.nearest(frames)[0, 0, 1::2], backward[0])
 
 
 def _sources(lag: Lag, frame: Tensor) -> Tensor:
-    """Where the backward lines' samples are stored, if the forward lines stay."""
+    """Where the samples are stored, if the forward lines stay."""
     backward = torch.arange(len(frame), device=frame.device)[None] % 2 == 1
     offsets = torch.zeros(1, 1, len(frame), device=frame.device)
     offsets[0, :, 1::2] = lag.offsets
-    return Raster(frame.shape[1], False, True).sources(lag.curve, offsets, backward)[:, :, 1::2]
+    return Raster(frame.shape[1], False, True).sources(lag.curve, offsets, backward)
 
 
 def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:

@@ -44,9 +44,10 @@ def example(scene: np.ndarray, scanner: Scanner, rng: Generator) -> Tensor:
     black, span = levels(raw)
     raw, truth = ((frame - black) / span for frame in (raw, torch.from_numpy(scene.T.copy())))
     found = lag + rng.normal(0, rng.uniform(0, LAG_ERROR), lag.shape[1])
-    position = torch.arange(len(scene)) - torch.from_numpy(found.T).float()
-    forward, backward = raw[0::2], respond(along(raw[1::2], position), fit_response(raw, position))
-    backward = backward.where(seen_at(position), between(forward, len(backward)))
+    sources = torch.arange(len(scene)).float().repeat(len(raw), 1)
+    sources[1::2] -= torch.from_numpy(found.T)
+    forward, backward = raw[0::2], respond(along(raw, sources), fit_response(raw, sources))[1::2]
+    backward = backward.where(seen_at(sources[1::2]), between(forward, len(backward)))
     return torch.stack([forward, backward, truth[0::2], truth[1::2]])
 
 

@@ -1,0 +1,164 @@
+"""A few frames in memory: what each of their channels needs, and the way there and back to the user's dtype."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.lines.apply.padding import kept_out_of_padding
+from napari_pamreg.core.lines.apply.render import Renderer
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.look import alike, picked
+from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.weights import Network, for_inference
+from napari_pamreg.core.lines.noise import denoised
+from napari_pamreg.core.lines.photons import are_whole, draws_for
+from napari_pamreg.core.lines.places import Places, Raster
+from napari_pamreg.core.lines.recording import to_tensor
+from napari_pamreg.core.lines.scanlines import patched
+from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.metrics import PLANE
+from napari_pamreg.core.values import stored
+
+Planes = tuple[np.ndarray, ...]  # indexes some frames, and some channels of each
+
+
+class Method(NamedTuple):
+    """How a fit treats the values of one image."""
+
+    settings: LineSettings
+    weights: Network | None  # None stands for the shipped ones
+    format: int  # of the fit
+    labels: bool
+    a_lines: bool
+    device: torch.device
+
+    @property
+    def only_moves(self) -> bool:
+        return self.labels or self.a_lines
+
+    @property
+    def repaints(self) -> bool:
+        """Whether the backward lines get all that the network makes of them, and are rounded plainly."""
+        return self.format == 1 or self.settings.method == "paper"
+
+    @property
+    def denoises(self) -> bool:
+        return self.settings.denoise and not self.only_moves
+
+    @property
+    def network(self) -> Network | None:
+        return for_inference(self.weights, self.device) if self.settings.method in ("sasnet", "paper") else None
+
+
+class Need(IntEnum):
+    """What one channel of one frame needs."""
+
+    NOTHING = 0
+    PLACES = 1
+    PLACES_OF_COUNTS = 2
+    PLACES_AND_LOOK = 3
+
+
+@dataclass(frozen=True)
+class Batch:
+    raw: np.ndarray  # (frame, channel, line, sample), with the lines in the order of the result
+    frames: Frames
+    raster: Raster
+    places: Places
+    positions: Tensor | None  # (frame, 2, line, sample) motion
+    method: Method
+
+    def corrected(self) -> np.ndarray:
+        """Render together the frames and channels that need the same, so that none depends on its company."""
+        raw, needs, moving = self.raw, self._needs(), self._moving
+        if not needs.any():
+            return raw
+        # Labels travel as their ranks, which float32 holds exactly.
+        names = np.unique(raw) if self.method.labels else None
+        pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.method.device)
+        pixels, sources, result = self.places.arranged(pixels), self.places.sources, raw
+        if sources.shape[1] not in (1, raw.shape[1]):  # a volume's depths share their channel's lag
+            sources = sources.repeat_interleave(raw.shape[1] // sources.shape[1], 1)
+
+        for frames in alike(np.c_[self.places.backward, needs, moving]):
+            first = frames[0]
+            motion = picked(self.positions, frames) if self.positions is not None and moving[first] else None
+            for channels in alike(needs[first]):
+                if not (need := Need(needs[first, channels[0]])):
+                    continue
+                planes = np.ix_(frames, channels)
+                lines, where = (picked(picked(each, frames), channels, 1) for each in (pixels, sources))
+                renderer = self._renderer(lines, where, self.places.backward[first], motion)
+                if names is not None:
+                    values = names[renderer.nearest(lines).long().cpu().numpy()]
+                elif need == Need.PLACES_OF_COUNTS:
+                    values = cast(renderer.counts(lines, draws_for(raw[planes], lines.device)).cpu().numpy(), raw.dtype)
+                else:
+                    values = self._interpolated(lines, renderer, need, planes)
+                if values.shape == raw.shape:
+                    return values
+                result = raw.copy() if result is raw else result
+                result[planes] = values
+        return result
+
+    @property
+    def _moving(self) -> np.ndarray:
+        return np.asarray(self.frames.rigid.any(1))
+
+    def _needs(self) -> np.ndarray:
+        frames, method = self.frames, self.method
+        lags = frames.changed(self.raster)[:, None]
+        moves = np.broadcast_to(lags | self._moving[:, None] | method.denoises, self.raw.shape[:2])
+        needs = np.where(moves, Need.PLACES, Need.NOTHING)
+        if method.only_moves:
+            return needs
+        differs = frames.response.any(2) | (frames.evening != 0)
+        if method.repaints:
+            return np.where(lags | differs.any(1, keepdims=True), Need.PLACES_AND_LOOK, needs)
+        for frame, channel in np.argwhere(frames.counts & moves & (not method.denoises)):
+            if are_whole(self.raw[frame, channel]):
+                needs[frame, channel] = Need.PLACES_OF_COUNTS
+        return np.where(differs, Need.PLACES_AND_LOOK, needs)
+
+    def _renderer(self, lines: Tensor, sources: Tensor, backward: np.ndarray, motion: Tensor | None) -> Renderer:
+        method = self.method
+        if motion is None and self.raster.times is None and not (method.only_moves or method.repaints):
+            sources = kept_out_of_padding(lines, sources)
+        # The sharper kernel keeps more detail, and more noise, so it pays only where that is taken out.
+        return Renderer(sources, backward, motion, order=5 if method.denoises else 3)
+
+    def _interpolated(self, lines: Tensor, renderer: Renderer, need: Need, planes: Planes) -> np.ndarray:
+        method, (known, missing) = self.method, patched(lines)
+        if need == Need.PLACES:
+            result = renderer.placed(known)
+        elif method.repaints:
+            result = renderer.repainted(known, known.new_tensor(self.frames.response[planes]), method.network)
+        else:
+            response = known.new_tensor(self.frames.response[planes])
+            result = renderer.matched(known, response, self.frames.evening[planes], method.network)
+        result = renderer.moved(known, result)
+        if method.denoises and isinstance(method.network, ResidualSasNet):
+            result = denoised(result, method.network)
+
+        values = self._in_dtype(result, known, across=renderer.positions is not None or method.denoises)
+        if missing is not None:  # NaN and infinity go where their samples go
+            gaps = renderer.nearest(missing.float()).bool()
+            np.copyto(values, renderer.nearest(lines).cpu().numpy(), "unsafe", gaps.cpu().numpy())
+        if not np.can_cast(values.dtype, np.float32):  # what did not change gets back the digits that float32 lacks
+            raw = self.raw[planes]
+            np.copyto(values, raw, where=values.astype(np.float32) == raw.astype(np.float32))
+        return values
+
+    def _in_dtype(self, result: Tensor, raw: Tensor, across: bool) -> np.ndarray:
+        """No value leaves its own frame's range. A volume is read in pieces, so its range is that of its dtype."""
+        dtype = self.raw.dtype
+        if self.method.repaints or (self.method.a_lines and dtype.kind not in "iu"):
+            return cast(result.cpu().numpy(), dtype)
+        if self.method.a_lines:
+            return stored(result, dtype, np.iinfo(dtype.name).min, np.iinfo(dtype.name).max, across=across)
+        return stored(result, dtype, raw.amin(PLANE, True), raw.amax(PLANE, True), across=across)

@@ -1,0 +1,77 @@
+"""Measuring what must be done to each frame's and channel's values, once the places of its samples are known."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.arrays import spread_sample
+from napari_pamreg.core.lines.brightness import fit_response
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.weights import Network, for_inference
+from napari_pamreg.core.lines.noise import fit_evening
+from napari_pamreg.core.lines.photons import are_counts
+from napari_pamreg.core.lines.places import Raster, alternating
+from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.scanlines import normalised, patched
+from napari_pamreg.core.lines.settings import LineSettings
+
+PROBES, PROBE_PIXELS = 4, 2**20  # the most frames, and pixels beyond one frame's, that decide on photon counts
+
+
+def counted_channels(recording: Recording, settings: LineSettings) -> np.ndarray:
+    """Return which channels hold photon counts. That is decided once, so that all frames are treated alike."""
+    if settings.counts != "auto" or settings.method == "paper":
+        return np.full(recording.channels, settings.counts == "yes" and settings.method != "paper")
+    probes = spread_sample(range(recording.count), min(PROBES, recording.batch_size(PROBE_PIXELS)))
+    pictures = np.concatenate([recording.pictures(slice(k, k + 1)) for k in probes])
+    return np.array([are_counts(channel) for channel in pictures.swapaxes(0, 1)])
+
+
+def measure_look(
+    frames: Frames,
+    pictures: np.ndarray,
+    raster: Raster,
+    settings: LineSettings,
+    network: Network | None,
+    device: torch.device,
+) -> None:
+    """Fill in the frames' `response` and `evening`, from their (frame, channel, line, sample) pictures as stored."""
+    wanted = frames.trusted[:, None] & ~frames.counts
+    if settings.method == "move" or not wanted.any():
+        return
+    places = frames.places(raster, device, pictures.shape[1])
+    pixels = normalised(patched(places.arranged(to_tensor(pictures, device)))[0])
+    for chosen in alike(places.backward):
+        turn, _ = in_turn(places.backward[chosen[0]])
+        lines, sources = turn(picked(pixels, chosen)), turn(picked(places.sources, chosen))
+        response = fit_response(lines, sources) * lines.new_tensor(wanted[chosen, :, None])
+        if raster.keeps_forward:
+            response[..., -1].relu_()
+        frames.response[chosen] = response.cpu().numpy()
+        if settings.method == "sasnet" and isinstance(ready := for_inference(network, device), ResidualSasNet):
+            evening = fit_evening(lines, sources, response, ready).cpu().numpy() * wanted[chosen]
+            frames.evening[chosen] = evening.clip(0 if raster.keeps_forward else None)
+
+
+def alike(rows: np.ndarray) -> Iterator[list[int]]:
+    """Yield the indices of each set of equal rows."""
+    groups: dict[bytes, list[int]] = {}
+    for index, row in enumerate(rows):
+        groups.setdefault(row.tobytes(), []).append(index)
+    yield from groups.values()
+
+
+def picked(values: Tensor, chosen: list[int], axis: int = 0) -> Tensor:
+    """Return some frames or channels. An axis that is wanted whole, or that all of them share, is not copied."""
+    return values if values.shape[axis] in (1, len(chosen)) else values[(slice(None),) * axis + (chosen,)]
+
+
+def in_turn(backward: np.ndarray) -> list[Callable[[Tensor], Tensor]]:
+    """Return what makes a frame's even lines forward and its odd lines backward, and what undoes that."""
+    there, back = alternating(backward)
+    if len(there) == len(back):
+        return [lambda lines: lines] * 2
+    return [lambda lines: lines[..., there, :], lambda lines: lines[..., back, :]]

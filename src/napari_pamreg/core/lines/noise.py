@@ -1,0 +1,128 @@
+"""What the default network is used for: making the two directions equally noisy, or cleaning both.
+
+Frames are normalised (frame, channel, line, sample). The evening is the share of the network's change that the
+noisier direction is given: the backward lines or, if it is negative, the forward lines.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.lines.brightness import belief, respond
+from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.tiles import in_tiles
+from napari_pamreg.core.lines.resample import along, seen_at
+from napari_pamreg.core.lines.scanlines import beside, binned, featureless, groups_of, interleave, levels
+from napari_pamreg.core.metrics import masked_mean
+
+# The values below were set by trial, on simulated scanners and scenes.
+RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
+DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
+BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
+NUDGE = 0.8  # of the noise: how much more is added there, to see how much of it comes through
+TRIALS = 32  # shares that are tried
+SPECK = 4, 6  # standard deviations of the noise: a larger change is made in part, and then not at all
+
+# A difference counts for nothing below the first of each pair, and in full above the second.
+NOISE_EVIDENCE = 4, 6  # standard errors
+BEYOND_GRAIN = 1, 2  # times what the scene's grain could explain
+UNEVENNESS = 0.04, 0.08  # log of the ratio of the two directions' noise
+
+
+def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: ResidualSasNet) -> Tensor:
+    """Return the (frame, channel) evening that leaves both directions equally noisy once they are placed and toned."""
+    noise, ratio = _recorded_noise(frames, sources)
+    if not (response.any() | (ratio != 1).any()):
+        return torch.zeros_like(noise)
+    lines, sources = (groups_of(each, BAND, BAND_PIXELS) for each in (frames, sources))
+    spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, BAND // 2)[:, :, None, :, None]
+    nudged = torch.addcmul(lines, _white_noise(lines.shape[2:], lines.device), spread)
+    pair = respond(along(torch.stack([lines, nudged]), sources), response[:, :, None])
+    counted = (seen_at(sources) & ~featureless(lines)).all(-2, keepdim=True)
+
+    def level(lines: Tensor) -> Tensor:
+        return (lines.abs() * counted).sum((-3, -2, -1))
+
+    through = pair[1] - pair[0]
+    forward, backward = level(through[..., 2:-1:2, :]), level(through[..., 1:-1:2, :])
+    unevenness = (backward / forward).log().nan_to_num(0, 0, 0)
+    believed = belief(unevenness.abs(), UNEVENNESS) * (response.any(-1) | (ratio != 1))
+    if not believed.any():
+        return believed
+
+    noisier = pair[..., :-1, :].where(unevenness[..., None, None, None] > 0, pair[..., 1:, :])
+    before, own, after = (noisier[..., k : BAND - 3 + k : 2, :].flatten(0, 1).flatten(2, 3) for k in range(3))
+    plain, removed = (
+        each.view(*pair.shape[:4], -1, own.shape[-1]).diff(dim=0)[0]
+        for each in (own, in_tiles(network.mended, before, own, after) - own)
+    )
+    shares = (torch.arange(TRIALS, device=frames.device) + 0.5) / TRIALS
+    too_noisy = level(torch.addcmul(plain, removed, shares.view(-1, 1, 1, 1, 1, 1))) > torch.minimum(forward, backward)
+    return too_noisy.float().mean(0) * believed * unevenness.sign()
+
+
+def evened(frames: Tensor, seen: Tensor, evening: np.ndarray, network: ResidualSasNet) -> Tensor:
+    """Clean the noisier direction of each frame and channel by its share, in place."""
+    for first, shares in ((1, evening), (0, -evening)):
+        if (shares > 0).any():
+            chosen, amounts = torch.tensor(shares > 0), frames.new_tensor(shares[shares > 0])
+            before, own, after = beside(frames[chosen][None], first)
+            known = seen.expand_as(frames)[chosen][None, :, first::2]
+            change = _guarded(in_tiles(network.mended, before, own, after, known) - own, known)[0]
+            frames[..., first::2, :][chosen] += change * amounts[:, None, None]
+    return frames
+
+
+def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
+    """Clean every line from the lines beside it, do the same with the frames turned, and take the mean.
+
+    These frames may be on any scale.
+    """
+
+    def cleaned(frames: Tensor) -> Tensor:
+        return interleave(*(in_tiles(network.mended, *beside(frames, first)) for first in (0, 1)))
+
+    black, span = levels(frames)
+    plain = (frames - black).div_(span)
+    change = torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5).sub_(plain)
+    return torch.addcmul(frames, _guarded(change, ~featureless(plain)), span)
+
+
+def _guarded(change: Tensor, counted: Tensor) -> Tensor:
+    """Keep the network from changing the mean, or from taking a speck that stands far out of the noise."""
+    size = change.abs()
+    noise = masked_mean(size, counted)[..., None, None] * (np.pi / 2) ** 0.5
+    change = change * (1 - belief(size / noise, SPECK))
+    return (change - masked_mean(change, counted)[..., None, None]).where(counted, 0)
+
+
+def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the raw forward lines' noise, and the backward lines' over it. That is 1 unless it clearly is not."""
+    lines, sources = (groups_of(each, 2, NOISE_PIXELS) for each in (frames, sources))
+    lines = along(lines, sources, order=0)  # whole steps leave the noise as it is
+    bends = lines.diff(2)
+    inner, rough = np.s_[..., 2:-2], bends.diff(2) / 70**0.5
+    spoilt = binned((featureless(lines) | ~seen_at(sources)).any(-2)[inner].float(), RUN).flatten(-2) > 0
+    brightness = binned(lines[inner], RUN).sum(-2).flatten(-2).masked_fill_(spoilt, torch.inf)
+    darkest = brightness.topk(max(2, brightness.shape[-1] // DARKEST), largest=False, sorted=False).indices
+
+    def in_the_dark(values: Tensor) -> Tensor:
+        return binned(values, RUN).flatten(-2).masked_fill_(spoilt, 0).gather(-1, darkest)
+
+    forward, backward = (in_the_dark(each.square()) for each in rough.unbind(-2))
+    power = forward.mean(-1), backward.mean(-1)
+    gap = (power[1] / power[0]).log().nan_to_num(0, 0, 0) / 2
+    error = (backward / power[1][..., None] - forward / power[0][..., None]).std(-1) / (2 * darkest.shape[-1] ** 0.5)
+    # What both directions share is the scene's grain, which gain and blur change although the noise is the same.
+    ours, theirs = bends[..., 1:-1].unbind(-2)
+    shared, *own = (in_the_dark(a * b).mean(-1) for a, b in ((ours, theirs), (ours, ours), (theirs, theirs)))
+    grain = (shared / (own[0] * own[1]).sqrt()).abs()
+    believed = belief(gap.abs() / error, NOISE_EVIDENCE) * belief(gap.abs() / grain, BEYOND_GRAIN)
+    return power[0].sqrt(), (gap * believed).exp()
+
+
+@lru_cache(4)
+def _white_noise(shape: torch.Size, device: torch.device) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(device)

@@ -1,0 +1,118 @@
+"""Photon counts: recognising them, and moving them so that they stay whole numbers with Poisson's variance.
+
+Each photon is given a random place within its sample, and goes to the pixel that covers that place. Photons that are
+shared out at random are again Poisson counts, whereas any weighted mean of counts is smoother than they are.
+"""
+
+import zlib
+from functools import cache
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from napari_pamreg.core.lines.resample import anywhere
+
+# Counts are recognised by variance over mean, in runs of five samples. The limits were set on simulated scanners.
+ROUGHNESS = np.array([1, -4, 6, -4, 1]) / 70**0.5  # blind to a smooth scene, and keeps the variance of noise
+MOST_RUNS = 2**15
+HOT = 12  # the most that one run counts for, so that hot pixels and sharp specks do not decide
+POISSON = 0.8, 1.25  # variance over mean, with room for dead time, afterpulses and the scene's own grain
+CHANCE = 3  # standard errors that are allowed beyond that
+DARKEST = 0.1  # the share of runs in which the scene's grain is least
+DARK_COUNT = 32  # photons a sample. A darkest part above this may be a digitiser's black level.
+
+PHOTONS, SHARES, DRAWS = 31, 64, 256  # the extent of the table of binomial draws
+
+
+def are_whole(samples: np.ndarray) -> bool:
+    """Whether the values could be counts."""
+    return bool(
+        samples.min() >= 0
+        and (samples.dtype.kind != "f" or (np.isfinite(samples) & (samples == samples.round())).all())
+    )
+
+
+def are_counts(lines: np.ndarray) -> bool:
+    """Whether one channel's (..., line, sample) values are whole numbers whose variance equals their mean."""
+    size = len(ROUGHNESS)
+    runs = lines[..., :: 1 + lines.size // (size * MOST_RUNS), : lines.shape[-1] // size * size]
+    runs = runs.reshape(-1, size).astype(np.float32)
+    if not are_whole(runs):
+        return False
+    mean = runs @ np.full(size, 1 / size, np.float32)
+    runs, mean = runs[mean > 0], mean[mean > 0]
+    if not len(mean):
+        return False
+    # Given a run's total, Poisson counts make this 1 on average, however few they are.
+    ratios = ((runs @ ROUGHNESS) ** 2 / mean).clip(max=HOT)
+
+    def limits(chosen: np.ndarray) -> tuple[float, float]:
+        ratio, doubt = ratios[chosen].mean(), CHANCE * (2 / chosen.sum()) ** 0.5
+        return ratio - doubt, ratio + doubt
+
+    octaves, dark = np.frexp(mean)[1], np.quantile(mean, DARKEST)
+    least, most = np.transpose([limits(octaves == octave) for octave in np.unique(octaves)])
+    # The scene's grain can only add to the variance, so bright parts may exceed Poisson's if the dark ones are clear.
+    highest = limits(mean <= dark)[0] if dark < DARK_COUNT else least.max()
+    return bool(most.min() >= POISSON[0] and highest <= POISSON[1])
+
+
+def draws_for(frames: np.ndarray, device: torch.device) -> Tensor:
+    """Return two random bytes for each (frame, channel, line, sample), seeded by that frame's and channel's pixels."""
+    planes = frames.reshape(-1, *frames.shape[2:])
+    generators = (np.random.default_rng(zlib.crc32(plane.tobytes())) for plane in planes)
+    draws = np.stack([rng.integers(DRAWS, size=(2, *frames.shape[2:]), dtype=np.uint8) for rng in generators], 1)
+    return torch.from_numpy(draws).to(device).unflatten(1, frames.shape[:2])
+
+
+def counts_along(frames: Tensor, position: Tensor, draws: Tensor) -> Tensor:
+    """Read each line of (frame, channel, line, sample) counts at its own positions."""
+    line = torch.arange(frames.shape[-2], device=frames.device)[:, None]
+    return _read(frames, line, position, draws)[0]
+
+
+def counts_anywhere(frames: Tensor, line: Tensor, sample: Tensor, sources: Tensor, draws: Tensor) -> Tensor:
+    """Read counts at (frame, 1, line, sample) positions, on lines whose samples are stored at `sources`."""
+    line = line.clamp(0, frames.shape[-2] - 1)
+    first = line.floor().clamp_(max=frames.shape[-2] - 2)
+    near, far = (
+        _read(frames, row.long(), anywhere(sources, row, sample, order=1), draws) for row in (first, first + 1)
+    )
+    return near[0] - _before(*near, line - first) + _before(*far, line - first)
+
+
+def _read(frames: Tensor, line: Tensor, position: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the photons within half a sample of positions on whole lines, and a second draw that belongs to them."""
+    length = frames.shape[-1]
+    position = position.clamp(0, length - 1)
+    first = position.floor().clamp_(max=length - 2)
+    index = (first.long() + line * length).expand_as(frames).flatten(2)
+
+    def at(values: Tensor, step: int) -> Tensor:
+        return values.flatten(2)[..., step:].gather(2, index).view(frames.shape)
+
+    near, far, share = at(frames, 0), at(frames, 1), position - first
+    return near - _before(near, at(draws[0], 0), share) + _before(far, at(draws[0], 1), share), at(draws[1], 0)
+
+
+def _before(counts: Tensor, draws: Tensor, share: Tensor) -> Tensor:
+    """Return how many of a sample's photons lie in its first `share`.
+
+    Two pixels that part a sample between them use the same draw, so no photon is lost or taken twice.
+    """
+    few, step = counts.clamp(max=PHOTONS), (share * SHARES).round()
+    taken = _binomials(counts.device)[((few * (SHARES + 1) + step) * DRAWS + draws).long()]
+    # Beyond the table, the draw's distance from its mean grows with the root of the count.
+    spread = (counts / few.clamp(min=1)).sqrt()
+    return ((taken - few * step / SHARES) * spread + counts * step / SHARES).round()
+
+
+@cache
+def _binomials(device: torch.device) -> Tensor:
+    """The binomial distribution's quantiles, flattened from (photons, share, draw)."""
+    photons, share, taken = np.ogrid[: PHOTONS + 1, : SHARES + 1, : PHOTONS + 1]
+    below = torch.from_numpy(special.bdtr(np.minimum(taken, photons), photons, share / SHARES))
+    draws = ((torch.arange(DRAWS).double() + 0.5) / DRAWS).repeat(*below.shape[:2], 1)
+    return torch.searchsorted(below, draws).flatten().to(device, torch.uint8)
