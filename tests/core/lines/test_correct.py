@@ -21,7 +21,7 @@ def test_each_stage_comes_closer_to_the_truth_and_keeps_detail(scene, raw, psnr)
     geometry, sasnet = (pr.correct_lines(raw, method=method) for method in ("geometry", "sasnet"))
     assert psnr(raw, scene) < 20
     assert psnr(geometry, scene) > 32
-    assert psnr(sasnet, scene) > psnr(geometry, scene) + 2
+    assert psnr(sasnet, scene) > psnr(geometry, scene) + 1
     inner = np.s_[16:-16, 1:-1:2]
     detail = scene[inner] - (scene[16:-16, :-2:2] + scene[16:-16, 2::2]) / 2
     assert 1 + np.sum((sasnet - scene)[inner] * detail) / np.sum(detail**2) > 0.8

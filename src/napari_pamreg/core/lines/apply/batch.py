@@ -157,7 +157,8 @@ class Batch:
     def _in_dtype(self, result: Tensor, raw: Tensor, across: bool) -> np.ndarray:
         """No value leaves its own frame's range. A volume is read in pieces, so its range is that of its dtype."""
         dtype = self.raw.dtype
-        if self.method.repaints or (self.method.a_lines and dtype.kind not in "iu"):
+        # A signal that swings about zero is rounded up as often as down.
+        if self.method.repaints or (self.method.a_lines and (dtype.kind not in "iu" or self.raw.min() < 0)):
             return cast(result.cpu().numpy(), dtype)
         if self.method.a_lines:
             return stored(result, dtype, np.iinfo(dtype.name).min, np.iinfo(dtype.name).max, across=across)
