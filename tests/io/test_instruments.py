@@ -44,7 +44,7 @@ def test_a_folder_of_slides_is_a_series_and_one_layer_with_a_pyramid(tmp_path):
         assert (full.shape, options["multiscale"]) == ((2, 260, 400, 3), True)
         same(quarter[1, :50], SLIDE[:200:4, :400:4])
     tifffile.imwrite(tmp_path / "overview.tif", PLANES[0, 0])
-    with pytest.warns(UserWarning, match="not s9.svs"):
+    with pytest.warns(UserWarning, match="not s10.svs"):
         pr.read(tmp_path)
 
 

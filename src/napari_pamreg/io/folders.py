@@ -8,7 +8,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import decoding
 from napari_pamreg.io.opening import EVERY_SCENE, open_file, stacked
-from napari_pamreg.io.paths import INSTRUMENTS, format_of, images_in, index_of, visible
+from napari_pamreg.io.paths import FORMATS, INSTRUMENTS, format_of, images_in, index_of, visible
 from napari_pamreg.io.recordings import recordings
 from napari_pamreg.io.request import Request
 
@@ -25,10 +25,10 @@ def open_folder(folder: Path, request: Request) -> Stack:
     if not request.layout.axes:
         _check_channels_are_apart(folder, [path for path, files in found.items() if len(files) == 1])
     stack = stacked(folder, {name: part for path in found for name, part in _parts(path, request).items()})
-    if format_of(paths[0]) not in INSTRUMENTS:
-        others = [path.name for path in visible(folder) if format_of(path) in INSTRUMENTS]
-        remark = f"Only the images of {folder.name} in common formats were read, not {', '.join(others[:3])}."
-        stack = replace(stack, remarks=(*stack.remarks, remark)) if others else stack
+    others = [path.name for path in folder.glob("[!.]*") if FORMATS.get(path.suffix.lower()) in INSTRUMENTS]
+    if others and format_of(paths[0]) not in INSTRUMENTS:
+        remark = f"Only the images of {folder.name} in common formats were read, not {min(others)} or others like it."
+        stack = replace(stack, remarks=(*stack.remarks, remark))
     with decoding(folder):
         return _as_written(stack, folder)
 

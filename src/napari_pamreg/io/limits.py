@@ -13,6 +13,7 @@ from napari_pamreg.core.errors import PamregError
 MAX_ARRAY = 10**12  # bytes
 MAX_PIECE = 8 * 10**9  # bytes that a format can only decode whole: a JPEG, a compressed strip, a chunk
 MAX_TEXT = 10**8  # bytes of a table
+LONGEST_DETAIL = 150  # characters of a library's own message, so that ours stays one line
 
 
 def size_text(count: int) -> str:
@@ -48,5 +49,5 @@ def decoding(path: Path) -> Iterator[None]:
     except (PermissionError, FileNotFoundError) as error:
         raise PamregError(f"{path} cannot be opened: {error.strerror or error}.") from error
     except Exception as error:
-        detail = " ".join(str(error).split())[:150] or type(error).__name__
+        detail = " ".join(str(error).split())[:LONGEST_DETAIL] or type(error).__name__
         raise PamregError(f"{path} is damaged, truncated or in another format ({detail}).") from error

@@ -23,6 +23,7 @@ __all__ = [
 
 SHAPES = ("rectangle", "ellipse", "polygon")
 FEWEST_VERTICES = 3
+ELLIPSE_VERTICES = 100  # which miss under 0.1% of its area
 TYPED_ERROR = 2  # pixels by which a box may fail to close once its four corners are rounded
 ROI_COLUMNS = ("name", "shape_type", "vertex", "y", "x")
 PAIR_COLUMNS = ("section", "y", "x", "onto", "onto_y", "onto_x")
@@ -39,7 +40,7 @@ class Roi(NamedTuple):
         """Return the outline as (N, 2) points, as `vci` and `score_lines` take it."""
         if self.shape_type != "ellipse":
             return self.vertices
-        angles = np.linspace(0, 2 * np.pi, 100, endpoint=False)
+        angles = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)
         radii = (self.vertices[[1, 3]] - self.vertices[0]) / 2
         return self.vertices.mean(0) + np.column_stack([np.cos(angles), np.sin(angles)]) @ radii
 

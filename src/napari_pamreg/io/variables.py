@@ -6,6 +6,8 @@ import numpy as np
 
 from napari_pamreg.core.errors import PamregError
 
+MOST_LISTED = 20  # arrays that a message names
+
 
 def choose(path: object, listing: Mapping[str, Sequence[int]], variable: str | None, vectors: bool = False) -> str:
     """Pick one of a file's arrays, given their shapes by name. Where that takes a guess, list them and ask.
@@ -64,5 +66,5 @@ class SeveralArraysError(PamregError):
 
     def __str__(self) -> str:
         listed = [f"{name} ({' x '.join(map(str, shape))})" if shape else name for name, shape in self.choices.items()]
-        more = f" and {len(listed) - 20} more" if len(listed) > 20 else ""
-        return f"{self.args[0]}. Choose one with the variable option: {', '.join(listed[:20])}{more}."
+        more = f" and {len(listed) - MOST_LISTED} more" if len(listed) > MOST_LISTED else ""
+        return f"{self.args[0]}. Choose one with the variable option: {', '.join(listed[:MOST_LISTED])}{more}."

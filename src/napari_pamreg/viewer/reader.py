@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from napari_pamreg.core.arrays import Array
-from napari_pamreg.core.axes import plane_last
+from napari_pamreg.core.axes import COLOUR_COUNTS, plane_last
 from napari_pamreg.core.lazy import Box, LazyArray, Stacked, extent, slices
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import ReadingWarning, read
@@ -24,6 +24,7 @@ from napari_pamreg.io.variables import ComplexError, SeveralArraysError
 LayerData = tuple[Any, dict[str, Any], str]
 OFFERED = ("tiff", "ome_zarr", "nifti", "hdf5", "matlab", "tdms", *INSTRUMENTS)
 MOST_LAYERS = 16  # of a file with more scenes, only the first is opened
+MOST_NAMED = 4  # channels that fit into a layer's name
 ALPHA = 3  # the place of opacity among the colour samples
 
 
@@ -67,10 +68,10 @@ def layer_data(stack: Stack, name: str) -> LayerData:
     shown = _joined(stack) if stack.parts else stack
     if {"Y", "X"} <= set(shown.axes):
         shown = shown.transposed(plane_last(shown.axes))
-    rgb = shown.axes.endswith("S") and shown.data.shape[-1] in (3, 4)
+    rgb = shown.axes.endswith("S") and shown.data.shape[-1] in COLOUR_COUNTS
     letters = shown.axes[:-1] if rgb else shown.axes
     options = {
-        "name": f"{name} [{', '.join(stack.channels)}]" if 0 < len(stack.channels) <= 4 else name,
+        "name": f"{name} [{', '.join(stack.channels)}]" if 0 < len(stack.channels) <= MOST_NAMED else name,
         "rgb": rgb,
         "multiscale": bool(shown.levels),
         "axis_labels": tuple(letters),

@@ -12,6 +12,7 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.paths import INDEX, Compression, stem
 from napari_pamreg.io.saving import Writer
 
+FEWEST_DIGITS = 3  # of the number that starts a name
 LONGEST_NAME = 60  # characters, which leaves room within the 260 of a path on Windows
 
 
@@ -19,7 +20,7 @@ def save(path: Path, stack: Stack, compression: Compression, progress: Progress 
     stack = _sections_first(stack)
     count = len(stack.data) if isinstance(stack.data, list) else stack.data.shape[0]
     names = stack.names or ("section" if stack.axes[0] in "ZI" else "frame",) * count
-    files = [f"{at:0{max(3, len(str(count - 1)))}}_{_plain(name)}.tif" for at, name in enumerate(names)]
+    files = [f"{at:0{max(FEWEST_DIGITS, len(str(count - 1)))}}_{_plain(name)}.tif" for at, name in enumerate(names)]
     path.mkdir()
     for at in tracked(range(count), progress, "Writing"):
         section = _section(stack, at)

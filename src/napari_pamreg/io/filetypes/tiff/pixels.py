@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Lock
@@ -122,8 +122,12 @@ def _decode(page: Any) -> np.ndarray:
 @contextmanager
 def _reopened(page: Any) -> Iterator[None]:
     """Open the file for this page alone: a folder may hold more files than a process can keep open."""
-    with _reopening, ExitStack() as handles:
-        if (handle := page.parent.filehandle).closed:
-            handle.open()
-            handles.callback(handle.close)
-        yield
+    handle = page.parent.filehandle
+    with _reopening:
+        was_closed = handle.closed
+        handle.open()
+        try:
+            yield
+        finally:
+            if was_closed:
+                handle.close()

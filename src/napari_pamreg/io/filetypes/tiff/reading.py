@@ -23,7 +23,7 @@ def files_of(path: Path) -> list[Path]:
     with opened(path) as file:
         if _is_scanimage(file):
             return scanimage.files_of(path, file.pages.first)
-        return Description(path, file).files()
+        return Description(path, file).files() if file.is_ome else [path]
 
 
 def _is_scanimage(file: TiffFile) -> bool:
@@ -34,15 +34,17 @@ def read(path: Path, request: Request) -> Stack:
     with opened(path) as file:
         if _is_scanimage(file) and not request.as_stored:
             return scanimage.read(path, file.pages.first, request.layout.variable)
+        if not file.is_ome:
+            return _read(path, file, None, request)
         ome = Description(path, file)
     # Micro-Manager's own index would put all its stage positions into one image.
     dialect = {"omexml": ome.xml(), "is_mmstack": False} if ome.images else {"is_ome": False}
     with opened(path, **dialect) as file:
-        check_complete(path, file)
         return replace(_read(path, file, ome, request), remarks=ome.remarks)
 
 
-def _read(path: Path, file: TiffFile, ome: Description, request: Request) -> Stack:
+def _read(path: Path, file: TiffFile, ome: Description | None, request: Request) -> Stack:
+    check_complete(path, file)
     found = [at for at, series in enumerate(file.series) if at == 0 or not series.keyframe.is_reduced]
     variable = request.layout.variable if len(found) > 1 else None
     if len(found) > 1 and variable is None and all(_is_loose(file.series[at]) for at in found):
@@ -51,7 +53,7 @@ def _read(path: Path, file: TiffFile, ome: Description, request: Request) -> Sta
     chosen, variables = choose_scene(path, [(None, file.series[at].shape) for at in found], variable)
     stack = _read_series(path, file, ome, found[chosen])
     if not request.as_stored:
-        measured = file.is_imagej or bool(ome.images or ome.remarks)
+        measured = file.is_imagej or ome is not None
         stack = as_seen(path, stack, file.series[found[chosen]].keyframe, measured)
     return replace(stack, variables=variables)
 
@@ -66,13 +68,13 @@ def _read_page(path: Path, page: Any, as_stored: bool) -> Stack:
     return stack if as_stored else as_seen(path, stack, page, measured=False)
 
 
-def _read_series(path: Path, file: TiffFile, ome: Description, index: int) -> Stack:
+def _read_series(path: Path, file: TiffFile, ome: Description | None, index: int) -> Stack:
     series = file.series[index]
     if series.kind == "shaped":
         return _read_shaped(path, series, (file.shaped_metadata or ())[index])
     axes = series.axes.replace("A", "Q")  # tifffile's A is an angle
     axes = axes if "C" in axes else axes.replace("E", "C")  # and its E is a wavelength
-    if series.kind == "ome":
+    if ome and series.kind == "ome":
         if len(file.series) != len(ome.images):
             raise PamregError(f"{path} is damaged: its pages do not hold all the images that its OME-XML lists.")
         noted = ome.noted_axes(index)

@@ -24,8 +24,8 @@ from napari_pamreg.io.standard import standardised
 TILE = 512  # pixels across, as QuPath writes them
 RUN = 16 * TILE  # pixels of a row of tiles that are read at a time
 BUFFER = 2**24  # bytes of tiles that wait to be compressed
-DEFLATE_LEVEL = 1  # the quickest; higher levels take twice the time for a few percent
-JPEG_QUALITY = 90
+DEFLATE_LEVEL = 1  # the quickest; the usual level makes a slide only 1% smaller
+JPEG_QUALITY = 90  # of 100; at least that of most scanners, so that little more is lost
 
 
 def is_wanted(stack: Stack, compression: Compression) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 
 from napari_pamreg.core.arrays import Output
+from napari_pamreg.core.axes import COLOUR_COUNTS
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import transposed
 from napari_pamreg.core.stack import Stack
@@ -26,6 +27,7 @@ OME_TYPES = {*IMAGEJ_TYPES, "int8", "uint32", "int32", "float64"}
 LARGEST_CLASSIC = 2**32 - 2**25  # bytes that 32-bit offsets reach, less room for metadata
 PAGE_HEADER = 512  # bytes, at most
 STRIP = 2**22  # bytes; viewers read a strip at a time
+CENTIMETRE = 1e4  # micrometres
 
 
 @contextmanager
@@ -61,7 +63,7 @@ def colours(stack: Stack) -> dict[str, Any]:
     if stack.colormap is not None and len(stack.colormap) == 256 and stored_type(stack) == np.uint8 and samples == 1:
         return {"photometric": "palette", "colormap": np.rint(stack.colormap.T * 65535).astype(np.uint16)}
     return {
-        "photometric": "rgb" if samples in (3, 4) else "minisblack",
+        "photometric": "rgb" if samples in COLOUR_COUNTS else "minisblack",
         "planarconfig": "contig" if samples > 1 else None,
     }
 
@@ -103,9 +105,9 @@ def ome(stack: Stack, axes: str) -> dict[str, Any]:
         fields["Channel"] = {"Name": list(stack.channels)}
     if stack.names:
         fields["MapAnnotation"] = {"Namespace": NAMES_NOTE, **{str(at): name for at, name in enumerate(stack.names)}}
-    return {"ome": True, "metadata": fields, **_resolution(stack, 1e4, "centimeter")}
+    return {"ome": True, "metadata": fields, **_resolution(stack, CENTIMETRE, "centimeter")}
 
 
 def _plain(stack: Stack, axes: str) -> dict[str, Any]:
     fields = {"axes": stack.axes, "pamreg": stack.notes(), "pamreg_axes": axes}
-    return {"metadata": fields, **_resolution(stack, 1e4, "centimeter")}
+    return {"metadata": fields, **_resolution(stack, CENTIMETRE, "centimeter")}

@@ -21,6 +21,7 @@ from napari_pamreg.io.standard import squeezed
 from napari_pamreg.io.variables import choose_scene
 
 COUNTED = re.compile(r"(.*_\d+_)(\d+)(\.tiff?)", re.IGNORECASE)  # stem, acquisition's number, then the file's
+EVEN = 0.01  # the share by which even steps may differ, since a header rounds its depths
 
 
 def files_of(path: Path, page: Any) -> list[Path]:
@@ -115,7 +116,7 @@ def _z_step(header: Header, volume: Volume, slices: list[int]) -> dict[str, floa
         steps = np.diff(depths[np.multiply(slices, len(depths)) // volume.slices])
     else:
         steps = np.diff(slices) * header.number("z step")
-    return {"Z": abs(float(steps.mean()))} if steps[0] and np.allclose(steps, steps[0], rtol=0.01) else {}
+    return {"Z": abs(float(steps.mean()))} if steps[0] and np.allclose(steps, steps[0], rtol=EVEN) else {}
 
 
 def _interval(header: Header, volume: Volume) -> float | None:
