@@ -8,7 +8,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import decoding
 from napari_pamreg.io.opening import EVERY_SCENE, open_file, stacked
-from napari_pamreg.io.paths import FORMATS, INSTRUMENTS, format_of, images_in, index_of, visible
+from napari_pamreg.io.paths import FORMATS, INSTRUMENTS, format_of, images_in, index_of
 from napari_pamreg.io.recordings import recordings
 from napari_pamreg.io.request import Request
 
