@@ -1,6 +1,7 @@
 """Aligning a series of sections, from the pixels to the fit."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,20 @@ from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.match.dust import NO_PATTERN, fixed_pattern, without_dust
 from napari_pamreg.core.sections.match.pen import pen_marks
 from napari_pamreg.core.sections.match.resnet import weights_file
-from napari_pamreg.core.sections.match.working import setup_for
+from napari_pamreg.core.sections.match.working import WorkingImage, setup_for
 from napari_pamreg.core.sections.paper import chain_sections
+from napari_pamreg.core.sections.pieces import Pieces
 from napari_pamreg.core.sections.prepare.marks import at_size, painted_out
 from napari_pamreg.core.sections.prepare.masks import Mask, Masks
 from napari_pamreg.core.sections.prepare.read import working_image
 from napari_pamreg.core.sections.prepare.reduce import working_scales
 from napari_pamreg.core.sections.prepare.tissue import is_blank
+from napari_pamreg.core.sections.refine.tiles import refined_on_tiles
+from napari_pamreg.core.sections.rematch import settings_after, with_repairs_of
 from napari_pamreg.core.sections.series import Sections, Series, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.linking import link_sections
+from napari_pamreg.core.sections.stack.mending import with_pieces_found
 from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
@@ -37,6 +42,7 @@ def fit_sections(
     pixel_sizes: ArrayLike | None = None,
     mask: Mask | None = None,
     ignore: Mask | None = None,
+    repairs: SectionFit | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> SectionFit:
@@ -59,6 +65,9 @@ def fit_sections(
         What to fit, and what to leave out: all that is not 0 in one image for all sections, or in one image for
         each, at the sections' size or any multiple of it. A section whose `mask` is empty or None is fitted whole.
         They decide only what is matched: the result keeps every pixel.
+    repairs
+        An earlier fit of these sections, with any model. What `repair` did to it is kept: the corrected poses,
+        the exclusions, and the reference unless another is named.
     progress
         Called with the steps done, their total and the stage's name. Raise from it to cancel.
 
@@ -74,6 +83,7 @@ def fit_sections(
         pixel_sizes,
         mask=mask,
         ignore=ignore,
+        repairs=repairs,
     )
 
 
@@ -85,27 +95,41 @@ def fit_series(
     *,
     mask: Mask | None = None,
     ignore: Mask | None = None,
+    repairs: SectionFit | None = None,
 ) -> SectionFit:
     """`fit_sections`, for callers that hold the settings."""
     series, pixel_sizes = as_series(stack), stack.pixel_sizes() if pixel_sizes is None else pixel_sizes
     if settings.reference is not None and settings.reference >= len(series):
         raise PamregError(f"reference={settings.reference}: the sections count from 0 to {len(series) - 1}.")
+    if repairs is not None:
+        settings = settings_after(repairs, settings, series)
     masks = Masks.of(series, mask, ignore)
     pick_device(settings.device)  # a missing device or missing weights must not cost the reading of a series
     if settings.features != "sift" and len(series) > 1:
         weights_file(settings.weights, progress)
-    measurements = _measured(
-        series, masks, working_scales(series.shapes, pixel_sizes, settings.fit_size), settings, progress
-    )
+    scales = working_scales(series.shapes, pixel_sizes, settings.fit_size)
+    measurements = _measured(series, masks, scales, settings, repairs, progress)
+    links = refined_on_tiles(measurements.links, measurements.sources(series), settings, progress)
+    measurements = replace(measurements, links=links)
     return SectionFit(settings, measurements, place(measurements, settings, settings.reference, progress))
 
 
 def _measured(
-    series: Series, masks: Masks, scales: np.ndarray, settings: SectionSettings, progress: Progress | None
+    series: Series,
+    masks: Masks,
+    scales: np.ndarray,
+    settings: SectionSettings,
+    repairs: SectionFit | None,
+    progress: Progress | None,
 ) -> Measurements:
     images, ignored = _read(series, masks, scales, settings, Stage(progress, "Reading sections"))
     blank = np.array([index not in images for index in range(len(series))])
     pattern, links, stage = NO_PATTERN, [], Stage(progress, "Matching sections", len(images))
+    pieces: dict[int, Pieces] = {}
+
+    def image_of(index: int) -> WorkingImage:
+        return without_dust(pattern, images[index], setup)
+
     if len(images) > 1:
         if settings.preset != "paper":
             unmasked = [index for index in images if not masks.fitted[index]]  # a mask says itself what is tissue
@@ -116,8 +140,11 @@ def _measured(
         if settings.preset != "paper":
             pattern = fixed_pattern(list(images.values()), setup, settings)
         link = chain_sections if settings.preset == "paper" else link_sections
-        links = link(list(images), lambda index: without_dust(pattern, images[index], setup), settings, stage)
-    return Measurements(series.shapes, scales, blank, np.zeros_like(blank), pattern, links, ignored)
+        links = link(list(images), image_of, settings, stage)
+        if settings.preset != "paper":
+            links, pieces = with_pieces_found(links, list(images), image_of, settings, progress)
+    measured = Measurements(series.shapes, scales, blank, np.zeros_like(blank), pattern, links, ignored, pieces)
+    return measured if repairs is None else with_repairs_of(repairs, measured, image_of, settings)
 
 
 def _read(
@@ -145,6 +172,7 @@ def align_sections(
     pixel_sizes: ArrayLike | None = None,
     mask: Mask | None = None,
     ignore: Mask | None = None,
+    repairs: SectionFit | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Any:
@@ -153,7 +181,14 @@ def align_sections(
     This is `fit_sections(...).apply(sections)`, and it warns if a section failed or is doubtful.
     """
     fit = fit_sections(
-        sections, axes=axes, pixel_sizes=pixel_sizes, mask=mask, ignore=ignore, progress=progress, **options
+        sections,
+        axes=axes,
+        pixel_sizes=pixel_sizes,
+        mask=mask,
+        ignore=ignore,
+        repairs=repairs,
+        progress=progress,
+        **options,
     )
     if fit.failed or fit.doubtful:
         warnings.warn(fit.summary(), stacklevel=2)

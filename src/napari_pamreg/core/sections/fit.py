@@ -64,8 +64,21 @@ class SectionFit(Geometry):
 
     @property
     def doubtful(self) -> list[int]:
-        """The sections that were placed on weak evidence, and need a look."""
-        return self._with_status("doubtful")
+        """The sections that were placed on weak evidence, or lie wrong in part, and need a look."""
+        torn = self.measurements.pieces.get(self.reference)
+        is_torn = torn is not None and torn.doubt(self.settings.moves_pieces)
+        return sorted([*self._with_status("doubtful"), *([self.reference] if is_torn else [])])
+
+    @property
+    def mended(self) -> list[int]:
+        """The sections whose pieces were put together."""
+        pieces = self.measurements.pieces if self.settings.moves_pieces else {}
+        return sorted(index for index, found in pieces.items() if len(found) > 1)
+
+    @property
+    def repaired(self) -> list[int]:
+        """The sections whose pose was corrected with `repair`."""
+        return sorted(self.measurements.corrected)
 
     @property
     def excluded(self) -> list[int]:
@@ -91,6 +104,7 @@ class SectionFit(Geometry):
         lists = {
             "Also failed": self.failed[EXPLAINED:],
             "Also doubtful": self.doubtful[EXPLAINED:],
+            "Put together from pieces": self.mended,
             "Face down": self.flipped,
             "Excluded": self.excluded,
         }
@@ -187,6 +201,7 @@ class SectionFit(Geometry):
         pose: ArrayLike | None = None,
         points: tuple[ArrayLike, ArrayLike] | None = None,
         neighbour: int | None = None,
+        weights: PathLike | None = None,
         progress: Progress | None = None,
     ) -> "SectionFit":
         """Return a corrected fit, solved again from the stored links. This one is unchanged.
@@ -210,11 +225,13 @@ class SectionFit(Geometry):
             (K, 2) points in its pixels, and the same landmarks in the pixels of `neighbour`.
         neighbour
             The placed section that `points` refers to. By default the reference.
+        weights
+            Where the ResNet50 weights are on this computer. Only `flip` with the images uses them.
         """
         measurements = self.measurements
         if section is not None or flip or pose is not None or points is not None:
             series = None if sections is None else as_series(sections, axes)
-            measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, progress)
+            measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, weights, progress)
         return SectionFit(*repair.solved_again(self, measurements, exclude, include, reference))
 
     def save(self, path: PathLike) -> None:

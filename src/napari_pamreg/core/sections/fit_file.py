@@ -1,16 +1,18 @@
 """A section fit as a JSON record and flat arrays, and back. Nothing stored is trusted."""
 
 from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from napari_pamreg.core.sections.links import SOURCES, Basis, Link, Matches
+from napari_pamreg.core.sections.pieces import MAX_PIECES, NO_PIECE, Pieces
 from napari_pamreg.core.sections.series import MAX_SECTIONS, MAX_SIDE
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.placement import Measurements, Placement, is_sound
 from napari_pamreg.core.sections.stack.verdicts import STATUSES
-from napari_pamreg.core.sections.transforms import resizing
+from napari_pamreg.core.sections.transforms import corners, is_plausible, resizing
 from napari_pamreg.core.storage import Stored
 
 # Each array's dtype and shape. A letter is a length that must be the same wherever it appears.
@@ -45,18 +47,27 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "ignored_sections": (np.int64, ("I",)),
     "ignored_shapes": (np.int64, ("I", 2)),
     "ignored_bits": (np.uint8, ("B",)),
+    "corrected": (np.int64, ("U",)),
+    "torn_sections": (np.int64, ("T",)),
+    "torn_counts": (np.int64, ("T",)),  # of their pieces
+    "torn_shapes": (np.int64, ("T", 2)),  # of their maps
+    "torn_zoom": (np.float64, ("T", 2)),
+    "torn_lost": (np.float64, ("T",)),
+    "torn_matrices": (np.float64, ("P", 3, 3)),
+    "torn_tissue": (np.int8, ("A",)),
 }
 MEASURED = ("shapes", "scales", "blank", "excluded", "pattern")
 PLACEMENT = ("matrices", "knots", "knot_grid", "quality")
 LINK = tuple(name.removeprefix("link_") for name in LAYOUT if name.startswith("link_"))
-SINCE_FORMAT_2 = ("link_basis", "link_face_in_doubt", "ignored_")
+SINCE_FORMAT_2 = ("link_basis", "link_face_in_doubt", "ignored_", "torn_")
 MAX_WORKING_SIDE = 20_000
+MAX_PADDING = 8  # times a working image's side: how far the map of its pieces, and their moves, may reach
 
 
 def pack(
     settings: SectionSettings, measurements: Measurements, placement: Placement
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    links = measurements.links
+    links, torn = measurements.links, measurements.pieces.values()
     matches = Matches.joined(*(link.matches for link in links))
     values = {
         **{name: getattr(measurements, name) for name in MEASURED},
@@ -67,6 +78,14 @@ def pack(
         "ignored_sections": list(measurements.ignored),
         "ignored_shapes": [mask.shape for mask in measurements.ignored.values()],
         "ignored_bits": np.concatenate([np.zeros(0, np.uint8), *map(np.packbits, measurements.ignored.values())]),
+        "corrected": sorted(measurements.corrected),
+        "torn_sections": list(measurements.pieces),
+        "torn_counts": [len(pieces) for pieces in torn],
+        "torn_shapes": [pieces.tissue.shape for pieces in torn],
+        "torn_zoom": [pieces.zoom for pieces in torn],
+        "torn_lost": [pieces.lost for pieces in torn],
+        "torn_matrices": [matrix for pieces in torn for matrix in pieces.matrices],
+        "torn_tissue": np.concatenate([np.zeros(0, np.int8), *(pieces.tissue.ravel() for pieces in torn)]),
         "flow_shapes": [link.flow.shape[:2] for link in links],
         "flows": np.concatenate([np.zeros((0, 2), np.float32), *(link.flow.reshape(-1, 2) for link in links)]),
     }
@@ -75,7 +94,9 @@ def pack(
         array: np.ndarray = np.asarray(values[name], dtype)
         arrays[name] = array if array.ndim == len(shape) else array.reshape(0, *map(int, shape[1:]))
     record = {
-        "settings": settings.model_dump(mode="json"),
+        # A folder's name is private, and of no use on another computer. A Windows path also parts at a slash.
+        "settings": settings.model_dump(mode="json")
+        | {"weights": settings.weights and PureWindowsPath(settings.weights).name},
         "reference": placement.reference,
         "status": placement.status,
         "reasons": placement.reasons,
@@ -90,9 +111,14 @@ def unpack(stored: Stored) -> tuple[SectionSettings, Measurements, Placement]:
     status, reasons = tuple(record["status"]), tuple(map(str, record["reasons"]))
     _require(0 < count <= MAX_SECTIONS and len(status) == len(reasons) == count, "the number of sections")
     _require(type(reference) is int and 0 <= reference < count and set(status) <= set(STATUSES), "the status")
+    _require(_within(arrays["corrected"], 0, count - 1), "the repairs")
     _check_geometry(arrays, reference)
     measurements = Measurements(
-        **{name: arrays[name] for name in MEASURED}, links=_links(arrays, lengths), ignored=_ignored(arrays, lengths)
+        **{name: arrays[name] for name in MEASURED},
+        links=_links(arrays, lengths),
+        ignored=_ignored(arrays, lengths),
+        pieces=_pieces(arrays, lengths),
+        corrected=frozenset(arrays["corrected"].tolist()),
     )
     solved = {name: arrays[name] for name in PLACEMENT}
     placement = Placement(reference=reference, status=status, reasons=reasons, **solved)
@@ -100,13 +126,17 @@ def unpack(stored: Stored) -> tuple[SectionSettings, Measurements, Placement]:
 
 
 def _from_format_1(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Add the arrays that format 1 lacks, as zeros: every link rests on detail, and nothing is ignored."""
+    """Add the arrays that format 1 lacks, as zeros: every link rests on detail, and nothing is ignored or torn.
+
+    Of the corrected sections it tells only those whose pose the user fixed.
+    """
     lengths = {"N": len(arrays["shapes"]), "L": len(arrays["link_fixed"])}
-    return {
+    added: dict[str, np.ndarray] = {
         name: np.zeros([lengths.get(n, 0) if isinstance(n, str) else n for n in shape], dtype)
         for name, (dtype, shape) in LAYOUT.items()
         if name.startswith(SINCE_FORMAT_2)
-    } | dict(arrays)
+    }
+    return {**added, "corrected": np.unique(arrays["link_moving"][arrays["link_manual"]]), **arrays}
 
 
 def _require(condition: Any, part: str) -> None:
@@ -151,6 +181,26 @@ def _ignored(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[
         int(index): np.unpackbits(bits, count=shape.prod()).reshape(shape) > 0
         for index, shape, bits in zip(sections, shapes, packed, strict=True)
     }
+
+
+def _pieces(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[int, Pieces]:
+    sections, counts, shapes, zooms = (arrays[f"torn_{name}"] for name in ("sections", "counts", "shapes", "zoom"))
+    _require(_within(sections, 0, lengths["N"] - 1) and _within(arrays["torn_lost"], 0, 1), "the pieces")
+    _require(_within(counts, 1, MAX_PIECES) and counts.sum() == lengths["P"], "the pieces")
+    _require(_within(shapes, 1, MAX_WORKING_SIDE) and shapes.prod(1).sum() == lengths["A"], "the pieces")
+    sizes = (arrays["shapes"] * arrays["scales"])[sections]
+    _require(_within(zooms, 1e-3, 1) and _within(shapes / zooms / sizes, 0.5, MAX_PADDING), "the pieces")
+    matrices = np.split(arrays["torn_matrices"], np.cumsum(counts)[:-1])
+    tissues = np.split(arrays["torn_tissue"], np.cumsum(shapes.prod(1))[:-1])
+    pieces = {}
+    for k, index in enumerate(sections.tolist()):
+        reach = MAX_PADDING * sizes.max()
+        _require(
+            _within(matrices[k], -reach, reach) and is_plausible(matrices[k], corners(sizes[k])).all(), "the pieces"
+        )
+        _require(np.array_equal(np.union1d(tissues[k], NO_PIECE), np.arange(NO_PIECE, counts[k])), "the pieces")
+        pieces[index] = Pieces(matrices[k], tissues[k].reshape(shapes[k]), zooms[k], float(arrays["torn_lost"][k]))
+    return pieces
 
 
 def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Link]:

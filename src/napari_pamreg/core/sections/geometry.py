@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Geometry:
 
     @property
     def matrices(self) -> np.ndarray:
-        """(N, 3, 3) matrices from a section's (y, x, 1) to the reference's, less any elastic deformation."""
+        """(N, 3, 3) matrices from a section's (y, x, 1) to the reference's, less any deformation and loose pieces."""
         return self.placement.matrices.copy()
 
     def map_points(self, index: int, yx: ArrayLike) -> np.ndarray:
@@ -50,12 +51,12 @@ class Geometry:
         Subtract `origin()` for their place in what `apply` returns.
         """
         points = _as_points(yx)
-        return self.placement.warp(self.checked(index)).to_reference(points.reshape(-1, 2)).reshape(points.shape)
+        return self._warps[self.checked(index)].to_reference(points.reshape(-1, 2)).reshape(points.shape)
 
     def unmap_points(self, index: int, yx: ArrayLike) -> np.ndarray:
         """Take (..., 2) points from the reference section's pixels to a section's: `map_points` undone."""
         points = _as_points(yx)
-        return self.placement.warp(self.checked(index)).to_section(points.reshape(-1, 2)).reshape(points.shape)
+        return self._warps[self.checked(index)].to_section(points.reshape(-1, 2)).reshape(points.shape)
 
     def matches(self, fixed: int, moving: int) -> Matches:
         """Return a sample of the matches between two sections, each point in its own section's pixels.
@@ -68,9 +69,7 @@ class Geometry:
             if {link.fixed, link.moving} == set(pair):
                 found = link.matches
                 points = (found.fixed, found.moving) if link.fixed == pair[0] else (found.moving, found.fixed)
-                first, second = (
-                    move(resizing(1 / self.measurements.scales[k]), p) for k, p in zip(pair, points, strict=True)
-                )
+                first, second = (self._in_own_pixels(k, p) for k, p in zip(pair, points, strict=True))
                 return found._replace(fixed=first, moving=second)
         return NO_MATCHES
 
@@ -104,7 +103,22 @@ class Geometry:
         home = factors[self.reference]
         matrices = resizing(home) @ self.placement.matrices @ resizing(1 / factors)
         fields = (self.placement.field(index) for index in range(len(self)))
-        return [Warp(m, field and field.resized(home)) for m, field in zip(matrices, fields, strict=True)]
+        torn = self.measurements.pieces if self.settings.moves_pieces else {}
+        pieces = {
+            index: found.resized(factors[index] / self.measurements.scales[index]) for index, found in torn.items()
+        }
+        return [
+            Warp(matrix, field and field.resized(home), pieces.get(index))
+            for index, (matrix, field) in enumerate(zip(matrices, fields, strict=True))
+        ]
+
+    @cached_property
+    def _warps(self) -> list[Warp]:
+        return self.warps(self.shapes)
+
+    def _in_own_pixels(self, index: int, working: np.ndarray) -> np.ndarray:
+        pieces = self.measurements.pieces.get(index)
+        return move(resizing(1 / self.measurements.scales[index]), pieces.unmended(working)[0] if pieces else working)
 
 
 def _as_points(yx: ArrayLike) -> np.ndarray:

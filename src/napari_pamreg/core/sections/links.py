@@ -69,6 +69,7 @@ class Link:
     manual: bool = False
     basis: int = Basis.DETAIL  # any other makes the link rigid, and leaves it without a flow
     face_in_doubt: bool = False  # the other face matches better, but not by enough to turn the section over
+    unmatched: float = 0  # the largest patch that does not match, as a share of the fixed tissue; not stored
     matches: Matches = NO_MATCHES  # for display
     # On cells of `flow_spacing` pixels: the fixed point p matches the moving point that goes to p + flow(p).
     flow: np.ndarray = field(default_factory=lambda: NO_FLOW)

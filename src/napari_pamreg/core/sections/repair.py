@@ -1,26 +1,21 @@
 """Corrections to a fit. They edit its links and solve again, so the rest of the series is not matched anew."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.geometry import Geometry
-from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of
-from napari_pamreg.core.sections.match.dust import without_dust
-from napari_pamreg.core.sections.match.search import HINTED, Proposal, Search, verified
-from napari_pamreg.core.sections.match.working import setup_for
-from napari_pamreg.core.sections.prepare.marks import NOTHING
-from napari_pamreg.core.sections.prepare.read import working_image
-from napari_pamreg.core.sections.prepare.tissue import is_blank
-from napari_pamreg.core.sections.refine.link import link_from
+from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of, joining
+from napari_pamreg.core.sections.rematch import matched_again
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import Model, SectionSettings
 from napari_pamreg.core.sections.stack.breaks import parted_at
-from napari_pamreg.core.sections.stack.linking import has_other_polarity
 from napari_pamreg.core.sections.stack.placement import Measurements, Placement, place
 from napari_pamreg.core.sections.transforms import (
     MINIMAL_POINTS,
@@ -34,6 +29,7 @@ from napari_pamreg.core.sections.transforms import (
     move,
     resizing,
 )
+from napari_pamreg.core.storage import PathLike
 
 ONE_SPOT = 1  # working pixels; points that spread less fix only a shift
 ONE_LINE = 0.1  # of their length; points that spread less across it fix no shear and no face
@@ -70,6 +66,7 @@ def corrected(
     pose: ArrayLike | None,
     points: tuple[ArrayLike, ArrayLike] | None,
     neighbour: int | None,
+    weights: PathLike | None,
     progress: Progress | None,
 ) -> Measurements:
     """Return the measurements with one section tied to the placed ones at a pose that the user gave."""
@@ -105,11 +102,30 @@ def corrected(
 
     links = [link for link in measurements.links if link not in dropped]
     if series is not None:
-        links += _matched_again(fit, series, index, relative, flip, Stage(progress, "Matching sections"))
-    for link in manual:  # only as many as it takes to join everything again, so that none pulls on another
-        groups = groups_of(links, len(fit))
-        links += [link] if groups[link.fixed] != groups[index] else []
-    return replace(measurements, links=links, excluded=measurements.excluded & (np.arange(len(fit)) != index))
+        links += matched_again(
+            fit, series, index, relative, _on_this_computer(fit.settings, weights, flip), flip, progress
+        )
+    links += joining(links, manual)  # only as many as it takes, so that none pulls on another
+    excluded = measurements.excluded & (np.arange(len(fit)) != index)
+    return replace(measurements, links=links, excluded=excluded, corrected=measurements.corrected | {index})
+
+
+def _on_this_computer(settings: SectionSettings, weights: PathLike | None, searches: bool) -> SectionSettings:
+    """Adapt the settings of a fit that was made with a GPU, or with a weights file, that is not at hand."""
+    try:
+        pick_device(settings.device)
+    except PamregError:
+        settings = settings.but(device="auto")
+    if weights is not None:
+        return settings.but(weights=weights)
+    if searches and settings.features != "sift" and settings.weights and not settings.weights.is_file():
+        warnings.warn(
+            f"The fit's ResNet50 weights, {settings.weights.name}, were not found, so the section is matched by its "
+            "outline and by SIFT. Give the weights option if that fails.",
+            stacklevel=4,
+        )
+        return settings.but(weights=None, features="sift")
+    return settings
 
 
 def _size(measurements: Measurements, index: int) -> np.ndarray:
@@ -131,10 +147,12 @@ def _checked_points(fit: Geometry, index: int, neighbour: int, points: tuple[Arr
     shape = sides[0].shape if sides else ()
     if len(sides) != 2 or sides[1].shape != shape or shape[1:] != (2,) or not shape[0] or not np.isfinite(sides).all():
         raise PamregError("points must be two equally long lists of (y, x): the section's, then the neighbour's.")
-    moving, fixed = (
-        move(resizing(fit.measurements.scales[k]), p) for k, p in zip((index, neighbour), sides, strict=True)
-    )
-    return Matches.of(fixed, moving, MANUAL)
+    return Matches.of(_as_linked(fit, neighbour, sides[1]), _as_linked(fit, index, sides[0]), MANUAL)
+
+
+def _as_linked(fit: Geometry, index: int, points: np.ndarray) -> np.ndarray:
+    working, pieces = move(resizing(fit.measurements.scales[index]), points), fit.measurements.pieces.get(index)
+    return pieces.mended(working) if pieces and fit.settings.moves_pieces else working
 
 
 def _fitted_to(pairs: Matches, present: np.ndarray, fit: Geometry) -> np.ndarray:
@@ -162,35 +180,3 @@ def _manual_link(fit: Geometry, other: int, index: int, matrix: np.ndarray, show
         raise PamregError("The translation model cannot turn a section over. Fit with the rigid model.")
     matrix = estimate(model, outline, move(matrix, outline), mirrored=mirrored)
     return Link(other, index, matrix, anchors_of(outline), scatter=0, weight=1, quality=0, manual=True, matches=shown)
-
-
-def _matched_again(
-    fit: Geometry, series: Series, index: int, relative: dict[int, np.ndarray], search: bool, stage: Stage
-) -> list[Link]:
-    """Refine the rough poses on the neighbours. With `search`, any pose on the same face may replace them."""
-    measurements, settings = fit.measurements, fit.settings
-    scales = measurements.scales / fit.magnification(series.shapes)
-    images = {
-        k: working_image(series[k], scales[k], settings, stage.check_cancelled, measurements.ignored.get(k, NOTHING))
-        for k in (index, *relative)
-    }
-    if is_blank(images[index]):
-        return []
-    # Only a search needs ResNet50, so other repairs work without its weights.
-    setup = setup_for(list(images.values()), settings, stage, with_network=search)
-    own, links = without_dust(measurements.pattern, images[index], setup), []
-    for other in stage.through(sorted(relative)):
-        fixed, matrix = without_dust(measurements.pattern, images[other], setup), relative[other]
-        if is_blank(fixed.image):
-            continue
-        for moving in [own, own.inverted] if has_other_polarity(fixed, own) else [own]:
-            if search:
-                contest = Search(fixed, moving, settings, bool(is_mirrored(matrix)), strict=True)
-                contest.consider(Proposal(matrix))
-                found = contest.run()
-            else:
-                found = verified(fixed, moving, Proposal(matrix))
-            if found and (search or found.evidence >= HINTED):
-                links.append(link_from((other, index), fixed, moving, found, settings))
-                break
-    return [link for link in links if link]

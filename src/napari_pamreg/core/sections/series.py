@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Section:
     axes: str  # of `data`
     along: str = ""  # the axis of `data` that counts the sections, if it holds several
     index: int = 0
+    window: tuple[range, range] | None = None  # the rows and columns of `data` that it is cropped to
 
     @property
     def own_axes(self) -> str:
@@ -35,7 +36,14 @@ class Section:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.data.shape[self.axes.index("Y")], self.data.shape[self.axes.index("X")]
+        return len(self._spans[0]), len(self._spans[1])
+
+    @property
+    def _spans(self) -> tuple[range, range]:
+        return self.window or (
+            range(self.data.shape[self.axes.index("Y")]),
+            range(self.data.shape[self.axes.index("X")]),
+        )
 
     @property
     def channel_shape(self) -> tuple[int, ...]:
@@ -50,9 +58,18 @@ class Section:
     def is_rgb(self) -> bool:
         return "S" in self.axes and self.channel_shape in ((3,), (4,))
 
+    def cropped(self, low: np.ndarray, high: np.ndarray) -> "Section":
+        """Return the part from one (y, x) up to another, without reading it."""
+        return replace(self, window=(self._spans[0][low[0] : high[0]], self._spans[1][low[1] : high[1]]))
+
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         """Return a window as (Y, X, channels)."""
-        chosen = {self.along: self.index, "Y": rows, "X": columns}
+        y, x = self._spans[0][rows], self._spans[1][columns]
+        chosen = {
+            self.along: self.index,
+            "Y": slice(y.start, y.stop, rows.step),
+            "X": slice(x.start, x.stop, columns.step),
+        }
         window = np.asarray(self.data[tuple(chosen.get(axis, slice(None)) for axis in self.axes)])
         window = np.moveaxis(window, (self.own_axes.index("Y"), self.own_axes.index("X")), (0, 1))
         return window.reshape(*window.shape[:2], self.channels)
@@ -86,13 +103,34 @@ class Series:
         """Return one section in the same layout, less the axis of sections."""
         return Series((self[index],), self.axes.replace(self.along, ""), "", self.channel_shape, self.dtype)
 
+    def check_channels(self) -> None:
+        """Refuse sections that one array cannot hold. A grey one suits any others, and RGB suits RGBA."""
+        count = math.prod(self.channel_shape)
+        for index, section in enumerate(self.sections):
+            if section.channels not in (1, count) and not (self._has_alpha and section.is_rgb):
+                raise PamregError(
+                    f"Section {index} has {section.channels} channels and another has {count}, "
+                    "so one array cannot hold them."
+                )
+
     def write(self, out: Output, index: int, rows: slice, columns: slice, tile: np.ndarray) -> None:
         """Put a (Y, X, channels) tile of a section into an array of `output_shape`."""
+        if self._has_alpha and tile.shape[2] < 4:
+            colours = np.broadcast_to(tile, (*tile.shape[:2], 3))
+            tile = np.dstack([colours, np.full(tile.shape[:2], self._opaque, self.dtype)])
         tile = np.broadcast_to(tile, (*tile.shape[:2], math.prod(self.channel_shape)))
         tile = tile.reshape(*tile.shape[:2], *self.channel_shape).astype(self.dtype, copy=False)
         own, chosen = self.axes.replace(self.along, ""), {self.along: index, "Y": rows, "X": columns}
         key = tuple(chosen.get(axis, slice(None)) for axis in self.axes)
         out[key] = np.moveaxis(tile, (0, 1), (own.index("Y"), own.index("X")))
+
+    @property
+    def _has_alpha(self) -> bool:
+        return "S" in self.axes and self.channel_shape == (4,)
+
+    @property
+    def _opaque(self) -> int:
+        return int(np.iinfo(self.dtype.name).max) if self.dtype.kind in "iu" else 1
 
 
 def as_series(sections: Any, axes: str | None = None) -> Series:

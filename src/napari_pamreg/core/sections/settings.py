@@ -36,6 +36,11 @@ class SectionSettings(Settings):
         description="For the elastic model: how smooth the deformation is. 1 follows single vessels and "
         "glands, and 8 bends only the section as a whole.",
     )
+    pieces: bool | None = Field(
+        None,
+        description="Whether each piece of a torn, cracked or folded section, and each loose fragment, moves by "
+        "itself. By default they do with the elastic model only.",
+    )
     features: Literal["auto", "sift", "resnet", "both"] = Field(
         "auto",
         description="What finds the rough pose. auto starts with ResNet50 and adds SIFT where that is in "
@@ -83,10 +88,16 @@ class SectionSettings(Settings):
         return options
 
     @model_validator(mode="after")
-    def _paper_is_not_elastic(self) -> Self:
+    def _paper_keeps_sections_whole(self) -> Self:
         if self.preset == "paper" and self.model == "elastic":
             raise ValueError("The paper preset has no elastic model. Choose the default preset")
+        if self.preset == "paper" and self.pieces:
+            raise ValueError("The paper preset moves no pieces. Choose the default preset")
         return self
+
+    @property
+    def moves_pieces(self) -> bool:
+        return self.model == "elastic" if self.pieces is None else self.pieces
 
     @property
     def linear_model(self) -> Model:

@@ -1,12 +1,15 @@
-"""Where one section lies on the reference: a matrix, and for the elastic model a smooth field."""
+"""Where one section lies on the reference: a matrix, for the elastic model a smooth field, and any pieces."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
+from napari_pamreg.core.sections.pieces import NO_PIECE, Pieces
 from napari_pamreg.core.sections.transforms import corners, move
 
+ALL_KNOTS = 2_000_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
+NOWHERE = -1e4  # a coordinate far outside any section
 PRECISION = 1e-5  # pixels, of a field's inverse
 NEWTON_STEPS = 100  # at most; a few are usual
 NUDGE = 1e-3  # of the knots' spacing: the step over which a slope is measured
@@ -68,20 +71,28 @@ def _basis(positions: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """The reference point p shows the section point that `matrix` takes to p + field(p)."""
+    """The reference point p shows the point of the mended section that `matrix` takes to p + field(p)."""
 
     matrix: np.ndarray
     field: Field | None = None
+    pieces: Pieces | None = None
 
     def to_section(self, points: np.ndarray) -> np.ndarray:
-        return move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
+        mended = move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
+        return self.pieces.unmended(mended)[0] if self.pieces else mended
 
     def to_reference(self, points: np.ndarray) -> np.ndarray:
-        moved = move(self.matrix, points)
-        return self.field.undone(moved) if self.field else moved
+        return self._from_mended(self.pieces.mended(points) if self.pieces else points)
 
     def grid_to_section(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return the (2, Y, X) section coordinates of every pairing of y and x."""
+        """Return the (2, Y, X) section coordinates of every pairing of y and x. What a fold hid is NOWHERE."""
+        grid = self.grid_to_mended(y, x)
+        if not self.pieces:
+            return grid
+        places, shown = self.pieces.unmended(np.moveaxis(grid, 0, -1))
+        return np.where(shown == NO_PIECE, NOWHERE, np.moveaxis(places, -1, 0))
+
+    def grid_to_mended(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         rows, columns = y[:, None], x[None]
         if self.field:
             down, across = self.field.on_grid(y, x)
@@ -100,5 +111,9 @@ class Warp:
         outline = corners(shape)
         if self.field:
             outline = np.linspace(outline, np.roll(outline, 1, 0), OUTLINE_POINTS).reshape(-1, 2)
-        placed = self.to_reference(outline)
+        placed = self._from_mended(np.r_[outline, self.pieces.loose_outlines()] if self.pieces else outline)
         return np.array([placed.min(0), placed.max(0)])
+
+    def _from_mended(self, points: np.ndarray) -> np.ndarray:
+        moved = move(self.matrix, points)
+        return self.field.undone(moved) if self.field else moved

@@ -11,11 +11,18 @@ import numpy as np
 from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.sections.pieces import by_piece
 from napari_pamreg.core.sections.series import Section, Series
 from napari_pamreg.core.sections.warps import Warp
+from napari_pamreg.core.values import stored
 
 TILE = 1024
 MARGIN = 3  # source pixels that cubic interpolation reaches
+WIDEST_WINDOW = 3  # tiles; a tile that shows more of its section is drawn in halves
+ALIASING = 1.3  # a section that shrinks more is blurred first
+BLUR = 0.4  # σ in output pixels that leaves it as sharp as the others
+# Whole numbers need no more than plain rounding if they span many levels, and few pixels undershoot.
+MANY_LEVELS, FEW_PIXELS = 32, 0.001
 MAX_CANVAS_SIDE = 2_000_000
 MAX_BYTES_IN_MEMORY = 64 << 30
 
@@ -46,12 +53,7 @@ def render(
     progress: Progress | None = None,
 ) -> Output:
     """Draw each section through its warp, into `out` or a new array."""
-    for index, section in enumerate(series.sections):
-        if section.channels not in (1, math.prod(series.channel_shape)):
-            raise PamregError(
-                f"Section {index} has {section.channels} channels and another has "
-                f"{math.prod(series.channel_shape)}, so one array cannot hold them."
-            )
+    series.check_channels()
     out = _checked_output(out, series.output_shape(canvas.shape), series.dtype)
     rows, columns = ([slice(at, min(at + TILE, n)) for at in range(0, n, TILE)] for n in canvas.shape)
     tiles = list(itertools.product(range(len(series)), rows, columns))
@@ -95,25 +97,34 @@ def _checked_output(out: Output | None, shape: tuple[int, ...], dtype: np.dtype)
 
 def _tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.ndarray, labels: bool) -> np.ndarray:
     """Return the (Y, X, channels) pixels that the section shows at reference rows y and columns x."""
-    grid = warp.grid_to_section(y, x)
     shrink = 1 / np.sqrt(abs(np.linalg.det(warp.matrix / warp.matrix[2, 2])))
-    blur = 0.4 * np.sqrt(shrink**2 - 1) if shrink > 1.3 and not labels else 0  # against aliasing
+    blur = BLUR * np.sqrt(shrink**2 - 1) if shrink > ALIASING and not labels else 0
+    tile = np.broadcast_to(fill, (len(y), len(x), len(fill)))
+    for places, shown in by_piece(warp.pieces, np.moveaxis(warp.grid_to_mended(y, x), 0, -1)):
+        nearest = labels or (_is_whole(warp) and np.array_equal(places[0], np.rint(places[0])))
+        drawn = _sampled(section, np.moveaxis(places, -1, 0), fill, nearest, blur)
+        tile = drawn if np.all(shown) else np.where(np.expand_dims(shown, -1), drawn, tile)
+    return tile
+
+
+def _sampled(section: Section, grid: np.ndarray, fill: np.ndarray, nearest: bool, blur: float) -> np.ndarray:
+    """Return the section's pixels at (2, Y, X) coordinates, reading only the window that they cover."""
     margin = MARGIN + 3 * blur
     low = (grid.min((1, 2)) - margin).clip(0, section.shape).astype(int)
     high = (grid.max((1, 2)) + margin + 1).clip(0, section.shape).astype(int)
     if (low >= high).any():
-        return np.broadcast_to(fill, (len(y), len(x), len(fill)))
-    if (high - low).max() > 3 * TILE and max(len(y), len(x)) > 1:
-        if len(y) > len(x):
-            return np.vstack([_tile(section, warp, part, x, fill, labels) for part in np.array_split(y, 2)])
-        return np.hstack([_tile(section, warp, y, part, fill, labels) for part in np.array_split(x, 2)])
+        return np.broadcast_to(fill, (*grid.shape[1:], len(fill)))
+    if (high - low).max() > WIDEST_WINDOW * TILE and max(grid.shape[1:]) > 1:
+        axis = int(np.argmax(grid.shape[1:]))
+        halves = np.array_split(grid, 2, axis + 1)
+        return np.concatenate([_sampled(section, half, fill, nearest, blur) for half in halves], axis)
 
     window = section.read(slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1])))
-    grid = (grid - low[:, None, None]).astype(np.float32)
+    grid = (grid - low[:, None, None]).astype(np.float32, order="C")
     height, width = window.shape[:2]
     outside = (grid[0] < -0.5) | (grid[0] >= height - 0.5) | (grid[1] < -0.5) | (grid[1] >= width - 0.5)
-    if labels or _is_whole(warp):
-        rows, columns = np.floor(grid.clip(0, 4 * TILE) + 0.5).astype(np.intp)
+    if nearest:
+        rows, columns = np.floor(grid.clip(0, max(height, width)) + 0.5).astype(np.intp)
         tile = window[rows.clip(max=height - 1), columns.clip(max=width - 1)]
     else:
         tile = np.stack([_interpolate(window[..., c], grid, blur) for c in range(section.channels)], -1)
@@ -122,15 +133,28 @@ def _tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.n
 
 
 def _is_whole(warp: Warp) -> bool:
-    """Whether pixels land on pixels, so that they can be copied bit for bit."""
+    """Whether pixels of the main piece land on pixels, so that they can be copied bit for bit."""
     inverse = np.linalg.inv(warp.matrix)
     return warp.field is None and np.allclose(inverse, np.rint(inverse), rtol=0, atol=1e-9)
 
 
 def _interpolate(plane: np.ndarray, grid: np.ndarray, blur: float) -> np.ndarray:
-    native = plane.dtype in (np.uint8, np.uint16, np.int16)  # OpenCV rounds and saturates these itself
-    values = np.ascontiguousarray(plane, plane.dtype if native else np.result_type(plane.dtype, np.float32))
-    if blur:
-        values = cv2.GaussianBlur(values, (0, 0), blur)
-    values = cv2.remap(values, grid[1], grid[0], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    return values if native else cast(values, plane.dtype)
+    """Interpolate cubically, within the plane's own range, and so that counts keep their total."""
+    plane = np.ascontiguousarray(plane)
+    finite = plane[np.isfinite(plane)] if plane.dtype.kind == "f" else plane
+    low, high = (finite.min().item(), finite.max().item()) if finite.size else (0, 0)
+
+    def cubic(values: np.ndarray) -> np.ndarray:
+        smooth = cv2.GaussianBlur(values, (0, 0), blur) if blur else values
+        return cv2.remap(smooth, grid[1], grid[0], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+
+    # OpenCV rounds these types itself, which is quicker. A picture that is mostly at its minimum holds counts.
+    if plane.dtype in (np.uint8, np.uint16, np.int16) and high - low >= MANY_LEVELS and _few(plane[::4, ::4] == low):
+        rounded = cubic(plane)
+        if _few(rounded <= low):
+            return rounded.clip(low, high, out=rounded)
+    return stored(cubic(plane.astype(np.result_type(plane.dtype, np.float32), copy=False)), plane.dtype, low, high)
+
+
+def _few(flags: np.ndarray) -> bool:
+    return bool(np.count_nonzero(flags) <= FEW_PIXELS * flags.size)

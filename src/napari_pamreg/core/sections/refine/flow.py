@@ -12,8 +12,10 @@ from torch.nn import functional
 
 from napari_pamreg.core.sections.match.blocks import Blocks, bend_on
 from napari_pamreg.core.sections.match.working import WorkingImage
-from napari_pamreg.core.sections.prepare.pyramid import Level, as_planes, linearised, resampled
+from napari_pamreg.core.sections.prepare.pyramid import as_planes, linearised, resampled
 from napari_pamreg.core.sections.prepare.reduce import blurred
+from napari_pamreg.core.sections.refine.agreement import on_shape
+from napari_pamreg.core.sections.refine.areas import without_growth
 from napari_pamreg.core.sections.transforms import lattice, move, weighted_median
 
 TENSION = 5.0  # the penalty's weight at stiffness 1, beside textures of unit variance
@@ -46,8 +48,19 @@ def dense_flow(
             setup.check_cancelled()
             warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
             tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=least)
-            flow = flow + _step(flow, own, warped, spacing, tension).clamp(-own.step, own.step)
-    return flow.permute(1, 2, 0).contiguous().cpu().numpy()
+            sums = linearised(own, warped, spacing // own.step)
+            flow = flow + relaxed(flow, sums, spacing, tension).clamp(-own.step, own.step)
+
+    def misfit(cells: np.ndarray) -> np.ndarray:
+        own, other = (image.levels[max(setup.depth - 4, 0)] for image in (fixed, moving))
+        targets = straight + torch.tensordot(linear, _ringed(as_planes(cells * spacing, setup.device)), 1)
+        errors = own.texture - resampled(other, targets, spacing // own.step)
+        return functional.avg_pool2d(errors.square(), spacing // own.step)[0, 0].cpu().numpy()
+
+    margins = [(0, spacing * cells - side) for cells, side in zip((rows, columns), fixed.image.shape, strict=True)]
+    picture = on_shape(np.pad(fixed.image, margins, "edge"), (rows, columns))
+    cells = flow.permute(1, 2, 0).contiguous().cpu().numpy() / spacing
+    return spacing * without_growth(cells, picture, setup.side / spacing, misfit)
 
 
 def _unlikeness(fixed: Tensor, warped: Tensor) -> Tensor:
@@ -61,9 +74,8 @@ def _ringed(planes: Tensor) -> Tensor:
     return functional.pad(planes, (1, 1, 1, 1), "replicate")
 
 
-def _step(flow: Tensor, fixed: Level, warped: Tensor, spacing: int, tension: Tensor) -> Tensor:
-    """Solve the linearised problem for the change of a (2, rows, columns) flow."""
-    sums = linearised(fixed, warped, spacing // fixed.step)
+def relaxed(flow: Tensor, sums: Tensor, spacing: int, tension: Tensor) -> Tensor:
+    """Return the change of a (2, rows, columns) flow that balances the `linearised` sums against the tension."""
     diagonal, cross, pull = sums[:2], sums[2], sums[3:]
 
     slopes = sum(slope.square().sum(0) for slope in torch.gradient(flow, spacing=spacing, dim=(1, 2)))

@@ -7,6 +7,7 @@ from napari_pamreg.core.sections.match import blocks
 from napari_pamreg.core.sections.match.search import SAME_PICTURE, Candidate
 from napari_pamreg.core.sections.match.silhouettes import ShapeMatch
 from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.refine.agreement import Agreement
 from napari_pamreg.core.sections.refine.flow import dense_flow
 from napari_pamreg.core.sections.refine.subpixel import to_subpixel
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -49,6 +50,7 @@ def link_from(
         weight=(candidate.evidence / USUAL_EVIDENCE) ** 2,
         quality=candidate.quality,
         face_in_doubt=candidate.face_in_doubt,
+        unmatched=Agreement(fixed.levels, moving.levels, rough).unmatched(),
         matches=matches.thinned(),
         flow=dense_flow(fixed, moving, rough, matrix, settings.stiffness) if is_elastic else NO_FLOW,
         flow_spacing=setup.flow_spacing,
@@ -67,6 +69,7 @@ def shape_link(pair: tuple[int, int], moving: WorkingImage, shape: ShapeMatch, q
         weight=SHAPE_WEIGHT,
         quality=quality,
         basis=shape.basis,
+        unmatched=1,
         face_in_doubt=shape.face_in_doubt,
     )
 

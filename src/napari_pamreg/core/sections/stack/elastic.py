@@ -16,16 +16,17 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.links import Basis, Link, ends
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.transforms import corners, lattice, move
-from napari_pamreg.core.sections.warps import Field
+from napari_pamreg.core.sections.warps import ALL_KNOTS, Field
 
-MAX_KNOTS = 256  # along a side
-ALL_KNOTS = 500_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
+MAX_KNOTS = 640  # along a side
 LEAST_KNOTS = 40
-MAX_SQUEEZE = 0.85
+MAX_SQUEEZE = 0.85  # the share by which a field may shorten any direction; at 1 it could fold
+ROUNDS = 3  # of reading the flows and solving
 BROAD = 0.06  # the σ that parts broad from fine, as a share of a section's side
+UNMEASURED = 1e-3  # the weight of a link without a flow, beside one that has
 # Standard deviations, with that of a section's distortion as the unit.
 FLOW_ERROR = 0.1
 BROAD_BEND = 0.03  # the change of v from one gap to the next
@@ -41,7 +42,10 @@ def solve_fields(
     members = np.unique(ends(links))
     outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
     most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
-    spacing = max(np.ptp(outline, axis=0).max() / most, 4, *(link.flow_spacing for link in links))
+    extent = np.ptp(outline, axis=0).max()
+    spacing = max(
+        extent / most, min((link.flow_spacing for link in links if link.flow.size), default=extent / LEAST_KNOTS)
+    )
     origin = (outline.min(0) // spacing - 0.5) * spacing - 0.5  # on the reference's own cells, if it can be
     shape = tuple(np.ceil((outline.max(0) - origin) / spacing).astype(int) + 1)
     places = (origin + lattice(shape) * spacing).astype(np.float32)
@@ -51,7 +55,7 @@ def solve_fields(
     width = BROAD * float(np.median(sizes[members])) / spacing
     knots, cells = np.zeros((len(poses), *shape, 2), np.float32), lattice(shape).astype(np.float32)
     # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
-    for _ in tracked(range(3), progress, "Solving deformations"):
+    for _ in tracked(range(ROUNDS), progress, "Solving deformations"):
         starts = cells + knots / np.float32(spacing)
         measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
         knots = fine(measured)
@@ -99,6 +103,13 @@ def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
     return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
 
 
+def _precision(link: Link, finest: int) -> float:
+    """A flow that was refined on the sections' own pixels outweighs the rest. A match by shape has none."""
+    if link.basis != Basis.DETAIL:
+        return UNMEASURED
+    return (finest / link.flow_spacing) ** 2 if link.flow.size else 1
+
+
 def _solver(links: list[Link], count: int, reference: int, bend: float) -> Callable[[np.ndarray], np.ndarray]:
     """Return the least-squares map from the links' flows to the sections' distortions u."""
     entries = []
@@ -113,7 +124,8 @@ def _solver(links: list[Link], count: int, reference: int, bend: float) -> Calla
     step = ANATOMY_STEP * min(1, linked / ANATOMY_LENGTH) ** 3
     change = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
     anatomy = change.T @ change / bend**2 + sparse.eye_array(count) / (step**2 * linked)
-    weighted = design.T * np.array([link.weight for link in links]) / FLOW_ERROR**2
+    finest = min((link.flow_spacing for link in links if link.flow.size), default=1)
+    weighted = design.T * np.array([link.weight * _precision(link, finest) for link in links]) / FLOW_ERROR**2
     prior = sparse.block_diag([sparse.diags_array(distortion), anatomy])
     factors = splu(sparse.csc_array(weighted @ design + prior))
 

@@ -3,14 +3,18 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.links import Link, ends, groups_of
+from napari_pamreg.core.sections.pieces import Pieces
+from napari_pamreg.core.sections.refine.tiles import Source
+from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.breaks import guesses_across_breaks
 from napari_pamreg.core.sections.stack.elastic import solve_fields
 from napari_pamreg.core.sections.stack.solve import chain, solve
-from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, verdicts_on
+from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, verdicts_on, with_pieces
 from napari_pamreg.core.sections.transforms import (
     centre_of,
     corners,
@@ -20,7 +24,7 @@ from napari_pamreg.core.sections.transforms import (
     resizing,
     translation,
 )
-from napari_pamreg.core.sections.warps import Field, Warp
+from napari_pamreg.core.sections.warps import Field
 
 BRIDGE = 1e-3  # the weight of an excluded section's links: they count only where nothing else joins the series
 UNMOVED = 0.5  # of a link's scatter; undoing a smaller move would bring its matches only a tenth closer
@@ -40,6 +44,14 @@ class Measurements:
     links: list[Link]
     # For the sections that have any, the working pixels left out: pen marks, and what the user masked.
     ignored: dict[int, np.ndarray] = field(default_factory=dict)
+    # Those of the sections that are not whole, in working pixels. Links are between the mended sections.
+    pieces: dict[int, Pieces] = field(default_factory=dict)
+    corrected: frozenset[int] = frozenset()  # the sections whose pose the user has repaired
+
+    def sources(self, series: Series, magnification: ArrayLike = 1) -> list[Source]:
+        """Pair the sections, which may be larger than those measured, with what is known of each."""
+        scales = self.scales / magnification
+        return [Source(series[k], scales[k], self.pieces.get(k), self.ignored.get(k)) for k in range(len(series))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +68,6 @@ class Placement:
 
     def field(self, index: int) -> Field | None:
         return Field(self.knots[index], *self.knot_grid) if self.knots[index].any() else None
-
-    def warp(self, index: int) -> Warp:
-        return Warp(self.matrices[index], self.field(index))
 
 
 def place(
@@ -94,6 +103,8 @@ def place(
     matrices = np.where(np.abs(matrices - np.rint(matrices)) < 1e-10, np.rint(matrices), matrices) + 0.0
 
     judged = verdicts_on(links, consistency, matrices, sizes, reference, settings.model)
+    for index in judged.keys() & measurements.pieces.keys():
+        judged[index] = with_pieces(judged[index], measurements.pieces[index], settings.moves_pieces)
     judged |= dict.fromkeys(np.flatnonzero(measurements.excluded).tolist(), Verdict("excluded", "left out on request"))
     verdicts = (judged.get(k) or _failure(measurements.blank[k], k in linked) for k in range(count))
     status, reasons = zip(*verdicts, strict=True)
@@ -131,10 +142,11 @@ def _among(links: list[Link], consistency: np.ndarray, placed: np.ndarray) -> tu
 
 
 def _sound_middle(measurements: Measurements) -> int:
-    """Pick a section of the largest group that matches well and, like most, lies face up and upright."""
+    """Pick a whole section of the largest group that matches well and, like most, lies face up and upright."""
     groups = groups_of([link for link in measurements.links if link.is_firm], len(measurements.shapes))
     usable = ~measurements.excluded * np.where(measurements.blank, 1e-6, 1)
     members = np.flatnonzero((groups == np.bincount(groups, usable).argmax()) & (usable > 0))
+    members = whole if len(whole := np.setdiff1d(members, list(measurements.pieces))) else members
     middle = int(members[(len(members) - 1) // 2])
     links = [link for link in measurements.links if groups[link.fixed] == groups[link.moving] == groups[middle]]
     if len(members) < 3:

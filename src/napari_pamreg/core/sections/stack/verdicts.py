@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from napari_pamreg.core.sections.links import Basis, Link, graph_of, groups_of
+from napari_pamreg.core.sections.pieces import Pieces
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import degrees_turned, is_mirrored
 
@@ -54,6 +55,13 @@ def verdicts_on(
     is_matched = len(sizes) == 1 or any(link.basis != Basis.NOTHING for link, _ in touching[reference])
     verdicts[reference] = Verdict("reference", "" if is_matched else "no other section matches it")
     return verdicts
+
+
+def with_pieces(verdict: Verdict, pieces: Pieces, moved: bool) -> Verdict:
+    """Add what there is to say of a section that is not whole."""
+    doubt, note = pieces.doubt(moved), f"put together from {len(pieces)} pieces" if moved and len(pieces) > 1 else ""
+    status = "doubtful" if doubt and verdict.status == "placed" else verdict.status
+    return Verdict(status, ", ".join(filter(None, [verdict.reason, note, doubt])))
 
 
 def _how_it_lay(matrix: np.ndarray) -> list[str]:

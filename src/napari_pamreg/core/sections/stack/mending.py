@@ -1,0 +1,108 @@
+"""Which sections of a series are in pieces, and their links once they are mended."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.pieces import Pieces
+from napari_pamreg.core.sections.prepare.reduce import border_level
+from napari_pamreg.core.sections.refine.tears import find_pieces
+from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.linking import has_other_polarity, link_sections
+
+# A link is looked into if one patch of this share of the tissue does not match: where pieces move, and elsewhere.
+SMALL_PATCH, LARGE_PATCH = 0.02, 0.1
+
+
+def with_pieces_found(
+    links: list[Link],
+    indices: Sequence[int],
+    image_of: Callable[[int], WorkingImage],
+    settings: SectionSettings,
+    progress: Progress | None,
+) -> tuple[list[Link], dict[int, Pieces]]:
+    """Return the links, with those around torn sections measured again once these are mended, and the pieces.
+
+    That is done even if the pieces are not to move, so that a torn section cannot mislead its neighbours.
+    """
+    pieces = _Inspection(links, image_of, settings).run(indices, Stage(progress, "Looking for loose pieces"))
+    torn = {index for index, found in pieces.items() if len(found) > 1}
+    for run in _runs_around(torn, links, indices, settings.neighbours):
+        stage = Stage(progress, "Matching mended sections")
+        kept = [link for link in links if not {link.fixed, link.moving} <= set(run)]
+        links = kept + link_sections(run, lambda k: mended(image_of(k), pieces.get(k)), settings, stage)
+    return links, pieces
+
+
+def mended(image: WorkingImage, pieces: Pieces | None) -> WorkingImage:
+    return image.remapped(lambda plane: pieces.mended_image(plane, border_level(plane))) if pieces else image
+
+
+class _Inspection:
+    """Works outwards from one section, and lays the pieces of each as they lie in the one before."""
+
+    def __init__(self, links: list[Link], image_of: Callable[[int], WorkingImage], settings: SectionSettings) -> None:
+        self.image_of, self.settings = image_of, settings
+        self.links = {frozenset((link.fixed, link.moving)): link for link in links}
+        self.linked = set(np.ravel(ends([link for link in links if link.is_firm])).tolist())
+        self.pieces: dict[int, Pieces] = {}
+
+    def run(self, indices: Sequence[int], stage: Stage) -> dict[int, Pieces]:
+        start = previous = self._start(indices)
+        later, earlier = [k for k in indices if k > start], [k for k in indices if k < start][::-1]
+        for index in stage.through(later + earlier):
+            previous = start if index in earlier[:1] else previous
+            if self._is_suspect(index, previous):
+                self._inspect(index, previous)
+                if previous == start and not {index, start} & self.pieces.keys():
+                    self._inspect(start, index)
+            if index in self.linked or index in self.pieces:
+                previous = index
+        return self.pieces
+
+    def _start(self, indices: Sequence[int]) -> int:
+        """The user's reference, or else the section that matches most wholly on both sides."""
+        if self.settings.reference in indices:
+            return indices[indices.index(self.settings.reference)]
+        steps = [self._unmatched(*pair) for pair in itertools.pairwise(indices)]
+        return indices[int(np.maximum([steps[0], *steps], [*steps, steps[-1]]).argmin())]
+
+    def _unmatched(self, index: int, other: int) -> float:
+        link = self.links.get(frozenset((index, other)))
+        return link.unmatched if link else 1
+
+    def _is_suspect(self, index: int, previous: int) -> bool:
+        if not self.settings.moves_pieces:
+            return self._unmatched(index, previous) > LARGE_PATCH
+        # A piece that is only a little out of place still matches, and only a flow would take it back.
+        is_stiff = self.settings.model != "elastic"
+        return is_stiff or previous in self.pieces or self._unmatched(index, previous) > SMALL_PATCH
+
+    def _inspect(self, index: int, other: int) -> None:
+        section, neighbour = self.image_of(index), mended(self.image_of(other), self.pieces.get(other))
+        pose = None
+        if (link := self.links.get(frozenset((index, other)))) and link.is_firm:
+            pose = link.matrix if link.moving == index else np.linalg.inv(link.matrix)
+        found = find_pieces(section, neighbour, pose, self.settings.linear_model)
+        if not found and has_other_polarity(neighbour, section):
+            found = find_pieces(section, neighbour.inverted, pose, self.settings.linear_model)
+        if found and (self.settings.moves_pieces or found.doubt(moved=False)):
+            self.pieces[index] = found
+
+
+def _runs_around(torn: set[int], links: list[Link], indices: Sequence[int], neighbours: int) -> list[list[int]]:
+    """Return the stretches of the series that hold the torn sections, their neighbours and their partners."""
+    order, near = np.array(indices), np.zeros(len(indices), bool)
+    for index in torn:
+        partners = [link.other(index) for link in links if index in (link.fixed, link.moving)]
+        first, place, last = np.searchsorted(order, [min([index, *partners]), index, max([index, *partners])])
+        near[max(0, min(first, place - neighbours)) : max(last, place + neighbours) + 1] = True
+    return [
+        order[run].tolist()
+        for run in np.split(np.arange(len(order)), np.flatnonzero(np.diff(near)) + 1)
+        if near[run[0]]
+    ]
