@@ -9,13 +9,14 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from napari_pamreg.core.lines.brightness import belief, respond
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import beside, binned, featureless, groups_of, interleave, levels
-from napari_pamreg.core.metrics import masked_mean
+from napari_pamreg.core.metrics import PLANE, masked_mean
 
 # The values below were set by trial, on simulated scanners and scenes.
 RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
@@ -24,6 +25,8 @@ BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the
 NUDGE = 0.8  # of the noise: how much more is added there, to see how much of it comes through
 TRIALS = 32  # shares that are tried
 SPECK = 4, 6  # standard deviations of the noise: a larger change is made in part, and then not at all
+MEAN_BLOCK = 32  # pixels each way, over which denoising keeps the mean
+LEVELLINGS = 4  # times that this is seen to, since each time the darkest pixels reach the frame's lowest value
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
@@ -87,7 +90,13 @@ def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
     black, span = levels(frames)
     plain = (frames - black).div_(span)
     change = torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5).sub_(plain)
-    return torch.addcmul(frames, _guarded(change, ~featureless(plain)), span)
+    counted, floor = ~featureless(plain), plain.amin(PLANE, True) - plain
+    change = _guarded(change, counted)
+    for _ in range(LEVELLINGS):
+        blocks = functional.adaptive_avg_pool2d(change, [-(-size // MEAN_BLOCK) for size in change.shape[-2:]])
+        drift = functional.interpolate(blocks, change.shape[-2:], mode="bilinear")
+        change = (change - drift).clamp_(min=floor).mul_(counted)
+    return torch.addcmul(frames, change, span)
 
 
 def _guarded(change: Tensor, counted: Tensor) -> Tensor:

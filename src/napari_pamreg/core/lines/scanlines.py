@@ -9,6 +9,8 @@ from torch.nn import functional
 
 BRIGHTEST = 3.0  # in units of white. Fits and networks see nothing brighter, so that saturation stays local.
 PATCH = 5  # samples whose mean stands in for a missing one
+MARK_GAP = 2  # times the range of all other values, by which a mark for no data lies beyond them
+GLIMPSE, FEWEST_MARKS = 7, 8  # marks are sought in one line and sample in so many, where so many must turn up
 LEVEL_RUN, LEVEL_PIXELS = 16, 2**17  # samples in a run, and the pixels of a frame for each second line skipped
 DARKEST, LIGHTEST = 10, 50  # one run in so many is below black, and one in so many reaches above white
 FLAT, FLAT_RUN = 1e-6, (1, 2, 4)  # of white, and the steps by which a run of equal samples doubles to eight
@@ -40,13 +42,14 @@ def groups_of(frames: Tensor, size: int, pixels: int) -> Tensor:
 
 
 def featureless(frames: Tensor) -> Tensor:
-    """Mark where two neighbouring lines hold one value for eight samples: padding, a mask, or clipped values."""
-    flat = (frames.diff(dim=-2).abs_() < FLAT)[..., 1:] & (frames[..., 1:, :].diff().abs_() < FLAT)
+    """Mark padding, masks and clipped areas: a line of one value, or two lines that share one for eight samples."""
+    steps = frames.diff().abs_()
+    flat = (frames.diff(dim=-2).abs_() < FLAT)[..., 1:] & (steps[..., 1:, :] < FLAT)
     for step in FLAT_RUN:
         flat = flat[..., step:] & flat[..., :-step]
     for step in (1, *FLAT_RUN):
         flat = functional.pad(flat, (step, 0)) | functional.pad(flat, (0, step))
-    return functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1))
+    return functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1)) | (steps.amax(-1, True) < FLAT)
 
 
 def interleave(forward: Tensor, backward: Tensor) -> Tensor:
@@ -66,10 +69,15 @@ def binned(lines: Tensor, size: int) -> Tensor:
 
 
 def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Replace NaN and infinite samples by the mean of those nearby on their line. Also return where they were."""
-    if frames.sum().isfinite():
+    """Replace missing samples by the mean of those nearby on their line. Also return where they were.
+
+    They are NaN or infinite, or hold a mark for no data, such as -9999, that lies far beyond all other values.
+    """
+    glimpse = frames[..., ::GLIMPSE, ::GLIMPSE].contiguous()
+    low, high = -_mark(-glimpse), _mark(glimpse)
+    if frames.sum().isfinite() & low.isnan().all() & high.isnan().all():
         return frames, None
-    known = frames.isfinite()
+    known = frames.isfinite() & (frames != low) & (frames != high)
     values = frames.where(known, 0)
     sums, counts = (
         functional.avg_pool1d(x.flatten(0, -2), PATCH, 1, PATCH // 2).view(frames.shape)
@@ -77,6 +85,15 @@ def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
     )
     overall = values.sum((-2, -1), keepdim=True) / known.sum((-2, -1), keepdim=True).clamp(min=1)
     return values.where(known, torch.where(counts > 0, sums / counts, overall)), ~known
+
+
+def _mark(frames: Tensor) -> Tensor:
+    """Return each frame's highest value if many samples hold it and the rest lie far below, and otherwise NaN."""
+    lowest, highest = frames.amin((-2, -1), True), frames.amax((-2, -1), True)
+    is_highest = frames == highest
+    next_highest = lowest.where(is_highest, frames).amax((-2, -1), True)
+    is_apart = (highest - next_highest > MARK_GAP * (next_highest - lowest)) & (next_highest > lowest)
+    return highest.where(is_apart & (is_highest.sum((-2, -1), True) >= FEWEST_MARKS), torch.nan)
 
 
 def levels(frames: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,12 +12,14 @@ import torch
 
 from napari_pamreg.core import metrics
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.vci import NO_VESSEL, Continuity, Direction, runs_in_rows, unit_lines
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.roi import Region, region
 
 WHOLE = "whole frame"
+MOTION = ("motion_y", "motion_x", "motion_degrees")
 
 
 class FrameScorer:
@@ -53,6 +55,22 @@ class FrameScorer:
         }
 
 
+def as_scanned(frame: np.ndarray, fit: LineFit) -> np.ndarray:
+    """Return a raw (Y, X) frame with its lag, but otherwise laid out as the corrected frame is, given its own fit.
+
+    Mirrored lines and a slow axis that ran back are turned round, and a sweep is undone in whole samples. So the
+    scores before correction do not depend on how a file is stored, and a region holds the same tissue in both.
+    """
+    rows, raster = fit.lines == "rows", fit.raster
+    if not (raster.mirrored or fit.frames.reversed.any() or raster.times is not None):
+        return frame
+    stored = to_tensor(frame if rows else frame.T, torch.device("cpu"))
+    lines = fit.frames.places(raster).arranged(stored[None, None])[0, 0]
+    if raster.times is not None:
+        lines = along(lines, lines.new_tensor(raster.times), order=0)
+    return (lines if rows else lines.T).numpy()
+
+
 def score_lines(
     image: Any,
     fit: LineFit | None = None,
@@ -74,7 +92,7 @@ def score_lines(
         With a fit, each score has a `_before` and an `_after` column, both over the fit's valid pixels, and the
         confidence and any motion are added.
     rois
-        Names with their masks or polygons. By default the whole frame.
+        Names with their masks or polygons, in the corrected frame's pixels. By default the whole frame.
     frames
         The frames to score, in rising order. By default all.
     """
@@ -101,15 +119,9 @@ def score_lines(
                 notes = [NO_VESSEL] if any(np.isnan(each["vci"]) for each in scores.values()) else []
                 if part:
                     row["confidence"] = float(part.confidence)
-                    notes += [f"failed: {reason}" for reason in part.reasons.values()]
+                    notes += [f"{'failed' if part.failed else 'doubtful'}: {why}" for why in part.reasons.values()]
                 if part and part.settings.motion != "none":
-                    row |= dict(
-                        zip(
-                            ("motion_y", "motion_x", "motion_degrees"),
-                            part.motion_trace.tolist(),
-                            strict=True,
-                        )
-                    )
+                    row |= dict(zip(MOTION, part.motion_trace.tolist(), strict=True))
                 rows.append(row | {"note": "; ".join(notes)})
     return rows
 
@@ -122,13 +134,16 @@ def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict
         return pictures if source.rows else pictures.swapaxes(1, 2)
 
     frame = recording.frame(index)
+    before = planes(frame)
     if not fit:
-        return [{"": FrameScorer(plane, frame.rows)} for plane in planes(frame)]
+        return [{"": FrameScorer(plane, frame.rows)} for plane in before]
     if frame.is_volume:  # A-lines of two samples with the same projection spare correcting the whole volume
-        projection = planes(frame)
-        frame = Recording(np.stack([projection, -projection]), "ACYX", frame.rows)
+        frame = Recording(np.stack([before, -before]), "ACYX", frame.rows)
     after, valid = replace(frame, data=fit.apply(frame.data, axes=frame.axes, same_scan=True)), fit.valid
     return [
-        {"_before": FrameScorer(raw, frame.rows, valid), "_after": FrameScorer(mended, frame.rows, valid)}
-        for raw, mended in zip(planes(frame), planes(after), strict=True)
+        {
+            "_before": FrameScorer(as_scanned(raw, fit), frame.rows, valid),
+            "_after": FrameScorer(mended, frame.rows, valid),
+        }
+        for raw, mended in zip(before, planes(after), strict=True)
     ]

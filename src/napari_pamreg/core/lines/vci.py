@@ -1,13 +1,13 @@
 """The vessel continuity index (VCI): 1 where vessels run smoothly from line to line, and less where they are combs."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
 import torch
 
-from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.lag.orientation import comb_direction
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.recording import Recording, to_tensor
@@ -33,7 +33,7 @@ class Continuity(NamedTuple):
 
     @classmethod
     def of(cls, frame: np.ndarray, rows: bool) -> Self:
-        """Vessels and white are taken from the forward lines, so they are the same before and after correction."""
+        """Vessels and white are taken from every second line, so a comb does not change them."""
         lines = unit_lines(frame, rows)
         forward = np.ascontiguousarray(lines[0::2])
         roughness = np.abs(np.diff(forward[:: 1 + len(forward) // NOISE_LINES], 2))
@@ -73,53 +73,63 @@ def runs_in_rows(recording: Recording, lines: str) -> bool:
 
 
 def vci(image: Any, roi: Any = None, *, lines: Direction = "auto") -> Any:
-    """Return the vessel continuity of a (Y, X) image, or an array of it for frames before YX.
+    """Return the vessel continuity of a (Y, X) image, or an array of it with the frame axes and then the channels.
 
     It does not depend on the intensity scale. Blur raises it too, so compare it before and after correction.
 
     Parameters
     ----------
     roi
-        A boolean mask, or a polygon of (N, 2) corners in (y, x). With no vessel in it, the result is NaN.
+        A boolean (Y, X) mask, or a polygon of (N, 2) corners in (y, x). With no vessel in it, the result is NaN.
     lines
         Whether the scan lines are columns or rows. `auto` takes columns unless the rows show combs.
     """
     recording = Recording.of(image, None)
-    rows, where = runs_in_rows(recording, lines), region(roi, recording.plane)
-    frames = (recording.pictures(slice(k, k + 1))[0, 0].T for k in range(recording.count))
-    return _reported(np.reshape([Continuity.of(frame, rows).over(where) for frame in frames], recording.frame_shape))
+    where = region(roi, recording.plane)
+    return _reported(_of_each(recording, lines, lambda frame, rows: Continuity.of(frame, rows).over(where)))
 
 
 def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto") -> np.ndarray:
-    """Return the VCI of the `window`-pixel square round each pixel of a (Y, X) image, or NaN if it has no vessel."""
-    frame, rows = _single(image, lines)
-    return Continuity.of(frame, rows).local(window)
+    """Return the VCI of the `window`-pixel square round each pixel, or NaN where it holds no vessel.
+
+    Frames and channels come first, as in `vci`. Y and X are in the image's own order.
+    """
+    recording = Recording.of(image, None)
+    maps = _of_each(recording, lines, lambda frame, rows: Continuity.of(frame, rows).local(window))
+    return maps if recording.axes.index("Y") < recording.axes.index("X") else maps.swapaxes(-2, -1)
 
 
-def vci_as_printed(image: Any, roi: Any = None, *, lines: Direction = "auto", white: float | None = None) -> float:
-    """Return Eq. 21 of the SAS-Net paper for a (Y, X) image, for comparison with published figures.
+def vci_as_printed(image: Any, roi: Any = None, *, lines: Direction = "auto", white: float | None = None) -> Any:
+    """Return Eq. 21 of the SAS-Net paper, for comparison with published figures. The rest is as in `vci`.
 
     Its Sobel kernel compares lines j - 1 and j + 1, which were scanned the same way, so it does not see combs.
-    The image is divided by `white`: by default 1 if it is already within 0..1, and otherwise its maximum.
+    Each frame is divided by `white`: by default 1 if it is already within 0..1, and otherwise its maximum.
     """
-    frame, rows = _single(image, lines)
-    values = frame.astype(float) / (white or max(1, np.nanmax(frame)))
-    edges = np.abs(cv2.Sobel(values, cv2.CV_64F, int(not rows), int(rows)))
-    vessel, where = (values > THRESHOLD) & np.isfinite(edges), region(roi, (frame.shape[0], frame.shape[1]))
-    boundary = np.indices(frame.shape, sparse=True)[int(not rows)] % 2 == 1
-    count, total = where.total(vessel), where.total(np.where(vessel & boundary, edges, 0))
-    return _reported(np.array(1 - total / count / EDGE if count else np.nan))
+    recording = Recording.of(image, None)
+    where = region(roi, recording.plane)
+
+    def score(frame: np.ndarray, rows: bool) -> float:
+        values = frame.astype(float) / (white or max(1, np.nanmax(frame)))
+        edges = np.abs(cv2.Sobel(values, cv2.CV_64F, int(not rows), int(rows)))
+        vessel = (values > THRESHOLD) & np.isfinite(edges)
+        boundary = np.indices(frame.shape, sparse=True)[int(not rows)] % 2 == 1
+        count, total = where.total(vessel), where.total(np.where(vessel & boundary, edges, 0))
+        return 1 - total / count / EDGE if count else np.nan
+
+    return _reported(_of_each(recording, lines, score))
 
 
 def _index(step: Any) -> Any:
     return 1 - step / (2 * EDGE)  # Eq. 21 adds the steps at every second line and divides by the pixels of all
 
 
-def _single(image: Any, lines: str) -> tuple[np.ndarray, bool]:
-    recording = Recording.of(image, None)
-    if len(recording.axes) > 2:
-        raise PamregError(f"One (Y, X) frame is needed, but the image has shape {tuple(recording.data.shape)}.")
-    return np.asarray(recording.data[:]), runs_in_rows(recording, lines)
+def _of_each(recording: Recording, lines: str, score: Callable[[np.ndarray, bool], Any]) -> np.ndarray:
+    """Score each frame's and channel's (Y, X) picture, given whether its lines are rows."""
+    rows = runs_in_rows(recording, lines)
+    pictures = (picture.T for k in range(recording.count) for picture in recording.pictures(slice(k, k + 1))[0])
+    scores = np.array([score(picture, rows) for picture in pictures])
+    channels = [recording.channels] if {"C", "S"} & set(recording.axes) else []
+    return scores.reshape((*recording.frame_shape, *channels, *scores.shape[1:]))
 
 
 def _reported(scores: np.ndarray) -> Any:

@@ -12,12 +12,10 @@ from torch import Tensor
 
 from napari_pamreg.core import metrics
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.api import fit_lines
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.brightness import fit_response
-from napari_pamreg.core.lines.lag.measure import measure
-from napari_pamreg.core.lines.lag.model import Lag
 from napari_pamreg.core.lines.network.weights import SHIPPED, for_inference, load_network
-from napari_pamreg.core.lines.places import Raster, odd_lines
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.settings import LineTrainingSettings
@@ -89,24 +87,17 @@ def _rescanned(examples: list[Example], count: int, rng: Generator, progress: Pr
 @torch.no_grad()
 def _study(frame: Tensor) -> tuple[np.ndarray, Scanner] | None:
     """Return the best estimate of a frame's scene, and of the scanner that recorded it."""
-    found = measure(frame[None])
-    if not found.sound:
+    fit = fit_lines(frame.numpy(), lines="rows", mirrored="no", anchor="forward", method="move", device="cpu")
+    places = fit.frames.places(fit.raster)
+    if not (fit.frames.trusted.all() and places.regular):
         return None
-    frames, sources = frame[None, None], _sources(found.lag, frame)
-    network, renderer = for_inference(None, frame.device), Renderer(sources, odd_lines(len(frame)))
-    backward = renderer.repainted(frames, fit_response(frames, sources), network)[0, :, 1::2]
+    frames, renderer = frame[None, None], Renderer(places.sources, places.backward[0])
+    network = for_inference(None, frame.device)
+    backward = renderer.repainted(frames, fit_response(frames, places.sources), network)[0, :, 1::2]
     forward = frame[None, 0::2]
     cleaned = torch.cat([forward[:, :1], network(backward, forward[:, 1:])], 1)  # the directions swap roles
     scene = interleave(cleaned, backward)[0]
     return scene.T.numpy(), _scanner(forward[0], renderer.nearest(frames)[0, 0, 1::2], backward[0])
-
-
-def _sources(lag: Lag, frame: Tensor) -> Tensor:
-    """Where the samples are stored, if the forward lines stay."""
-    backward = torch.arange(len(frame), device=frame.device)[None] % 2 == 1
-    offsets = torch.zeros(1, 1, len(frame), device=frame.device)
-    offsets[0, :, 1::2] = lag.offsets
-    return Raster(frame.shape[1], False, True).sources(lag.curve, offsets, backward)
 
 
 def _scanner(forward: Tensor, raw: Tensor, corrected: Tensor) -> Scanner:
