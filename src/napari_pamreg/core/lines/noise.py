@@ -26,7 +26,6 @@ NUDGE = 0.8  # of the noise: how much more is added there, to see how much of it
 TRIALS = 32  # shares that are tried
 SPECK = 4, 6  # standard deviations of the noise: a larger change is made in part, and then not at all
 MEAN_BLOCK = 32  # pixels each way, over which denoising keeps the mean
-LEVELLINGS = 4  # times that this is seen to, since each time the darkest pixels reach the frame's lowest value
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
@@ -90,13 +89,20 @@ def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
     black, span = levels(frames)
     plain = (frames - black).div_(span)
     change = torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5).sub_(plain)
-    counted, floor = ~featureless(plain), plain.amin(PLANE, True) - plain
+    counted, room = ~featureless(plain), plain - plain.amin(PLANE, True)
     change = _guarded(change, counted)
-    for _ in range(LEVELLINGS):
-        blocks = functional.adaptive_avg_pool2d(change, [-(-size // MEAN_BLOCK) for size in change.shape[-2:]])
-        drift = functional.interpolate(blocks, change.shape[-2:], mode="bilinear")
-        change = (change - drift).clamp_(min=floor).mul_(counted)
+    change = (change - _local_mean(change)).mul_(counted)
+    # Sparse signals are pushed below the frame's lowest value. What that takes is taken from those above it instead.
+    room = room.add_(change)
+    owed, room = (-room).relu_(), room.relu_().mul_(counted)
+    change += owed - room * (_local_mean(owed) / _local_mean(room)).nan_to_num_(0).clamp_(max=1)
     return torch.addcmul(frames, change, span)
+
+
+def _local_mean(frames: Tensor) -> Tensor:
+    count, length = frames.shape[-2:]
+    blocks = functional.adaptive_avg_pool2d(frames, (-(-count // MEAN_BLOCK), -(-length // MEAN_BLOCK)))
+    return functional.interpolate(blocks, (count, length), mode="bilinear")
 
 
 def _guarded(change: Tensor, counted: Tensor) -> Tensor:
