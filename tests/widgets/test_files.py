@@ -68,7 +68,7 @@ def test_a_raw_file_opens_by_a_saved_layout(user, viewer, recording, tmp_path):
     (path := tmp_path / "scan.dat").write_bytes(b"head" + np.moveaxis(recording, 0, -1).astype(">u2").tobytes())
     panel = user.open("Open raw file")
     panel.file.value = path
-    assert "Give its Shape and Dtype" in user.press(panel, "Open", fails=True)
+    assert "Give Shape and Dtype" in user.press(panel, "Open", fails=True)
     panel.reading.form.set({"shape": "128,128,4", "dtype": "uint16", "axes": "YXT", "byte_order": "big"})
     message = user.press(panel, "Open", fails=True)
     assert "131,076" in message and "131,072" in message

@@ -81,7 +81,9 @@ def _flags(models: dict[str, type[Settings]]) -> Iterator[inspect.Parameter]:
         kind = _plain(uses[min(uses)].annotation)
         metavar = "<choice>" if len(get_args(kind)) > MOST_CHOICES else None
         text += f" One of {', '.join(get_args(kind))}." if metavar else ""
-        option = typer.Option(_flag(name), help=text, metavar=metavar, rich_help_panel=" and ".join(uses))
+        can_deny = uses[min(uses)].annotation == bool | None
+        flag = f"{_flag(name)}/{_flag(f'no_{name}')}" if can_deny else _flag(name)
+        option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=" and ".join(uses))
         yield _parameter(name, Annotated[kind | None, option])
 
 

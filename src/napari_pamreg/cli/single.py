@@ -88,7 +88,7 @@ def apply(
         fit = pr.load_fit(saved)
         if is_result_of(fit, source):
             raise PamregError(f"{source} is the result of this fit already. Give the image that it was made from.")
-        stack = open_stack(source, fit.settings.job, layout, labels=applying.labels)
+        stack = open_stack(source, fit.settings.job, layout, labels=bool(applying.labels))
         apply_and_save(stack, fit, applying, output, progress)
     print(f"Wrote {output} and {fit_path(output).name}.")
 

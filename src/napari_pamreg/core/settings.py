@@ -50,7 +50,11 @@ class Settings(BaseModel):
 class ApplySettings(Settings):
     """How a fit is applied."""
 
-    labels: bool = Field(False, description="The image holds labels or a mask: make no new values.")
+    labels: bool | None = Field(
+        None,
+        description="Whether the image is a mask or holds labels, so that no new values may be made. "
+        "By default its pixels tell.",
+    )
     canvas: Canvas = "union"
     same_scan: Literal["auto", "yes", "no"] = Field(
         "auto",

@@ -1,6 +1,6 @@
 """Fitting a stack for either job, and saying how it went."""
 
-from numpy.typing import ArrayLike
+from typing import Any
 
 from napari_pamreg.core.fit import Fit, JobSettings
 from napari_pamreg.core.lines.settings import LineSettings
@@ -10,10 +10,8 @@ from napari_pamreg.core.stack import Stack
 MOST_NAMED = 10  # files in a summary
 
 
-def fit_stack(
-    stack: Stack, settings: JobSettings, progress: Progress | None = None, pixel_sizes: ArrayLike | None = None
-) -> Fit:
-    """`pixel_sizes` are for sections whose sizes have no unit, and so are not the stack's spacing."""
+def fit_stack(stack: Stack, settings: JobSettings, progress: Progress | None = None, **guides: Any) -> Fit:
+    """`guides` are the arguments of `fit_sections` that are not settings, such as `mask`."""
     # Each job's core loads only now, since a batch with nothing left to do needs neither.
     if isinstance(settings, LineSettings):
         from napari_pamreg.core.lines.api import fit_recording
@@ -21,7 +19,7 @@ def fit_stack(
         return fit_recording(stack, settings, progress)
     from napari_pamreg.core.sections.api import fit_series
 
-    return fit_series(stack, settings, progress, pixel_sizes)
+    return fit_series(stack, settings, progress, **guides)
 
 
 def flagged(fit: Fit) -> list[int]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from napari.layers import Labels
 
 from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.device import pick_device
@@ -35,7 +34,9 @@ def apply(source: Source, fit: LineFit, target: Source, device: str, progress: P
     recording = fit.recording_of(target.stack)
     chunks = dict.fromkeys("AY" if recording.rows else "AX", VOLUME_CHUNK) if recording.is_volume else {}
     options = ApplySettings(
-        labels=target.kind is Labels, same_scan="yes" if target is source else "auto", device=device
+        labels=False if target is source else target.labels,
+        same_scan="yes" if target is source else "auto",
+        device=device,
     )
     return Result(target, fit, scratch.applied(fit, target, options, progress, **chunks), target.grid())
 
@@ -117,7 +118,7 @@ class Scan:
         if self.recording.is_volume:
             changes |= {"method": "geometry", "weights": None}
         fit = fit_recording(planes, settings.but(**changes), progress)
-        after = fit.apply(planes, same_scan=True, device=settings.device)
+        after = fit.apply(planes, labels=False, same_scan=True, device=settings.device)
         return Frame(index, channel, fit.lines == "rows", planes[channel], after[channel], fit)
 
     @cached_property

@@ -29,6 +29,7 @@ class Recipe:
     loaded: Path | None = None
     repairs: tuple[dict[str, Any], ...] = ()
     saved: Path | None = None  # where the fit was saved, repairs and all
+    is_guided: bool = False  # by painted masks or an earlier fit's repairs, which only the saved fit holds
 
     @property
     def job(self) -> JobName:
@@ -36,6 +37,8 @@ class Recipe:
 
     def as_python(self, source: Source, origin: Origin | None) -> str:
         """Return a script. Without a file to read, it is for napari's console."""
+        if self.is_guided:
+            return self._as_saved().as_python(source, origin)
         axes = origin.axes if origin else source.axes
         named = {"axes": axes} if axes and not (origin and origin.is_named) else {}
         options = named | _changed(self.settings)
@@ -54,6 +57,8 @@ class Recipe:
 
     def as_command(self, source: Source, origin: Origin | None) -> str:
         """Return a command. Without a file to read, its input is `UNSAVED`."""
+        if self.is_guided:
+            return self._as_saved().as_command(source, origin)
         fit = self.saved or (None if self.repairs else self.loaded)
         if self.repairs and not fit:
             raise PamregError("A command cannot repeat the repairs. Save the fit, and copy again to apply that.")
@@ -67,8 +72,13 @@ class Recipe:
         output = suggested_output(path, self.job)
         words = ["apply", str(fit)] if fit and (self.repairs or self.loaded) else [self.job]
         options |= _changed(self.settings) if words == [self.job] else {}
-        flags = [f"--{name.replace('_', '-')}={quoted(str(value))}" for name, value in options.items()]
+        flags = [_flag(name.replace("_", "-"), value) for name, value in options.items()]
         return " ".join(["pamreg", *map(quoted, [*words, str(path), "-o", str(output)]), *flags])
+
+    def _as_saved(self) -> "Recipe":
+        if not self.saved:
+            raise PamregError("Code cannot repeat what you did by hand. Save the fit, and copy again to apply that.")
+        return Recipe(self.settings, loaded=self.saved)
 
 
 def quoted(word: str, windows: bool = os.name == "nt") -> str:
@@ -78,6 +88,12 @@ def quoted(word: str, windows: bool = os.name == "nt") -> str:
     if EXPANDED.search(word):
         raise PamregError(f"A Windows shell would misread {word}. Rename it, or use Copy as Python.")
     return word if re.fullmatch(r"[\w\-:\\/.]+", word) else f'"{word}"'
+
+
+def _flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    return f"--{name}={quoted(str(value))}"
 
 
 def _changed(settings: Settings) -> dict[str, Any]:

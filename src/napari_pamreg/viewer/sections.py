@@ -1,21 +1,27 @@
 """Section alignment of layers: moving images, labels and points by the fit."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels, Points
+from napari.layers import Points
+from scipy import ndimage
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.series import Series, as_series
+from napari_pamreg.core.sections.transforms import resizing
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer import scratch
+from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.source import Source
+
+LARGEST_MASK = 1024  # pixels across; fitting looks at sections that are smaller still
 
 
 def series_of(source: Source) -> Series:
@@ -48,9 +54,37 @@ def apply(source: Source, fit: SectionFit, target: Source, progress: Progress) -
     if target is not source:
         target = _read_like(source, target)
     series_of(target)
-    stack = scratch.applied(fit, target, ApplySettings(labels=target.kind is Labels), progress)
+    stack = scratch.applied(fit, target, ApplySettings(labels=target.labels), progress)
     origin, grid = dict(zip("YX", fit.origin(target.stack), strict=True)), target.grid(fit.reference)
     return Result(target, fit, stack, grid.shifted([origin.get(letter, 0) for letter in stack.axes[: grid.ndim]]))
+
+
+def blank_mask(source: Source) -> tuple[np.ndarray, Grid]:
+    """Return a (section, Y, X) array to paint in, coarser than large sections, and where it lies."""
+    series, grid = series_of(source), source.grid()
+    leading = [len(series) if letter == series.along else 1 for letter in series.axes[: grid.ndim - 2]]
+    step = math.ceil(series.shapes.max() / LARGEST_MASK)
+    zoom = np.r_[np.ones(grid.ndim - 2), step, step]
+    shape = (*leading, *(-(-series.shapes.max(0) // step)))
+    return np.zeros(shape, np.uint8), replace(grid.shifted((zoom - 1) / 2), scale=grid.scale * zoom)
+
+
+def mask_on(source: Source, mask: Source) -> list[np.ndarray]:
+    """Return what a Labels layer covers of each section, wherever the two lie in the viewer."""
+    series, planes = series_of(source), []
+    leading = series.axes[: source.grid().ndim - 2][source.grid().ndim - mask.grid().ndim :]
+    counts = dict(zip(leading, mask.data.shape, strict=False))
+    if len(leading) != mask.grid().ndim - 2 or counts.get(series.along, len(series)) != len(series):
+        raise PamregError(f"{mask.name} must be one image, or have one for each of the {len(series)} sections.")
+    for index, shape in enumerate(series.shapes):
+        grid = source.grids[index].stacked() if len(source.layers) > 1 else source.grid()
+        position = [index if letter == series.along else 0 for letter in series.axes[: grid.ndim - 2]]
+        painted = np.asarray(mask.data[tuple(position[grid.ndim - mask.grid().ndim :])]) != 0
+        step = max(1, shape.max() / LARGEST_MASK)
+        to_mask = grid.plane(position, resizing(step)).onto(mask.grid().plane(position))
+        size = tuple(np.rint(shape / step).astype(int))
+        planes.append(ndimage.affine_transform(painted, to_mask, output_shape=size, order=0, mode="grid-constant"))
+    return planes
 
 
 class _Corner(LazyArray):

@@ -47,6 +47,8 @@ class Source:
         The keywords that make another layer look the same.
     file
         What its file said, if this plugin read it.
+    labels
+        Whether it is a mask, where its kind of layer or the user says so.
     """
 
     layers: tuple[Layer, ...]
@@ -56,6 +58,7 @@ class Source:
     grids: tuple[Grid, ...]
     look: dict[str, Any]
     file: Stack | None
+    labels: bool | None = None
 
     @classmethod
     def of(cls, layers: Sequence[Layer], axes: str | None = None) -> Self:
@@ -63,7 +66,8 @@ class Source:
         first, grids = layers[0], tuple(map(Grid.of, layers))
         if len(layers) == 1:
             axes = axes or named_axes(first)
-            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), file_of(first))
+            labels = True if isinstance(first, Labels) else None
+            return cls((first,), first.name, _levels_of(first), axes, grids, _look_of(layers), file_of(first), labels)
         if len({layer.ndim for layer in layers}) > 1:
             raise PamregError("The layers differ in their number of axes. Select one layer for each section.")
         own = max((named_axes(layer) or "" for layer in layers), key=len)
@@ -81,7 +85,7 @@ class Source:
         if len(self.layers) > 1:
             parts = [Source.of([layer]).stack for layer in self.layers]
             stack = named(parts, self.axes, "sections")
-            return replace(stack, parts=dict(zip(self.parts, parts, strict=True)))
+            return replace(stack, parts=dict(zip(self.parts, parts, strict=True)), names=self.parts)
         stack = Stack(self.data, self.axes) if self.axes else self._guess
         sizes = self.grid().micrometres().items() if len(stack.axes) >= self.grid().ndim else ()
         spacing = {stack.axes[axis]: size for axis, size in sizes if stack.axes[axis] not in "TC"}

@@ -82,7 +82,7 @@ def correct_lines(image: Any, *, progress: Progress | None = None, **options: An
     fit = fit_lines(image, progress=progress, **options)
     if fit.failed or fit.doubtful:
         warnings.warn(fit.summary(), stacklevel=2)
-    return fit.apply(image, axes=fit.axes, same_scan=True, device=fit.settings.device, progress=progress)
+    return fit.apply(image, axes=fit.axes, labels=False, same_scan=True, device=fit.settings.device, progress=progress)
 
 
 def _measure_all(

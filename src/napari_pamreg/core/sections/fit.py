@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
@@ -131,7 +132,7 @@ class SectionFit(Geometry):
         sections: Sections,
         *,
         axes: str | None = None,
-        labels: bool = False,
+        labels: bool | None = None,
         canvas: Extent = "union",
         out: Output | None = None,
         progress: Progress | None = None,
@@ -149,12 +150,14 @@ class SectionFit(Geometry):
         labels
             Take the nearest pixel and fill with 0, so that no new value appears. Otherwise
             interpolation is cubic and each section is surrounded by its own background.
+            By default, if the data clearly is a mask.
         canvas
             "union" crops nothing. "reference" is the reference section's own rectangle.
         out
             An array of `output_shape`, which may be on disk, to fill tile by tile and return.
         """
         series = as_series(sections, axes)
+        labels = holds_labels(named(sections, axes, "sections"), labels)
         out = render(series, *self._layout(series.shapes, canvas), labels, out, progress)
         if not is_described(sections):
             return out
@@ -180,12 +183,13 @@ class SectionFit(Geometry):
         index: int,
         *,
         axes: str | None = None,
-        labels: bool = False,
+        labels: bool | None = None,
         canvas: Extent = "union",
     ) -> np.ndarray:
         """Return one section of what `apply` gives, reading no other."""
         series, index = as_series(sections, axes), self.checked(index)
         warps, area = self._layout(series.shapes, canvas)
+        labels = holds_labels(named(sections, axes, "sections"), labels)
         return np.asarray(render(series.alone(index), [warps[index]], area, labels))
 
     def repair(

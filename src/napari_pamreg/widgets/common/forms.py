@@ -79,11 +79,13 @@ def _control(name: str, field: FieldInfo) -> Any:
     if get_origin(kinds[0]) is Literal:
         choices = [("", None)] * (NoneType in kinds) + [(each, each) for each in get_args(kinds[0])]
         return widgets.ComboBox(choices=choices, value=field.default)
+    if set(kinds) == {bool, NoneType}:
+        return widgets.ComboBox(choices=[("auto", None), ("yes", True), ("no", False)], value=None)
     if Path in kinds:
         return path_edit(FileDialogMode.EXISTING_FILE)
     if NoneType in kinds:
         text = widgets.LineEdit()
-        text.native.setPlaceholderText("auto")
+        text.native.setPlaceholderText("none" if name == "sweep" else "auto")
         return text
     if kinds[0] is bool:
         return widgets.CheckBox(value=field.default)

@@ -13,7 +13,8 @@ from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.fit import Fit, JobSettings
+from napari_pamreg.core.fit import Fit
+from napari_pamreg.core.labels import is_mask
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
@@ -66,7 +67,8 @@ class JobPanel(Panel, Generic[AnyFit]):
         self.live.note.reserve_lines(2)
         self.source: Source | None = None
         self._runs: dict[tuple[Layer, ...], Run[AnyFit]] = {}
-        self._followers: dict[tuple[Layer, ...], list[Layer]] = {}  # the other layers that a fit was applied to
+        # The other layers that a fit was applied to, each with whether it is a mask.
+        self._followers: dict[tuple[Layer, ...], dict[Layer, bool | None]] = {}
         for signal in (form.changed, self.reading.changed, self.switch.changed):
             signal.connect(self.poke)
         for choice in (self.picker, self.target, self.overlay):
@@ -119,7 +121,8 @@ class JobPanel(Panel, Generic[AnyFit]):
             del self._runs[layers]
             self._followers.pop(layers, None)
         for followers in self._followers.values():
-            followers[:] = [layer for layer in followers if layer in self.viewer.layers]
+            for layer in [layer for layer in followers if layer not in self.viewer.layers]:
+                del followers[layer]
         self.picker.sync()
         self.target.sync(without=[*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)])
         self.status.show_device(str(pick_device(self.device)))
@@ -137,12 +140,8 @@ class JobPanel(Panel, Generic[AnyFit]):
             self.drop_overlay()
             self.live.note.fail(error)
 
-    def fitted(self, source: Source, settings: JobSettings, progress: Progress) -> Fit:
-        """Fit the source. This and `applied` run in the worker."""
-        return fit_stack(source.stack, settings, progress)
-
     def applied(self, source: Source, fit: AnyFit, target: Source, device: str, progress: Progress) -> Result:
-        """Apply the source's fit to it, or to another layer."""
+        """Apply the source's fit to it, or to another layer. This runs in the worker."""
         raise NotImplementedError
 
     def refresh_overlay(self, source: Source) -> None:
@@ -156,14 +155,16 @@ class JobPanel(Panel, Generic[AnyFit]):
         self.aids.clear()
 
     def fit(self) -> None:
-        source, settings = self._current_source(), self.form.value()
-        self.commit(lambda progress: self.fitted(source, settings, progress), Recipe(settings))
+        source, settings = self.current_source(), self.form.value()
+        self.commit(lambda progress: fit_stack(source.stack, settings, progress), Recipe(settings))
 
     def commit(self, make: Callable[[Progress], Any], recipe: Recipe, undoing: bool = False) -> None:
         """Make a fit, and show the source and its followers by it. Nothing changes unless all of that succeeds."""
-        source, run, device = self._current_source(), self.run, self.device
-        followers = [each for each in self._followers.get(source.layers, []) if self._result_layer(each)]
-        targets = [source, *(Source.of([layer]) for layer in followers)]
+        source, run, device = self.current_source(), self.run, self.device
+        followers = {
+            each: labels for each, labels in self._followers.get(source.layers, {}).items() if self._result_layer(each)
+        }
+        targets = [source, *(replace(Source.of([layer]), labels=labels) for layer, labels in followers.items())]
         earlier = () if not run else run.earlier[:-1] if undoing else (*run.earlier, (run.fit, run.recipe))
 
         def work(progress: Progress) -> list[Result]:
@@ -185,13 +186,16 @@ class JobPanel(Panel, Generic[AnyFit]):
         self.commit(lambda progress: fit, recipe, undoing=True)
 
     def apply_to_target(self) -> None:
-        source, run, (layer,) = self._current_source(), self.run, self.target.layers
+        source, run, (layer,) = self.current_source(), self.run, self.target.layers
         assert run
         target, device = Source.of([layer]), self.device
+        if isinstance(layer, Image) and is_mask(target.stack) == "maybe":
+            question = f"Is {layer.name} a mask, whose values must stay as they are?"
+            target = replace(target, labels=ask_yes(self, "Apply the fit", question))
 
         def done(result: Result) -> None:
             added = show_result(self.viewer, result)
-            self._followers[source.layers] = [*dict.fromkeys([*self._followers.get(source.layers, []), layer])]
+            self._followers.setdefault(source.layers, {})[layer] = target.labels
             self.say(f"Applied the fit to {layer.name}, as {added.name}.")
 
         self.start(lambda progress: self.applied(source, run.fit, target, device, progress), done, [layer])
@@ -221,7 +225,7 @@ class JobPanel(Panel, Generic[AnyFit]):
             self.use_fit(path)
 
     def use_fit(self, path: Path) -> None:
-        source, fit = self._current_source(), load_fit(path)
+        source, fit = self.current_source(), load_fit(path)
         if not isinstance(fit, self.FIT):
             raise PamregError(f"{path} is a {fit.KIND}, but this widget needs a {self.FIT.KIND}.")
         result, file = result_in(source.layers[0]), path_of(source.layers[0])
@@ -258,7 +262,7 @@ class JobPanel(Panel, Generic[AnyFit]):
         self._copy(Recipe.as_command, f"Copied. The layer has no file, so first save it as {UNSAVED}.")
 
     def _copy(self, write: Callable[[Recipe, Source, Origin | None], str], without_file: str) -> None:
-        source, run = self._current_source(), self.run
+        source, run = self.current_source(), self.run
         assert run
 
         def done(origin: Origin | None) -> None:
@@ -272,7 +276,7 @@ class JobPanel(Panel, Generic[AnyFit]):
     def _snapshot(self) -> Source | None:
         return self.picker.source(self.reading.value().axes)
 
-    def _current_source(self) -> Source:
+    def current_source(self) -> Source:
         """Return the source with the name and the look that its layer has now."""
         self.picker.sync()
         if not self.picker.layers:

@@ -25,10 +25,12 @@ class LayerPicker(Choice):
         kinds: tuple[type[Layer], ...],
         hint: str,
         is_safe: Callable[[Any], bool] = lambda layer: True,
+        optional: bool = False,
     ) -> None:
-        """Only a layer that `is_safe` is chosen unasked."""
+        """Only a layer that `is_safe` is chosen unasked. If the choice is `optional`, none is."""
         super().__init__(hint)
         self.viewer, self.kinds, self._is_safe = viewer, kinds, is_safe
+        self._nothing: list[tuple[Layer, ...]] = [()] * optional
         self._entries: list[tuple[Layer, ...]] = []
         self.setPlaceholderText("none")
 
@@ -47,15 +49,17 @@ class LayerPicker(Choice):
         wanted = wanted or self.layers
         groups = [entry for entry in dict.fromkeys([wanted, *self._entries]) if len(entry) > 1]
         groups.sort(key=lambda group: self._entries.index(group) if group in self._entries else -1)
-        entries = [group for group in groups if set(group) <= set(offered)] + [(each,) for each in offered]
-        names = [f"{len(e)} layers: {name_of(e)}" if len(e) > 1 else name_of(e) for e in entries]
-        wanted = wanted if wanted in entries else self._likeliest(offered)
+        entries = (
+            self._nothing + [group for group in groups if set(group) <= set(offered)] + [(each,) for each in offered]
+        )
+        names = [f"{len(e)} layers: {name_of(e)}" if len(e) > 1 else name_of(e) if e else "none" for e in entries]
+        wanted = wanted if wanted in entries else () if self._nothing else self._likeliest(offered)
         with QSignalBlocker(self):
             if entries != self._entries or names != [self.itemText(index) for index in range(self.count())]:
                 self._entries = entries
                 self.clear()
                 self.addItems(names)
-            self.setCurrentIndex(entries.index(wanted) if wanted else -1)
+            self.setCurrentIndex(entries.index(wanted) if wanted in entries else -1)
 
     def _offers(self, layer: Layer) -> bool:
         return isinstance(layer, self.kinds) and not is_aid(layer)

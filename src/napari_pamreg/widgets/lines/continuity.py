@@ -213,6 +213,8 @@ class ContinuityPanel(Panel):
             notes.append("Run Correct lines on this layer to fill in After.")
         elif frame.fit.failed:
             notes.append(f"It could not be fitted: {frame.fit.reasons[0]}.")
+        elif frame.fit.doubtful:
+            notes.append(f"Its fit is doubtful: {frame.fit.reasons[0]}.")
         if any(math.isnan(scores["vci_before"]) for _, scores in table):
             notes.append("Where there is no vessel, there is no VCI.")
         self.live.note.say(" ".join(notes))

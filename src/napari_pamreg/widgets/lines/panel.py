@@ -79,7 +79,7 @@ class LinesPanel(JobPanel[LineFit]):
         self._drawn: object = None
         self.along = Plot("Lag along the lines, px", "The mean lag at each sample of this frame's lines.")
         self.across = Plot("Lag across the lines, px", "The mean lag of each backward line of this frame.")
-        self.confidence = Plot("Confidence by frame", "Click to go to a frame. Red ones failed.", 80, (0, 1))
+        self.confidence = Plot("Confidence by frame", "Click to go to a frame. Red ones need a look.", 80, (0, 1))
         self.confidence.picked.connect(self._go_to)
         self.lag_fold = Fold("Lag", row(self.along, self.across), self.confidence, self.form.rows("lag"))
         self.lag_fold.toggled.connect(self.poke)
@@ -173,6 +173,8 @@ def _verdict(frame: Frame, lag: np.ndarray, is_preview: bool) -> tuple[str, str]
     name = f"{'Preview of frame' if is_preview else 'Frame'} {frame.index}"
     if fit.failed:
         return f"{name} failed: {fit.reasons[0]}.", "warning"
+    if fit.doubtful:
+        return f"{name} is doubtful: {fit.reasons[0]}.", "warning"
     if fit.aligned:
         return f"{name}: the lines need no correction.", "plain"
     low, high = (f"{value:.1f}" for value in np.quantile(lag, [0.05, 0.95]))

@@ -10,7 +10,7 @@ from napari.layers import Image, Labels, Points, Vectors
 from qtpy.QtWidgets import QCheckBox
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.fit import Fit, JobSettings
+from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import SOURCES, Matches
@@ -23,11 +23,13 @@ from napari_pamreg.viewer import sections
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.viewer.layers import Result, is_aid
 from napari_pamreg.viewer.pairs import Pair, Pairing
+from napari_pamreg.viewer.recipes import Recipe
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.parts import Fold, ask_folder, ask_save, ask_yes, labelled, row, tip
 from napari_pamreg.widgets.common.status import Message
+from napari_pamreg.widgets.sections.masks import MaskFold
 from napari_pamreg.widgets.sections.repair import RepairFold
 from napari_pamreg.widgets.sections.review import QualityFold, SideFold
 
@@ -56,6 +58,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.matches.toggled.connect(self.poke)
         self.quality = QualityFold(self.go_to, self.matches, self.legend)
         self.side, self.repair = SideFold(self, self.go_to), RepairFold(self, lambda: self.pairing, lambda: self.pair)
+        self.masks = MaskFold(self)
         self.run_button = self.main_button(
             "Align sections", "Align every section, into a new layer.", self.fit, lambda: self.source
         )
@@ -74,12 +77,19 @@ class SectionsPanel(JobPanel[SectionFit]):
             self.quality,
             self.repair,
             self.side,
+            self.masks,
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
             self.keeping_fold(matrices),
         )
 
-    def fitted(self, source: Source, settings: JobSettings, progress: Progress) -> Fit:
-        return fit_stack(source.stack, settings, progress, sections.pixel_sizes(source))
+    def fit(self) -> None:
+        source, settings, masks = self.current_source(), self.form.value(), self.masks.chosen()
+
+        def work(progress: Progress) -> Fit:
+            guides = {name: sections.mask_on(source, mask) for name, mask in masks.items()}
+            return fit_stack(source.stack, settings, progress, pixel_sizes=sections.pixel_sizes(source), **guides)
+
+        self.commit(work, Recipe(settings, is_guided=bool(masks)))
 
     def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
         return sections.apply(source, fit, target, progress)
@@ -123,6 +133,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
         self.side.show_result(self.result)
         self.repair.refresh()
+        self.masks.refresh()
         self.switch.offer_after(run is not None)
         self.switch.setEnabled(not self.repair.is_editing)
         for fold in (self.quality, self.repair, self.side):

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.io.masks import is_mask
+from napari_pamreg.core.labels import is_mask
 
 RNG = np.random.default_rng(0)
 SMOOTH = ndimage.gaussian_filter(RNG.normal(size=(200, 240)), 6)

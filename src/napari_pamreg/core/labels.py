@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ from napari_pamreg.core.stack import Stack
 
 PLANES = 5  # that are looked at
 WINDOW = 512  # pixels across
+GLANCE = 128  # pixels across the part of the first window that is looked at first
+NOISY = 0.1  # a glance with a smaller share of flat patches than this, and many values, is no mask's
 WINDOWS = 3  # along each side of a plane, at most
 # Of the pixels off the background, the share that lie in a flat 2 × 2 patch. Discs 6 px across have half of theirs
 # in one. Noise leaves a measured image almost none.
@@ -29,7 +32,10 @@ def is_mask(stack: Stack) -> Literal["yes", "maybe", "no"]:
         return "yes"
     if not {"Y", "X"} <= set(axes):
         return "no"
-    windows = [window for image in images for window in _windows(image, axes[: len(image.shape)])]
+    found = (window for image in images for window in _windows(image, axes[: len(image.shape)]))
+    if _is_noisy(first := next(found)):  # spares most images all the other windows
+        return "no"
+    windows = [first, *found]
     values, counts = np.unique(np.concatenate([window.ravel() for window in windows]), return_counts=True)
     flat = np.concatenate([_flat_values(window) for window in windows])
     if len(values) == 1:
@@ -43,20 +49,30 @@ def is_mask(stack: Stack) -> Literal["yes", "maybe", "no"]:
     return "maybe" if is_smooth else "yes"
 
 
-def _windows(image: Array, axes: str) -> list[np.ndarray]:
-    """Return (Y, X) windows from all over the image, with a colour's samples joined into one number."""
+def holds_labels(stack: Stack, labels: bool | None) -> bool:
+    """Return what the user said or, if they said nothing, whether the stack clearly is a mask."""
+    return is_mask(stack) == "yes" if labels is None else labels
+
+
+def _is_noisy(window: np.ndarray) -> bool:
+    middle = window[tuple(slice(max(0, size - GLANCE) // 2, (size + GLANCE) // 2) for size in window.shape)]
+    return len(np.unique(middle)) > FEW_VALUES and len(_flat_values(middle)) < NOISY * middle.size
+
+
+def _windows(image: Array, axes: str) -> Iterator[np.ndarray]:
+    """Yield (Y, X) windows from all over the image, with a colour's samples joined into one number."""
     stack = Stack(image, axes).transposed(plane_last(axes))
     *leading, height, width = stack.data.shape[: -1 if "S" in axes else None]
     planes = [np.unravel_index(at, leading) for at in spread_sample(range(math.prod(leading)), PLANES)]
-    windows = []
     for plane, top, left in itertools.product(planes, _starts(height), _starts(width)):
         window = np.nan_to_num(np.asarray(stack.data[*plane, top : top + WINDOW, left : left + WINDOW], float))
-        windows.append(window @ 256.0 ** np.arange(window.shape[-1]) if "S" in axes else window)
-    return windows
+        yield window @ 256.0 ** np.arange(window.shape[-1]) if "S" in axes else window
 
 
 def _starts(size: int) -> list[int]:
-    return spread_sample(range(max(1, size - WINDOW + 1)), min(WINDOWS, -(-size // WINDOW)))
+    """The middle comes first, since an image's edge is often empty."""
+    starts = spread_sample(range(max(1, size - WINDOW + 1)), min(WINDOWS, -(-size // WINDOW)))
+    return sorted(starts, key=lambda start: abs(2 * start + WINDOW - size))
 
 
 def _flat_values(window: np.ndarray) -> np.ndarray:
