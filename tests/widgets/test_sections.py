@@ -202,3 +202,19 @@ def test_a_saved_fit_aligns_a_lazy_pyramid_at_twice_the_size(user, viewer, panel
     viewer.layers.selection.active.translate += 3
     user.press(panel, "Solve again")
     assert error(panel.run.fit, sample, 3) < 1
+
+
+def test_repairs_survive_another_model_until_the_user_starts_afresh(user, viewer, panel):
+    user.press(panel, "Drag")
+    viewer.layers.selection.active.affine = [[1, 0, 25], [0, 1, -20], [0, 0, 1]]
+    user.press(panel, "Solve again")
+    user.slide(0)
+    user.press(panel, "Exclude")
+    repaired = panel.run.fit.map_points(3, MARKS)
+    panel.form.set({"model": "elastic"})
+    user.press(panel, "Align sections")
+    assert (panel.run.fit.repaired, panel.run.fit.excluded) == ([3], [0])
+    np.testing.assert_allclose(panel.run.fit.map_points(3, MARKS), repaired, atol=3)
+    panel.repair.keep.setChecked(False)
+    user.press(panel, "Align sections")
+    assert (panel.run.fit.repaired, panel.run.fit.excluded) == ([], [])

@@ -103,7 +103,7 @@ def test_lazy_sections_are_read_and_written_in_pieces(fit, sample, monkeypatch):
     monkeypatch.setattr(render, "TILE", 48)
     monkeypatch.setattr("napari_pamreg.core.sections.prepare.reduce.STRIP_VALUES", 20_000)
     again = fit_sections(lazy, reference=2)
-    out = again.apply(lazy, out=np.zeros_like(expected))
+    out = again.apply(lazy, labels=False, out=np.zeros_like(expected))
     assert lazy.largest <= 20_000
     assert np.mean(np.abs(out.astype(int) - expected) > 2) < 0.001  # overshoot is cut at the range of a tile
 

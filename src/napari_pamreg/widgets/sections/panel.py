@@ -84,12 +84,14 @@ class SectionsPanel(JobPanel[SectionFit]):
 
     def fit(self) -> None:
         source, settings, masks = self.current_source(), self.form.value(), self.masks.chosen()
+        repairs = self.repair.to_keep()
 
         def work(progress: Progress) -> Fit:
             guides = {name: sections.mask_on(source, mask) for name, mask in masks.items()}
-            return fit_stack(source.stack, settings, progress, pixel_sizes=sections.pixel_sizes(source), **guides)
+            sizes = sections.pixel_sizes(source)
+            return fit_stack(source.stack, settings, progress, pixel_sizes=sizes, repairs=repairs, **guides)
 
-        self.commit(work, Recipe(settings, is_guided=bool(masks)))
+        self.commit(work, Recipe(settings, is_guided=bool(masks or repairs)))
 
     def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
         return sections.apply(source, fit, target, progress)

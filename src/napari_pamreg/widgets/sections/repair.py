@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
+from qtpy.QtWidgets import QCheckBox
 
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.transforms import move
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.pairs import Pair, Pairing
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, column, row
+from napari_pamreg.widgets.common.parts import Fold, column, row, tip
 from napari_pamreg.widgets.common.status import Message
 
 DRAG, CLICKS = "section to drag", "point pairs"
@@ -45,7 +46,11 @@ class RepairFold(Fold):
         solve = panel.main_button("Solve again", "Match the section from this pose, and solve the stack.", self.solve)
         how, discard = Message(), panel.button("Discard", "Leave the fit as it is.", self.discard)
         editing = column(how, row(solve, discard, stretch=0))
-        super().__init__("Repair this section", row(exclude, flip, drag, click, undo), editing)
+        keep = QCheckBox("Keep the repairs when aligning again")
+        keep.setToolTip(tip("They also hold for another model. Untick this to start afresh."))
+        keep.setChecked(True)
+        super().__init__("Repair this section", row(exclude, flip, drag, click, undo), editing, keep)
+        self.keep = keep
         self.panel, self._exclude, self._how, self._editing = panel, exclude, how, editing
         self._role = ""  # of the edit's layer
         self._pair: Pair | None = None  # that the edit is relative to, once the overlay shows it
@@ -72,6 +77,11 @@ class RepairFold(Fold):
             self._begin(pair)
         self._editing.setVisible(self.is_editing)
         self._exclude.setText("Include" if panel.run and self._index in panel.run.fit.excluded else "Exclude")
+
+    def to_keep(self) -> SectionFit | None:
+        """Return the fit whose repairs the next run is to keep, if there are any."""
+        run = self.panel.run
+        return run.fit if run and (run.fit.repaired or run.fit.excluded) and self.keep.isChecked() else None
 
     def exclude(self) -> None:
         assert self.panel.run
