@@ -178,7 +178,7 @@ def align_sections(
 ) -> Any:
     """Return the sections aligned, as one array on a canvas that crops nothing. A `Stack` gives a `Stack`.
 
-    This is `fit_sections(...).apply(sections)`, and it warns if a section failed or is doubtful.
+    This is `fit_sections(...).apply(sections)`, and it warns if a section failed, is doubtful or seems misplaced.
     """
     fit = fit_sections(
         sections,
@@ -190,6 +190,6 @@ def align_sections(
         progress=progress,
         **options,
     )
-    if fit.failed or fit.doubtful:
+    if fit.failed or fit.doubtful or fit.looks_out_of_order or fit.duplicates:
         warnings.warn(fit.summary(), stacklevel=2)
     return fit.apply(sections, axes=axes, progress=progress)

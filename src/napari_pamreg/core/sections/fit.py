@@ -17,8 +17,11 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections import fit_file, repair
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
 from napari_pamreg.core.sections.geometry import Geometry
+from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.matrix_table import write_matrices
 from napari_pamreg.core.sections.series import Sections, as_series
+from napari_pamreg.core.sections.stack.order import cutting_order, twins
+from napari_pamreg.core.sections.summary import explained, in_runs, listed
 from napari_pamreg.core.sections.transforms import is_mirrored
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.settings import ApplySettings
@@ -26,8 +29,6 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike, Stored, store
 
 Extent = Literal["union", "reference"]
-EXPLAINED = 3  # failures, and doubts, whose reasons a summary gives
-LISTED = 10  # sections that it names in one list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +92,20 @@ class SectionFit(Geometry):
         """The sections that lie on the other face from the reference."""
         return np.flatnonzero(is_mirrored(self.placement.matrices)).tolist()
 
+    @property
+    def suggested_order(self) -> list[int]:
+        """The indices in the order in which the sections seem to have been cut: 0, 1, 2, ... if it looks right."""
+        return list(self._order)
+
+    @property
+    def looks_out_of_order(self) -> bool:
+        return self._order != sorted(self._order)
+
+    @property
+    def duplicates(self) -> list[tuple[int, int]]:
+        """The pairs that seem to be one section, scanned twice."""
+        return twins(self._included_links, self._order)
+
     def summary(self) -> str:
         """Say in a few sentences what was placed, and what needs a look."""
         placed = len(self) - len(self.failed) - len(self.excluded)
@@ -98,21 +113,15 @@ class SectionFit(Geometry):
             f"Placed {placed} of {len(self)} section{'s' * (len(self) > 1)} on section {self.reference} "
             f"with the {self.settings.model} model."
         ]
-        for index in self.failed[:EXPLAINED]:
-            sentences.append(f"Section {index} failed: {self.reasons[index]}.")
-        for index in self.doubtful[:EXPLAINED]:
-            sentences.append(f"Section {index} is doubtful: {self.reasons[index]}.")
-        lists = {
-            "Also failed": self.failed[EXPLAINED:],
-            "Also doubtful": self.doubtful[EXPLAINED:],
-            "Put together from pieces": self.mended,
-            "Face down": self.flipped,
-            "Excluded": self.excluded,
-        }
-        for name, indices in lists.items():
-            if indices:
-                more = f" and {len(indices) - LISTED} more" if len(indices) > LISTED else ""
-                sentences.append(f"{name}: {', '.join(map(str, indices[:LISTED]))}{more}.")
+        sentences += explained("failed", "Also failed", self.failed, self.reasons)
+        sentences += explained("is doubtful", "Also doubtful", self.doubtful, self.reasons)
+        sentences += listed("Put together from pieces", self.mended)
+        sentences += listed("Face down", self.flipped) + listed("Excluded", self.excluded)
+        if self.looks_out_of_order:
+            sentences += listed(
+                "Nothing was reordered, but the cutting order seems to be", in_runs(self.suggested_order)
+            )
+        sentences += listed("These seem to be one section scanned twice", [f"{a} and {b}" for a, b in self.duplicates])
         return " ".join(sentences)
 
     def origin(
@@ -266,6 +275,15 @@ class SectionFit(Geometry):
     def _layouts(self) -> dict[tuple[bytes, str], tuple[list[Warp], Canvas]]:
         """The layouts so far, so that a preview of one section need not place all of them again."""
         return {}
+
+    @cached_property
+    def _order(self) -> list[int]:
+        return cutting_order(self._included_links, len(self))
+
+    @property
+    def _included_links(self) -> list[Link]:
+        excluded = self.measurements.excluded
+        return [link for link in self.measurements.links if not (excluded[link.fixed] or excluded[link.moving])]
 
     def _with_status(self, wanted: str) -> list[int]:
         return [index for index, status in enumerate(self.status) if status == wanted]

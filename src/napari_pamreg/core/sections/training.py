@@ -70,7 +70,7 @@ def train_sections(
             raise PamregError("Training diverged. Lower the learning rate.")
         optimiser.step()
     arrays = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-    store(output, KIND, {"settings": settings.model_dump(mode="json"), "loss": losses[-1]}, arrays)
+    store(output, KIND, {"settings": settings.model_dump(mode="json", exclude={"weights"}), "loss": losses[-1]}, arrays)
     return losses
 
 

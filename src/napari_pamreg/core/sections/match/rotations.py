@@ -44,3 +44,10 @@ def likely_poses(fixed: Rings, moving: Rings, count: int = 2) -> list[tuple[floa
             turn = rotation(2 * np.pi * peak / SPOKES) @ face
             poses.append((float(scores[peak]), translation(fixed.centre) @ turn @ translation(-moving.centre)))
     return sorted(poses, key=lambda pose: -pose[0])
+
+
+def likeness_to_each(own: Rings, others: list[Rings]) -> np.ndarray:
+    """Return the correlation with each of many sections, at its best angle and face."""
+    spectra = np.array([other.spectra for other in others])
+    both_faces = np.einsum("frk,nrk->fnk", [own.spectra, own.spectra.conj()], spectra)
+    return np.fft.irfft(both_faces).max((0, 2))

@@ -121,8 +121,8 @@ class Search:
         return self._overlay.best(either_face=not self.strict) if self._overlay else None
 
     def run(self, wanted: float = CONVINCING, quick: bool = False) -> Candidate | None:
-        """Stop once there is `wanted` evidence. A `quick` search tries only the ways that need no features."""
-        for way in [self._silhouettes, self._rings] if quick else self._ways():
+        """Stop once there is `wanted` evidence. A `quick` search gives up after the cheapest ways."""
+        for way in self._quick_ways() if quick else self._ways():
             for proposal in way():
                 self.consider(proposal)
             if self._is_settled(wanted):
@@ -138,6 +138,11 @@ class Search:
         faint = [c for c in self._candidates if c.evidence >= FAINT and face in (None, is_mirrored(c.matrix))]
         faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
         return max((c for c in faint if self._likeness(c) >= ALIKE), key=self._likeness, default=None)
+
+    @property
+    def best_quality(self) -> float:
+        """Of all the poses tried, whether or not one was accepted."""
+        return max((c.quality for c in self._candidates), default=0)
 
     def quality_of(self, shape: ShapeMatch) -> float:
         """Measure a match by shape with blocks too, which keeps every link's quality on one scale."""
@@ -155,6 +160,10 @@ class Search:
         if candidate := verified(self.fixed, self.moving, proposal):
             self._tried.append(candidate.matrix)
             self._candidates.append(candidate)
+
+    def _quick_ways(self) -> list[Way]:
+        features = self._keypoints if self.settings.features == "sift" else self._cells
+        return [self._silhouettes if self.shape else features, self._rings]
 
     def _ways(self) -> list[Way]:
         costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]

@@ -22,6 +22,7 @@ from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.prepare.reduce import border_level
 from napari_pamreg.core.sections.refine.link import identity_link, link_from, shape_link
 from napari_pamreg.core.sections.settings import SectionSettings
+from napari_pamreg.core.sections.stack.strays import links_to_true_neighbours
 from napari_pamreg.core.sections.transforms import is_mirrored
 
 LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
@@ -40,9 +41,10 @@ def link_sections(
     walk = _Walk(settings)
     for index in stage.through(indices):
         walk.add(index, image_of(index))
-    strangers = _strangers(walk.links + walk.guesses)
+    firm = walk.links + links_to_true_neighbours(walk.links + walk.guesses, indices, image_of, settings)
+    strangers = _strangers(firm + walk.guesses)
     links, guesses = [], [link for link in walk.guesses if not {link.fixed, link.moving} & strangers]
-    for link in walk.links:
+    for link in firm:
         if {link.fixed, link.moving} & strangers:
             guesses.append(replace(link, basis=Basis.OUTLINE))
         else:
