@@ -1,3 +1,8 @@
+import csv
+import errno
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -19,3 +24,37 @@ def recording(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def batch(tmp_path):
+    """Runs a batch from the folder `in` to the folder `out`."""
+    geometry = pr.LineSettings(method="geometry")
+    return lambda settings=geometry, **options: pr.run_batch([tmp_path / "in"], tmp_path / "out", settings, **options)
+
+
+@pytest.fixture
+def table(tmp_path):
+    def rows(name="report.csv"):
+        with (tmp_path / "out" / name).open(encoding="utf-8-sig") as file:
+            return list(csv.DictReader(file))
+
+    return rows
+
+
+@pytest.fixture
+def held_open(monkeypatch):
+    """A set of names. As on Windows while another program has them open, they can be neither moved nor replaced."""
+    names = set()
+
+    def guarded(move):
+        def checked(source, target):
+            if {Path(source).name, Path(target).name} & names:
+                raise PermissionError(errno.EACCES, "Access is denied", os.fspath(source))
+            return move(source, target)
+
+        return checked
+
+    for name in ("replace", "rename"):
+        monkeypatch.setattr(os, name, guarded(getattr(os, name)))
+    return names

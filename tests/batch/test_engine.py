@@ -1,4 +1,3 @@
-import csv
 import errno
 
 import h5py
@@ -16,16 +15,6 @@ from napari_pamreg.io.flat import FlatOutput
 GEOMETRY = LineSettings(method="geometry")
 
 
-@pytest.fixture
-def batch(tmp_path):
-    return lambda settings=GEOMETRY, **options: run_batch([tmp_path / "in"], tmp_path / "out", settings, **options)
-
-
-def table(tmp_path):
-    with (tmp_path / "out/report.csv").open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
-
-
 def test_outputs_are_distinct_and_equal_the_python_call(recording, batch):
     names = ["a/scan.tif", "b/scan.tif", "scan.1.tif", "scan.2.tif", "twin.npy", "twin.tif"]
     sources = [recording(f"in/{name}", lag=lag) for lag, name in enumerate(names, 1)]
@@ -40,12 +29,12 @@ def test_outputs_are_distinct_and_equal_the_python_call(recording, batch):
         assert pr.load_fit(f"{row.output}.pamreg").settings.method == "geometry"
 
 
-def test_a_truncated_file_fails_first_in_the_report_and_the_rest_finish(recording, batch, tmp_path):
+def test_a_truncated_file_fails_first_in_the_report_and_the_rest_finish(recording, batch, table):
     _, cut, _ = (recording(f"in/{name}.tif") for name in "abc")
     cut.write_bytes(cut.read_bytes()[:9000])
     assert [row.state for row in batch()] == ["done", "failed", "done"]
-    first = table(tmp_path)[0]
-    assert (first["input"], first["status"]) == (str(cut), "failed")
+    first = table()[0]
+    assert (first["input"], first["status"]) == ("in/b.tif", "failed")
     assert "truncated" in first["message"]
 
 
@@ -61,7 +50,7 @@ def test_a_rerun_redoes_only_what_changed(recording, batch):
     assert not any(row.reused or row.state != "done" for row in batch(LineSettings(method="geometry", lag=-3)))
 
 
-def test_a_cancel_leaves_no_partial_file_and_a_rerun_resumes(recording, batch, tmp_path):
+def test_a_cancel_leaves_no_partial_file_and_a_rerun_resumes(recording, batch, table, tmp_path):
     recording("in/a.tif"), recording("in/b.tif")
     seen = []
 
@@ -74,7 +63,7 @@ def test_a_cancel_leaves_no_partial_file_and_a_rerun_resumes(recording, batch, t
         batch(progress=cancel_while_writing)
     left = {path.name for path in (tmp_path / "out").iterdir()}
     assert left == {".pamreg-batch", "a.ome.tif", "a.ome.tif.pamreg", "report.csv", "report.html"}
-    assert [row["status"] for row in table(tmp_path)] == ["unfinished", "done"]
+    assert [row["status"] for row in table()] == ["unfinished", "done"]
     assert [status.fraction for status in seen] == sorted(status.fraction for status in seen)
     assert seen[0].seconds_left is None and seen[-1].seconds_left > 0
     assert [(row.state, row.reused) for row in batch()] == [("done", True), ("done", False)]
@@ -98,7 +87,7 @@ def test_files_that_no_batch_made_are_kept(recording, batch, tmp_path):
     content = mine.read_bytes()
     assert [row.state for row in batch()] == ["failed", "done"]
     edited = recording("out/b.ome.tif", frames=4)
-    assert all("--overwrite" in row.message for row in batch(LineSettings(method="geometry", lag=1)))
+    assert all("the overwrite option" in row.message for row in batch(LineSettings(method="geometry", lag=1)))
     assert mine.read_bytes() == content and len(pr.read(edited).data) == 4
     assert [row.state for row in batch(overwrite=True)] == ["done", "done"]
     with pytest.raises(pr.PamregError, match="holds inputs"):
@@ -112,7 +101,7 @@ def test_a_later_batch_neither_reads_nor_replaces_an_earlier_ones_outputs(record
     assert (again.output, again.reused, second.output.name) == (first.output, True, "day2_scan.ome.tif")
 
 
-def test_names_stay_text_in_the_reports(recording, batch, tmp_path):
+def test_names_stay_text_in_the_reports(recording, batch, table, tmp_path):
     recording("in/=1+1 &lt;b.tif")
     with h5py.File(tmp_path / "in/two.h5", "w") as file:
         file["<b>"] = file["=2+2"] = np.ones((20, 20))
@@ -120,7 +109,7 @@ def test_names_stay_text_in_the_reports(recording, batch, tmp_path):
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "=1+1 &amp;lt;b.tif" in page and "&lt;b&gt;" in page and "<b>" not in page
     assert page.count('src="data:image/jpeg;base64,') == page.count("src=") == 2
-    assert not any(cell.startswith("=") for row in table(tmp_path) for cell in row.values())
+    assert not any(cell.startswith("=") for row in table() for cell in row.values())
 
 
 def test_each_folder_of_sections_and_each_stack_is_a_series(batch, tmp_path):

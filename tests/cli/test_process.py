@@ -32,9 +32,9 @@ def test_a_kill_while_writing_leaves_no_output_and_a_rerun_cleans_up(pamreg, fra
     pr.write("long.tif", np.tile(frames, (100, 1, 1)), axes="TYX")
     line = "batch lines long.tif -o out --lag -3 --lines columns --mirrored no"
     with subprocess.Popen([*PAMREG, *line.split()]) as process:
-        while process.poll() is None and not list(Path("out").glob(".partial-*/long.ome.tif")):
+        while process.poll() is None and not list(Path("out").glob(".partial-*/*.ome.tif")):
             time.sleep(0.005)
         process.kill()
     assert not Path("out/long.ome.tif").exists()
     assert "1 done" in pamreg(f"{line} --method geometry")
-    assert not list(Path("out").glob(".partial-*"))
+    assert not list(Path("out").rglob(".partial-*"))

@@ -5,12 +5,15 @@ recording: one fits it, all correct a range of frames each, and this process wri
 that dies loses only its task, which the scheduler gives to another.
 """
 
+import os
+import re
 import secrets
 import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -18,13 +21,16 @@ import numpy as np
 from distributed import Client, Event, Future, get_worker
 
 from napari_pamreg.batch import tasks
+from napari_pamreg.batch.keys import Keys
 from napari_pamreg.batch.status import Board, Cancelled, Row
+from napari_pamreg.batch.tasks import Task
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.limits import byte_count
 from napari_pamreg.jobs.job import Job
 
@@ -32,6 +38,7 @@ PART = 2**26  # bytes of frames in one task
 POLL = 0.1  # seconds
 HEARTBEAT = 0.5  # seconds between a worker's reports
 CONNECT_TIMEOUT = 10  # seconds
+ADDRESS = re.compile(r"\w+://.*|[^/\\]+:\d+")  # such as tls://node:8786 or node:8786; anything else names a key file
 
 
 @dataclass
@@ -61,18 +68,19 @@ def _index(fit: LineFit, stack: Stack, frames: slice) -> tuple[slice, ...]:
     return (slice(None),) * fit.recording_of(stack).frame_axes[0] + (frames,)
 
 
-def _process(job: Job, reporter: _Reporter, part_bytes: int) -> Row | tasks.Fitted | None:
+def _process(task: Task, reporter: _Reporter, part_bytes: int) -> Row | tasks.Fitted | None:
     def is_long(fit: Fit, stack: Stack) -> bool:
         return isinstance(fit, LineFit) and len(_parts(fit, stack, part_bytes)) > 1
 
     try:
-        return tasks.process(job, reporter, is_long)
+        return tasks.process(task, reporter, is_long)
     except Cancelled:
         return None
 
 
 def _correct(job: Job, part: LineFit, index: tuple[slice, ...]) -> np.ndarray:
-    return np.asarray(part.apply(job.open().data[index], same_scan=True, device=job.settings.device))
+    with job.open() as stack:
+        return np.asarray(part.apply(stack.data[index], same_scan=True, device=job.settings.device))
 
 
 class _Run:
@@ -94,25 +102,27 @@ class _Run:
             self.board.advance(*self.news.get())
         self.board.tell()
 
-    def all(self, pending: Mapping[int, Job]) -> None:
+    def all(self, pending: Mapping[int, Task]) -> None:
         part_bytes = PART if len(pending) < max(2, self.slots()) else 0
         futures = {
-            index: self.submit(_process, job, _Reporter(self.name, index), part_bytes) for index, job in pending.items()
+            index: self.submit(_process, task, _Reporter(self.name, index), part_bytes)
+            for index, task in pending.items()
         }
         while futures:
             self.idle()
             for index in [index for index, future in futures.items() if future.done()]:
                 self.board.set(index, self.collect(index, pending[index], futures.pop(index)))
 
-    def collect(self, index: int, job: Job, future: Future) -> Row:
+    def collect(self, index: int, task: Task, future: Future) -> Row:
         try:
             result = future.result()
             if isinstance(result, Row):
                 return result
-            stack = job.open()
-            return tasks.finish(result, stack, partial(self.board.advance, index), partial(self.fill, result, stack))
+            with task.job.open() as stack:
+                advance = partial(self.board.advance, index)
+                return tasks.finish(result, stack, advance, partial(self.fill, result, stack))
         except Exception as error:
-            return tasks.failed(job, error)
+            return tasks.failed(task.row, error)
 
     def fill(self, fitted: tasks.Fitted, stack: Stack, out: Output, progress: Progress) -> None:
         """Keep every worker busy, with few enough finished parts waiting that their memory stays small."""
@@ -123,19 +133,25 @@ class _Run:
             while ahead and len(running) < 2 * self.slots():
                 later = ahead.popleft()
                 part = fit.part(later.start, later.stop)
-                running.append(self.submit(_correct, fitted.job, part, _index(fit, stack, later)))
+                running.append(self.submit(_correct, fitted.task.job, part, _index(fit, stack, later)))
             while not running[0].done():
                 self.idle()
             out[_index(fit, stack, frames)] = running.popleft().result()
 
 
-def run_on_cluster(pending: Mapping[int, Job], board: Board, address: str) -> None:
-    """Do the jobs, by index into the board, on the scheduler's workers. It waits for workers to join."""
+def _connect(scheduler: str, board: Board) -> Client:
+    keys = None if ADDRESS.fullmatch(scheduler) else Keys.awaited(Path(scheduler).expanduser(), board.tell)
+    address, security = (keys.address, keys.security) if keys else (scheduler, None)
     try:
-        client = Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise PamregError(f"No dask scheduler answers at {address}.") from error
-    with client:
+        return Client(address, security=security, timeout=CONNECT_TIMEOUT, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:  # the last is for a tls:// address with no keys
+        advice = f"It has stopped, or {scheduler} is another's" if keys else "If it has a key file, give that instead"
+        raise PamregError(f"No dask scheduler answers at {address}. {advice}.") from error
+
+
+def run_on_cluster(pending: Mapping[int, Task], board: Board, scheduler: PathLike) -> None:
+    """Do the tasks, by index into the board, on the scheduler's workers. It waits for workers to join."""
+    with _connect(os.fspath(scheduler), board) as client:
         run = _Run(client, board)
         try:
             run.all(pending)

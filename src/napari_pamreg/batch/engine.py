@@ -1,21 +1,27 @@
 """Running either job over many files."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from napari_pamreg.batch import resume, tasks
+from napari_pamreg.batch import needing_dask, resume, tasks
+from napari_pamreg.batch.naming import Source, input_names, output_names
 from napari_pamreg.batch.report import REPORT, TABLE, write_report
 from napari_pamreg.batch.status import Board, Cancelled, Row, Status
+from napari_pamreg.batch.tasks import Task
+from napari_pamreg.core.atomic import locked
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import JobSettings
 from napari_pamreg.core.settings import Canvas
 from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import check_output, fit_path, format_of, writer_of
-from napari_pamreg.jobs.finding import RECORDS, find_inputs
+from napari_pamreg.io.paths import WRITTEN, Compression, check_output, format_of
+from napari_pamreg.jobs.changes import files_of
+from napari_pamreg.jobs.finding import RECORDS, find_inputs, located, resolved, scenes_of
 from napari_pamreg.jobs.job import Job
+from napari_pamreg.jobs.writing import check_format
 
 
 def run_batch(
@@ -25,9 +31,10 @@ def run_batch(
     *,
     layout: Layout | None = None,
     ending: str = ".ome.tif",
+    compression: Compression = "auto",
     canvas: Canvas = "union",
     overwrite: bool = False,
-    scheduler: str | None = None,
+    scheduler: PathLike | None = None,
     progress: Callable[[Status], object] | None = None,
 ) -> list[Row]:
     """Correct or align each input into the folder, write the report there, and return a row for each.
@@ -44,40 +51,41 @@ def run_batch(
     layout
         How to read the files, where they do not say.
     ending
-        The outputs' format: `.ome.tif`, `.tif`, `.ome.zarr` or `.npy`.
+        The outputs' format: `.ome.tif`, `.tif`, `.ome.zarr`, `.nii.gz`, `.nii`, `.mat` or `.npy`, or "" for a
+        folder with a TIFF for each section.
+    compression
+        For TIFF: "auto", "none", "lossless" or "jpeg", as in `write`.
     canvas
         For sections: "union" crops nothing, and "reference" is the reference section's own rectangle.
     overwrite
-        Also replace files in the folder that no batch made, or that were changed since.
+        Also replace files in the folder that no batch made, or that were edited or damaged since.
     scheduler
-        The address of a dask scheduler whose workers see the same paths. By default the work is done here.
+        The key file that `pamreg cluster scheduler` wrote, or the address of a dask scheduler. Its workers must
+        see the same paths. By default the work is done here.
     progress
         Called in this thread with a `Status`, first before any work. Raise from it to cancel: the file in
         hand is dropped, the report is written, and the exception comes out of this call.
     """
-    folder, layout = Path(folder).resolve(), layout or Layout()
-    writer_of(folder / f"*{ending}")
+    folder, layout = resolved(Path(folder)), layout or Layout()
+    if ending and not ending.startswith("."):
+        raise PamregError(f"The ending {ending} needs its dot, as in {', '.join(filter(None, WRITTEN))}.")
+    check_format(folder / f"*{ending}", compression)
     # Workers have their own working folders.
-    settings = settings.but(**{name: value.resolve() for name, value in settings if isinstance(value, Path)})
-    given = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
-    sources = find_inputs(given, settings.job, layout, folder)
-    _claim(folder, given, sources, overwrite)
-    known = resume.entries(folder)
-    outputs = resume.output_names(sources, folder, ending, known)
-    jobs = [Job(source, output, settings, layout, canvas) for source, output in zip(sources, outputs, strict=True)]
-    rows, sizes = zip(*(_plan(job, known.get(job.output), overwrite) for job in jobs), strict=True)
-    board = Board(rows, sizes, progress)
-    pending = {index: job for index, job in enumerate(jobs) if rows[index].state == "waiting"}
-    try:
-        board.tell()
-        for index in (index for index, row in enumerate(rows) if row.state == "failed"):
-            board.tell(index)
-        _run(pending, board, scheduler)
-    except Cancelled as cancel:
-        raise cancel.args[0] from None
-    finally:
-        write_report(folder, board.rows, settings)
-    return board.rows
+    settings = settings.but(**{name: resolved(value) for name, value in settings if isinstance(value, Path)})
+    given = [located(Path(each)) for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    paths = find_inputs(given, settings.job, layout, folder)
+    _claim(folder, given, paths, overwrite)
+    with locked(folder / RECORDS / "batch", known_as=folder):
+        sources = [Source(path, scene) for path in paths for scene in scenes_of(path, settings.job, layout) or [""]]
+        known = resume.entries(folder)
+        earlier = resume.earlier_outputs(sources, folder, ending.lower(), known)
+        outputs = output_names(sources, folder, ending.lower(), earlier, known)
+        planned = []
+        for (path, scene), output, name in zip(sources, outputs, input_names(sources, given), strict=True):
+            reading = layout.but(variable=scene) if scene else layout
+            job = Job(path, output, settings, reading, canvas, compression, overwrite)
+            planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
+        return _run_and_report(planned, folder, settings, scheduler, progress)
 
 
 def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool) -> None:
@@ -86,8 +94,8 @@ def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool
         raise PamregError("The folders given hold no files that can be read.")
     if folder.is_file():
         raise PamregError(f"{folder} is a file. Name a folder for the outputs.")
-    for path in map(Path.resolve, [*given, *sources]):
-        if folder == path or (format_of(path) and (folder == path.parent or path in folder.parents)):
+    for path in map(resolved, [*given, *sources]):
+        if folder == path or ((folder == path.parent or path in folder.parents) and format_of(path)):
             raise PamregError(f"{folder} holds inputs, which are never overwritten. Choose another folder.")
     if not (folder / RECORDS).is_dir():
         for name in (REPORT, TABLE):
@@ -95,26 +103,51 @@ def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool
     (folder / RECORDS).mkdir(parents=True, exist_ok=True)
 
 
-def _plan(job: Job, entry: resume.Entry | None, overwrite: bool) -> tuple[Row, int]:
-    """Return a file's row before any work, and its size in bytes."""
+def _plan(task: Task, entry: resume.Entry | None) -> tuple[Task, int]:
+    """Return a task with its row before any work, and the bytes that it has to read."""
+    job, row = task
     try:
-        if entry and job.output.exists() and fit_path(job.output).exists() and entry.made_from == resume.recipe(job):
-            return replace(entry.row, reused=True), 0
-        ours = entry is not None and entry.made == resume.fingerprint(job.output)
-        check_output(job.output, job.inputs, overwrite=overwrite or ours)
-        return Row(job.source, job.output), sum(file.stat().st_size for file in resume.files_of(job.source))
-    except (PamregError, OSError) as error:
-        return tasks.failed(job, error), 0
+        if job.source.is_symlink():
+            job.source.stat()  # says if it loops, or leads nowhere
+        if entry and resume.reusable(job, entry):
+            return Task(job, resume.reuse(entry, row)), 0
+        resume.check_replaceable(job, entry)
+        return task, sum(file.stat().st_size for file in files_of(job.source))
+    except Exception as error:
+        return Task(job, tasks.failed(row, error)), 0
 
 
-def _run(pending: Mapping[int, Job], board: Board, scheduler: str | None) -> None:
+def _run_and_report(
+    planned: list[tuple[Task, int]],
+    folder: Path,
+    settings: JobSettings,
+    scheduler: PathLike | None,
+    progress: Callable[[Status], object] | None,
+) -> list[Row]:
+    board = Board([task.row for task, _ in planned], [size for _, size in planned], progress)
+    pending = {index: task for index, (task, _) in enumerate(planned) if task.row.state == "waiting"}
+    try:
+        board.tell()
+        for index in (index for index, row in enumerate(board.rows) if row.verdict in ("failed", "flagged")):
+            board.tell(index)
+        _run(pending, board, scheduler)
+    except Cancelled as cancel:
+        raise cancel.args[0] from None
+    finally:
+        remarks = write_report(folder, board.rows, settings)
+    if progress:
+        progress(replace(board.status(), remarks=remarks))
+    elif remarks:
+        warnings.warn(" ".join(remarks), stacklevel=3)
+    return board.rows
+
+
+def _run(pending: Mapping[int, Task], board: Board, scheduler: PathLike | None) -> None:
     if scheduler and pending:
-        try:
+        with needing_dask():
             from napari_pamreg.batch.cluster import run_on_cluster
-        except ImportError:
-            raise PamregError('A scheduler needs dask.distributed: pip install "dask[distributed]".') from None
         return run_on_cluster(pending, board, scheduler)
-    for index, job in pending.items():
-        row = tasks.process(job, partial(board.advance, index))
+    for index, task in pending.items():
+        row = tasks.process(task, partial(board.advance, index))
         assert isinstance(row, Row)
         board.set(index, row)

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -9,47 +10,67 @@ from typing import Any
 
 from jinja2 import Environment
 
+from napari_pamreg.batch.naming import named_settings, without_folders
 from napari_pamreg.batch.resume import kept
 from napari_pamreg.batch.status import Row
+from napari_pamreg.core.atomic import NotReplacedError, atomic
 from napari_pamreg.core.fit import JobSettings
-from napari_pamreg.core.storage import atomic
 from napari_pamreg.io.tables import write_csv
 
 REPORT, TABLE = "report.html", "report.csv"
 MOST_PICTURED = 200  # files; more would make the page too slow to open
 
 
-def write_report(folder: Path, rows: Sequence[Row], settings: JobSettings) -> None:
-    rows = sorted(rows, key=Row.rank)
-    write_csv(folder / TABLE, map(_cells, rows))
+def write_report(folder: Path, rows: Sequence[Row], settings: JobSettings) -> tuple[str, ...]:
+    """Write the table and the page. Of either that is open in another program, say where the new one is."""
+    named = [value for _, value in settings if isinstance(value, Path)]
+    rows = [
+        replace(row, message=without_folders(row.message, [row.source, row.output, *named]))
+        for row in sorted(rows, key=Row.rank)
+    ]
+    remarks = []
+    try:
+        write_csv(folder / TABLE, map(_cells, rows))
+    except NotReplacedError as error:
+        remarks.append(str(error))
+    page = _page(rows, settings, [without_folders(remark, [folder / TABLE]) for remark in remarks])
+    try:
+        with atomic(folder / REPORT) as scratch:
+            scratch.write_text(page, "utf-8", errors="replace")
+    except NotReplacedError as error:
+        remarks.append(str(error))
+    return tuple(remarks)
+
+
+def _page(rows: Sequence[Row], settings: JobSettings, remarks: Sequence[str]) -> str:
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     pictured = [row for row in rows if row.pictured][:MOST_PICTURED]
-    page = (
+    return (
         Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         .from_string(template)
         .render(
             kind=settings.job,
             rows=rows,
+            remarks=remarks,
             pictures={row.output: _pictures(row) for row in pictured},
-            settings=settings.model_dump(exclude_none=True),
+            settings=named_settings(settings),
             version=version("napari-pamreg"),
         )
     )
-    with atomic(folder / REPORT) as scratch:
-        scratch.write_text(page, "utf-8", errors="replace")
 
 
 def _cells(row: Row) -> dict[str, Any]:
-    cells = {"input": row.source, "status": row.verdict}
+    cells = {"input": row.name, "status": row.verdict}
     if row.state != "done":
         return cells | {"message": row.message if row.state == "failed" else ""}
     figures = {"lowest_quality": row.quality, **row.scores, "seconds": row.seconds}
     return {
         **cells,
         "message": row.message,
-        "output": row.output,
+        "output": row.output.name,
         "count": row.count,
         "flagged": row.flagged,
+        "doubtful": row.doubtful,
         **{name: None if value is None else round(value, 4) for name, value in figures.items()},
     }
 

@@ -1,6 +1,7 @@
 """What a batch knows about each file, and about the whole run."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,8 +23,8 @@ class Row:
         How much of the file's work is done, from 0 to 1.
     reused
         Whether an earlier run made the output.
-    count, flagged
-        How many frames or sections it has, and how many of those failed or are doubtful.
+    count, flagged, doubtful
+        How many frames or sections it has, how many of those failed or are doubtful, and how many are the latter.
     quality
         The lowest confidence of a frame, or quality of a section, from 0 to 1.
     scores
@@ -32,6 +33,10 @@ class Row:
         What the report's pictures show.
     readings
         For a file that failed because it does not name its axes: the likely axes, each with its meaning.
+    name
+        The input as the report names it, without the folders above the one that was searched.
+    scene
+        Which scene it is, of a file that holds several.
     """
 
     source: Path
@@ -47,6 +52,9 @@ class Row:
     pictured: str = ""
     seconds: float = 0.0
     readings: dict[str, str] = field(default_factory=dict)
+    doubtful: int = 0
+    name: str = ""
+    scene: str = ""
 
     @property
     def verdict(self) -> str:
@@ -55,20 +63,35 @@ class Row:
             return "flagged" if self.flagged else "done"
         return "failed" if self.state == "failed" else "unfinished"
 
+    @property
+    def label(self) -> str:
+        """The verdict or, for a sound result of an earlier run, unchanged."""
+        return "unchanged" if self.reused and not self.flagged else self.verdict
+
     def rank(self) -> tuple[int, float, float]:
         """Return the key that sorts the worst first."""
         order = ["failed", "running", "waiting", "done"].index(self.state)
         return order, -self.flagged / max(1, self.count), self.quality or 0.0
 
 
+def tally(rows: Sequence[Row]) -> str:
+    """Count the rows, as in "2 done, 1 flagged"."""
+    return ", ".join(f"{count} {label}" for label, count in Counter(row.label for row in rows).items())
+
+
 @dataclass(frozen=True)
 class Status:
-    """A batch at one moment. `changed` indexes the row that is new since the last status, if one is."""
+    """A batch at one moment.
+
+    `changed` indexes the row that is new since the last status, if one is. The last status has `remarks` if a
+    report had to take another name.
+    """
 
     rows: tuple[Row, ...]
     changed: int | None
     fraction: float
     seconds_left: float | None
+    remarks: tuple[str, ...] = ()
 
 
 class Cancelled(BaseException):
@@ -99,11 +122,14 @@ class Board:
         self.rows[index] = row
         self.tell(index)
 
-    def tell(self, changed: int | None = None) -> None:
+    def status(self, changed: int | None = None) -> Status:
         fraction = min(1.0, self._done / self._total) if self._total else 1.0
         left = (time.monotonic() - self._began) * (1 / fraction - 1) if fraction > 0 else None
+        return Status(tuple(self.rows), changed, fraction, left)
+
+    def tell(self, changed: int | None = None) -> None:
         try:
             if self._report:
-                self._report(Status(tuple(self.rows), changed, fraction, left))
+                self._report(self.status(changed))
         except Exception as error:
             raise Cancelled(error) from error

@@ -2,88 +2,113 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from napari_pamreg.batch import resume
+from napari_pamreg.batch.naming import without_folders
 from napari_pamreg.batch.status import Row
 from napari_pamreg.core.arrays import Output
+from napari_pamreg.core.atomic import locked
 from napari_pamreg.core.axes import AmbiguousAxesError
 from napari_pamreg.core.errors import describe
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.jobs.fitting import fit_stack, flagged, summary
+from napari_pamreg.jobs.changes import Snapshot, files_in, fingerprint
+from napari_pamreg.jobs.fitting import flagged, summary
 from napari_pamreg.jobs.job import Job
 from napari_pamreg.jobs.writing import saving
 
 Advance = Callable[[float, str], object]
 """Called with the fraction of a file's work that is done, and the stage's name."""
 
+Fill = Callable[[Output, Progress], object]
+"""Writes a result's pixels."""
+
 FITTED, WRITTEN = 0.6, 0.97  # roughly how much of a file's time has passed by then
+
+
+class Task(NamedTuple):
+    """A job, and its row before any work."""
+
+    job: Job
+    row: Row
 
 
 @dataclass(frozen=True)
 class Fitted:
     """A file whose output is still to be written."""
 
-    job: Job
-    recipe: str
+    task: Task
+    inputs: Snapshot
     fit: Fit
     seconds: float
 
 
-def failed(job: Job, error: Exception) -> Row:
+def failed(row: Row, error: Exception) -> Row:
     readings = dict(error.readings) if isinstance(error, AmbiguousAxesError) else {}
-    return Row(job.source, job.output, "failed", describe(error), fraction=1, readings=readings)
+    return replace(row, state="failed", message=describe(error), fraction=1, readings=readings)
 
 
 def _within(advance: Advance, start: float, stop: float) -> Progress:
     return lambda done, total, stage: advance(start + (stop - start) * done / max(1, total), stage)
 
 
-def process(job: Job, advance: Advance, share: Callable[[Fit, Stack], bool] | None = None) -> Row | Fitted:
+def process(task: Task, advance: Advance, share: Callable[[Fit, Stack], bool] | None = None) -> Row | Fitted:
     """Do the job. If `share` says that others should help to apply this fit to this stack, stop before."""
     began = time.monotonic()
     try:
         advance(0, "Reading")
-        recipe = resume.recipe(job)  # taken first, so that a file which changes meanwhile is redone
-        stack = job.open()
-        fit = fit_stack(stack, job.settings, _within(advance, 0, FITTED))
-        fitted = Fitted(job, recipe, fit, time.monotonic() - began)
-        return fitted if share and share(fit, stack) else finish(fitted, stack, advance)
+        inputs = Snapshot(task.job.inputs)
+        with task.job.open() as stack:
+            fit = task.job.fit(stack, _within(advance, 0, FITTED))
+            fitted = Fitted(task, inputs, fit, time.monotonic() - began)
+            return fitted if share and share(fit, stack) else finish(fitted, stack, advance)
     except Exception as error:
-        return failed(job, error)
+        return failed(task.row, error)
 
 
-def finish(
-    fitted: Fitted, stack: Stack, advance: Advance, fill: Callable[[Output, Progress], object] | None = None
-) -> Row:
-    """Write the output and its fit, and record them. `fill` writes the pixels in place of `fit.apply`."""
+def finish(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None = None) -> Row:
+    """Write the output and its fit, and record them. `fill` writes the pixels in place of the fit."""
+    job, row = fitted.task
+    with locked(job.output):
+        resume.check_replaceable(job, resume.entry_of(job.output))  # again, since hours may have passed
+        before = fingerprint(files_in(job.output))
+        try:
+            return _write(fitted, stack, advance, fill)
+        except BaseException:
+            if fingerprint(files_in(job.output)) != before:  # the output is ours, so a rerun may replace it
+                resume.record(row, made_from="")
+            raise
+
+
+def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) -> Row:
     from napari_pamreg.jobs.review import SIDES, review  # loads torch, which a finished batch does not need
 
-    began, job, fit = time.monotonic(), fitted.job, fitted.fit
-    pictures = {side: resume.kept(job.output, f"{side}.jpg") for side in SIDES}
-    with saving(fit.empty_result(stack, job.applying), fit, job.output, _within(advance, WRITTEN, 1)) as out:
+    began, job, fit = time.monotonic(), fitted.task.job, fitted.fit
+    result = fit.empty_result(stack, job.applying)
+    with saving(result, fit, job.output, _within(advance, WRITTEN, 1), job.compression) as out:
         progress = _within(advance, FITTED, WRITTEN)
         if fill:
             fill(out, progress)
         else:
             fit.fill(out, stack, job.applying, progress)
         found = review(stack, fit, out, _within(advance, WRITTEN, WRITTEN))
-        found.save_pictures(pictures)
-    seconds = fitted.seconds + time.monotonic() - began
-    row = Row(
-        job.source,
-        job.output,
-        "done",
-        summary(stack, fit),
+        fitted.inputs.check_unchanged()
+    row = replace(
+        fitted.task.row,
+        state="done",
+        message=without_folders(" ".join([summary(stack, fit), *stack.remarks]), job.inputs),
         fraction=1,
         count=len(found.quality),
         flagged=len(flagged(fit)),
+        doubtful=len(set(fit.doubtful) - set(fit.failed)),
         quality=float(found.quality.min()),
         scores=found.scores,
         pictured=found.pictured,
-        seconds=seconds,
+        seconds=fitted.seconds + time.monotonic() - began,
     )
-    resume.record(row, fitted.recipe)
+    resume.record(row, resume.recipe(job, fitted.inputs))
+    found.save_pictures({side: resume.kept(job.output, f"{side}.jpg") for side in SIDES})
     return row

@@ -4,13 +4,14 @@ import io
 import logging
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.cli import batch, measure, single
+from napari_pamreg.cli import batch, cluster, measure, single
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.cli.flags import with_flag_names
 from napari_pamreg.core.errors import PamregError, describe
@@ -29,6 +30,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(batch.app, name="batch")
+app.add_typer(cluster.app, name="cluster")
 
 
 def _show_version(wanted: bool) -> None:
@@ -73,5 +75,6 @@ def main() -> None:
         "nptdms",
     ):  # what they log of a damaged file, we say in one line
         logging.getLogger(library).addFilter(lambda record: False)
+    warnings.formatwarning = lambda message, *_, **__: f"pamreg: {with_flag_names(str(message))}\n"
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up when a job scheduler ends the run
     sys.exit(run(None if sys.argv[1:] else ["--help"]))

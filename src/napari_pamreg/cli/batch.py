@@ -1,31 +1,51 @@
 """`pamreg batch`: either job over many files."""
 
-from collections import Counter
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from napari_pamreg.batch.status import Status
+from napari_pamreg.batch.status import Status, tally
 from napari_pamreg.cli.display import new_bars
 from napari_pamreg.cli.flags import CanvasFlag, with_flag_names, with_flags
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.paths import WRITTEN, Compression
 
 app = typer.Typer(help="Run either job over many files. A rerun does only what is new or has changed.")
 
 Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT", help="Files, and folders to search.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the outputs and the report.")]
-Format = Annotated[Literal["ome.tif", "tif", "ome.zarr", "npy"], typer.Option("--format", help="The outputs' format.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A dask scheduler whose workers do the work.")]
+FOLDERS = "folder"  # the format that has no ending
+ENDINGS = {ending.removeprefix(".") or FOLDERS: ending for ending in WRITTEN}
+Format = Annotated[
+    str,
+    typer.Option(
+        "--format",
+        metavar="<choice>",
+        help=f"The outputs' format: one of {', '.join(ENDINGS)}. A folder has a TIFF for each section or frame.",
+    ),
+]
+CompressionFlag = Annotated[
+    Compression,
+    typer.Option(
+        metavar="<choice>",
+        help="For TIFF: none, lossless, or jpeg for 8-bit images. auto is lossless for large planes.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="KEY_FILE", help="The key file, or else the address, of a cluster that is to do the work."),
+]
 Overwrite = Annotated[
     bool,
-    typer.Option("--overwrite", help="Also replace outputs that no batch made, or that were edited since."),
+    typer.Option("--overwrite", help="Also replace outputs that no batch made, or that were edited or damaged since."),
 ]
 
 
@@ -34,23 +54,17 @@ Overwrite = Annotated[
 def lines(
     inputs: Inputs,
     folder: Folder,
-    ending: Format = "ome.tif",
+    form: Format = "ome.tif",
+    compression: CompressionFlag = "auto",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     *,
     layout: Layout,
     **options: Any,
 ) -> None:
-    """Correct the scan lines of each file."""
-    _run(
-        inputs,
-        folder,
-        LineSettings.of(**options),
-        ending,
-        layout=layout,
-        scheduler=scheduler,
-        overwrite=overwrite,
-    )
+    """Correct the scan lines of each recording."""
+    writing = {"compression": compression, "overwrite": overwrite}
+    _run(inputs, folder, LineSettings.of(**options), form, layout=layout, scheduler=scheduler, **writing)
 
 
 @app.command()
@@ -58,7 +72,8 @@ def lines(
 def sections(
     inputs: Inputs,
     folder: Folder,
-    ending: Format = "ome.tif",
+    form: Format = "ome.tif",
+    compression: CompressionFlag = "auto",
     canvas: CanvasFlag = "union",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
@@ -67,32 +82,22 @@ def sections(
     **options: Any,
 ) -> None:
     """Align each series: a stack, or a folder of single images."""
-    settings = SectionSettings.of(**options)
-    _run(
-        inputs,
-        folder,
-        settings,
-        ending,
-        layout=layout,
-        canvas=canvas,
-        scheduler=scheduler,
-        overwrite=overwrite,
-    )
+    writing = {"compression": compression, "overwrite": overwrite, "canvas": canvas}
+    _run(inputs, folder, SectionSettings.of(**options), form, layout=layout, scheduler=scheduler, **writing)
 
 
-def _run(
-    inputs: list[Path], folder: Path, settings: LineSettings | SectionSettings, ending: str, **options: Any
-) -> None:
+def _run(inputs: list[Path], folder: Path, settings: LineSettings | SectionSettings, form: str, **options: Any) -> None:
     from napari_pamreg.batch.engine import run_batch
     from napari_pamreg.batch.report import REPORT
+    from napari_pamreg.io.formats import ReadingWarning  # each file's row has these
 
-    with _display() as progress:
-        rows = run_batch(inputs, folder, settings, ending=f".{ending}", progress=progress, **options)
-    counts = Counter("unchanged" if row.reused else row.verdict for row in rows)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    print(f"{tally}. The report is {folder / REPORT}.")
-    if counts["failed"]:
-        raise PamregError(f"{counts['failed']} of {len(rows)} files failed.")
+    if form not in ENDINGS:
+        raise typer.BadParameter(f"{form} is not one of {', '.join(ENDINGS)}.", param_hint="--format")
+    with _display() as progress, warnings.catch_warnings(action="ignore", category=ReadingWarning):
+        rows = run_batch(inputs, folder, settings, ending=ENDINGS[form], progress=progress, **options)
+    print(f"{tally(rows)}. The report is {folder / REPORT}.")
+    if failures := sum(row.state == "failed" for row in rows):
+        raise PamregError(f"{failures} of {len(rows)} files failed.")
 
 
 @contextmanager
@@ -104,6 +109,8 @@ def _display() -> Iterator[Callable[[Status], None]]:
         def show(status: Status) -> None:
             left = "Waiting" if status.seconds_left is None else f"{timedelta(seconds=round(status.seconds_left))} left"
             bars.update(overall, completed=status.fraction, description=left)
+            for remark in status.remarks:
+                print(remark)
             if status.changed is None:
                 return
             row = status.rows[status.changed]
@@ -117,6 +124,6 @@ def _display() -> Iterator[Callable[[Status], None]]:
             if row.state != "running":
                 bars.remove_task(running.pop(status.changed))
                 message = with_flag_names(row.message.removeprefix(f"{row.source} "))
-                print(f"{row.verdict}: {row.source}: {message}", flush=True)
+                print(f"{row.verdict}: {row.name}: {message}", flush=True)
 
         yield show

@@ -2,8 +2,6 @@
 
 import json
 import os
-import secrets
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.errors import PamregError
 
 FORMAT = 2
@@ -28,35 +27,11 @@ class Stored(NamedTuple):
     format: int  # of the release that wrote it
 
 
-@contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path to write a file or folder to. It takes the final name only if the block succeeds."""
-    path = Path(path)
-    scratch = path.with_name(_scratch_prefix(path) + secrets.token_hex(4))
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch / path.name
-        if path.is_dir() and (scratch / path.name).is_dir():  # a folder cannot be replaced in one step
-            path.replace(scratch / f"old-{path.name}")
-        (scratch / path.name).replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def remove_leftovers(path: Path) -> None:
-    """Free the space that a killed run took while it wrote this same path."""
-    for scratch in path.parent.glob(f"{_scratch_prefix(path)}*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _scratch_prefix(path: Path) -> str:
-    return f".partial-{zlib.crc32(os.fsencode(path.name)):08x}"
-
-
 def store(path: PathLike, kind: str, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write the arrays and a JSON-able record, atomically."""
     header = {"format": FORMAT, "version": version("napari-pamreg"), "kind": kind, "record": record}
-    content = save({name: np.array(a, order="C") for name, a in arrays.items()}, {"pamreg": json.dumps(header)})
+    arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
+    content = save(dict(arrays), {"pamreg": json.dumps(header | {"checksum": _checksum(header, arrays)})})
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
@@ -73,7 +48,19 @@ def retrieve(path: PathLike, *kinds: str) -> Stored:
         if header["kind"] not in kinds:
             raise PamregError(f"{path} is a {header['kind']} file, but a {wanted} file is needed.")
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        checksum = header.pop("checksum", None)
+        if (checksum is not None or header["format"] > 1) and checksum != _checksum(header, arrays):
+            raise PamregError(f"{path} is damaged: its checksum does not match. Use a copy, or make it again.")
         return Stored(header["kind"], header["record"], arrays, header["format"])
+
+
+def _checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    """Return the CRC-32 of the header, and then of each array's name, type, shape and bytes. Format 1 has none."""
+    crc = zlib.crc32(json.dumps(header).encode())
+    for name, array in sorted(arrays.items()):
+        crc = zlib.crc32(json.dumps([name, array.dtype.name, array.shape]).encode(), crc)
+        crc = zlib.crc32(array.ravel().data, crc)
+    return crc
 
 
 @contextmanager

@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from napari_pamreg.core.fit import JobSettings
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit, JobSettings
+from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings, Canvas
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.paths import Compression
+from napari_pamreg.io.saving import Writer
+from napari_pamreg.jobs.fitting import fit_stack, summary
 from napari_pamreg.jobs.opening import open_stack
+from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,8 @@ class Job:
     settings: JobSettings
     layout: Layout
     canvas: Canvas = "union"
+    compression: Compression = "auto"
+    overwrite: bool = False
 
     @property
     def inputs(self) -> list[Path]:
@@ -28,6 +37,30 @@ class Job:
         """How the fit is applied to the very data that it was made from."""
         return ApplySettings(canvas=self.canvas, same_scan="yes", device=self.settings.device)
 
+    def run(self, progress: Progress | None = None) -> tuple[Fit, str]:
+        """Read, fit and write. Return the fit and its summary."""
+        check_format(self.output, self.compression)
+        with claiming(self.output, self.inputs, overwrite=self.overwrite) as inputs, self.open() as stack:
+            fit = self.fit(stack, progress)
+            apply_and_save(stack, fit, self.applying, self.output, progress, self.compression, inputs)
+            return fit, summary(stack, fit)
+
     def open(self) -> Stack:
         axes = self.layout.axes or getattr(self.settings, "axes", None)
         return open_stack(self.source, self.settings.job, self.layout.but(axes=axes))
+
+    def fit(self, stack: Stack, progress: Progress | None) -> Fit:
+        """Fit the stack, or say why there will be no output: a mere copy would pass for a result."""
+        if not isinstance(stack.data, list):
+            Writer.of(self.output, stack, self.compression)  # refuses pixels that JPEG cannot hold, before the work
+        fit = fit_stack(stack, self.settings, progress)
+        if _fitted_nothing(fit):
+            raise PamregError(f"{self.source} could not be fitted, so nothing was written. {summary(stack, fit)}")
+        return fit
+
+
+def _fitted_nothing(fit: Any) -> bool:
+    """A frame that is shown to need nothing has been fitted. A reference counts only if it is the one section."""
+    if fit.settings.job == "lines":
+        return bool(len(fit.failed) == fit.confidence.size)
+    return bool(fit.failed) and len(fit.failed) + len(fit.excluded) == len(fit) - 1

@@ -1,21 +1,20 @@
 """The Batch widget: either job over many files."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from magicgui.types import FileDialogMode
 from napari import Viewer
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QListWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget
 
 from napari_pamreg.batch.engine import run_batch
 from napari_pamreg.batch.report import REPORT
-from napari_pamreg.batch.status import Row, Status
+from napari_pamreg.batch.status import Row, Status, tally
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
@@ -23,7 +22,7 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
-from napari_pamreg.io.paths import stem
+from napari_pamreg.io.paths import WRITTEN, Compression, stem
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.forms import Form, path_edit
@@ -34,7 +33,7 @@ from napari_pamreg.widgets.common.parts import Choice, Fold, Table, ask_folder, 
 from napari_pamreg.widgets.common.status import STEPS, in_our_words
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
-ENDINGS = (".ome.tif", ".tif", ".ome.zarr", ".npy")
+ENDINGS = {ending or "folder": ending for ending in WRITTEN}
 
 
 class BatchPanel(Panel):
@@ -51,12 +50,15 @@ class BatchPanel(Panel):
         self.inputs.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.inputs.setFixedHeight(72)
         self.folder = path_edit(FileDialogMode.EXISTING_DIRECTORY, "For the results, their fits and the report.")
-        self.ending = Choice("The format of the results.", ENDINGS)
+        self.ending = Choice("The format of the results. A folder has a TIFF for each section.", list(ENDINGS))
+        hint = "For TIFF. auto is lossless for large planes. jpeg is smaller, but changes the pixels, and needs 8 bits."
+        self.compression = Choice(hint, get_args(Compression))
         self.canvas = Choice("union crops nothing. reference is that section's rectangle.", ["union", "reference"])
-        self.overwrite, self.scheduler = QCheckBox(), QLineEdit()
-        self.overwrite.setToolTip(tip("Also replace files that no batch made, or that were edited since."))
-        self.scheduler.setToolTip(tip("The address of a dask scheduler whose workers see the same files."))
-        self.scheduler.setPlaceholderText("this computer")
+        self.overwrite = QCheckBox()
+        self.overwrite.setToolTip(tip("Also replace files that no batch made, or that were edited or damaged since."))
+        hint = "The key file, or else the address, of a cluster whose workers see the same files."
+        self.scheduler = path_edit(FileDialogMode.EXISTING_FILE, hint)
+        self.scheduler.line_edit.native.setPlaceholderText("this computer")
         self.table = Table(["File", "State", "Details"], wide=2, most=8)
         self.table.setToolTip(tip("Click a finished file to open its result."))
         self.table.cellClicked.connect(lambda line, _: self.attempt(self.open_result, line))
@@ -85,7 +87,8 @@ class BatchPanel(Panel):
         self.report = self.button("Open the report", "Show it in the browser.", self.open_report, self._has_report)
         self._settings = {name: form.other_rows("axes") for name, form in self.forms.items()}
         self._canvas_row = labelled("Canvas", self.canvas)
-        output = [("Format", self.ending), ("Overwrite", self.overwrite), ("Scheduler", self.scheduler)]
+        output = [("Format", self.ending), ("Compression", self.compression), ("Overwrite", self.overwrite)]
+        output += [("Scheduler", self.scheduler.native)]
         self.lay_out(
             labelled("Job", self.job),
             row(files, folder, remove),
@@ -138,10 +141,11 @@ class BatchPanel(Panel):
         paths, settings = self._paths(), self.form.value()
         options: dict[str, Any] = {
             "layout": self.reading.form.value(),
-            "ending": self.ending.currentText(),
+            "ending": ENDINGS[self.ending.currentText()],
+            "compression": self.compression.currentText(),
             "canvas": self.canvas.currentText() if isinstance(settings, SectionSettings) else "union",
             "overwrite": self.overwrite.isChecked(),
-            "scheduler": self.scheduler.text().strip() or None,
+            "scheduler": self.scheduler.line_edit.value.strip() or None,
         }
 
         def work(progress: Progress) -> list[Row]:
@@ -165,7 +169,7 @@ class BatchPanel(Panel):
             if self._opened is not None and self._opened in self.viewer.layers:
                 self.viewer.layers.remove(self._opened)
             self._opened = add_stack(self.viewer, stack, chosen.output)
-            self.opener.note.say(f"{chosen.source}: {chosen.message}", "warning" if chosen.flagged else "plain")
+            self.opener.note.say(f"{chosen.name}: {chosen.message}", "warning" if chosen.flagged else "plain")
 
         self.opener.submit(lambda progress: read(chosen.output), done)
 
@@ -209,17 +213,17 @@ class BatchPanel(Panel):
         self.table.setVisible(bool(rows))
 
     def _summarise(self, rows: list[Row]) -> None:
-        self._latest = Status(tuple(sorted(rows, key=Row.rank)), None, 1, 0)
-        counts = Counter(map(_state, rows))
-        tone = "error" if any(r.state == "failed" for r in rows) else "warning" if any(r.flagged for r in rows) else ""
-        tally = ", ".join(f"{count} {state}" for state, count in counts.items())
-        self.say(f"{tally}. The worst are listed first; click one to open it.", tone or "plain")
+        assert self._latest
+        remarks, verdicts = self._latest.remarks, {each.verdict for each in rows}
+        self._latest = replace(self._latest, rows=tuple(sorted(rows, key=Row.rank)))
+        tone = "error" if "failed" in verdicts else "warning" if "flagged" in verdicts or remarks else "plain"
+        self.say(" ".join([f"{tally(rows)}. The worst are listed first; click one to open it.", *remarks]), tone)
 
 
 def _state(row: Row) -> str:
     if row.state in ("waiting", "running"):
         return "waiting" if row.state == "waiting" else f"{row.fraction:.0%}"
-    return "unchanged" if row.reused and not row.flagged else row.verdict
+    return row.label
 
 
 def _cells(row: Row) -> tuple[str, str, str]:
