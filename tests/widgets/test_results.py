@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 import napari_pamreg as pr
 from napari_pamreg.cli.app import run
+from napari_pamreg.widgets.common.dialogs import IMAGE_FORMATS
 from napari_pamreg.widgets.common.switch import KEY_BINDING
 
 same = np.testing.assert_array_equal
@@ -105,3 +106,30 @@ def test_the_key_goes_with_the_last_widget_and_a_users_own_binding_stays(user, v
     viewer.bind_key("W", print)
     viewer.window.remove_dock_widget(user.open("Correct lines").parent().parent())
     assert viewer.keymap[KEY_BINDING] is print
+
+
+def test_save_result_offers_every_format_under_a_name_from_the_input(user, viewer, sample, tmp_path, monkeypatch):
+    for name, image in zip(["s1", "s2"], sample.sections, strict=False):
+        pr.write(tmp_path / "brain.1" / f"{name}.tif", np.uint8(255 * image.clip(0, 1)))
+    panel = user.open("Align sections")
+    panel.form.set({"features": "sift"})
+    user.press(panel, "Open a folder…", tmp_path / "brain.1")
+    user.press(panel, "Align sections")
+    for picked, (suffix, compression) in IMAGE_FORMATS.items():
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda parent, title, name, _, kind=picked: (name, kind))
+        user.button(panel, "Save result…").click()
+        user.wait()
+        saved = pr.read(tmp_path / (f"brain.1_aligned{suffix}" if suffix else "brain_1_aligned"))
+        assert saved.names == ("s1.tif", "s2.tif")
+        error = np.abs(saved.reordered("ZYX").data - viewer.layers["brain.1 aligned"].data.astype(float)).mean()
+        assert 0 < error < 4 if compression == "jpeg" else error == 0
+
+
+def test_a_fit_loaded_onto_more_channels_can_be_saved_and_opened(user, viewer, recording, tmp_path):
+    pr.fit_lines(recording).save(tmp_path / "one.pamreg")
+    data = np.stack([recording, recording // 2], 1)
+    viewer.add_image(data, name="raw", axis_labels=tuple("TCYX"))
+    panel = user.open("Correct lines")
+    user.press(panel, "Load fit…", tmp_path / "one.pamreg")
+    user.press(panel, "Save fit…", tmp_path / "two.pamreg")
+    same(pr.load_fit(tmp_path / "two.pamreg").apply(data), viewer.layers["raw corrected"].data)

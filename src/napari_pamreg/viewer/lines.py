@@ -17,6 +17,7 @@ from napari_pamreg.core.lines.api import fit_recording
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.scores import as_scanned
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.vci import runs_in_rows
 from napari_pamreg.core.progress import Progress
@@ -106,7 +107,8 @@ class Scan:
         index, channel = self.locate(position)
         before, after = self._planes(index)[channel], self._read(result, index)[channel]
         assert isinstance(result.fit, LineFit)
-        return Frame(index, channel, result.fit.lines == "rows", before, after, result.fit.frame(index))
+        fit = result.fit.frame(index)
+        return Frame(index, channel, fit.lines == "rows", as_scanned(before, fit), after, fit)
 
     def preview(self, position: tuple[int, ...], settings: LineSettings, progress: Progress) -> Frame:
         """Fit and correct this frame by itself."""
@@ -116,10 +118,10 @@ class Scan:
         if self.recording.count > 1:
             changes |= self._orientation(settings.lines, settings.mirrored, settings.device)
         if self.recording.is_volume:
-            changes |= {"method": "geometry", "weights": None}
+            changes |= {"method": "move", "denoise": False, "weights": None}
         fit = fit_recording(planes, settings.but(**changes), progress)
         after = fit.apply(planes, labels=False, same_scan=True, device=settings.device)
-        return Frame(index, channel, fit.lines == "rows", planes[channel], after[channel], fit)
+        return Frame(index, channel, fit.lines == "rows", as_scanned(planes[channel], fit), after[channel], fit)
 
     @cached_property
     def _rows(self) -> bool:

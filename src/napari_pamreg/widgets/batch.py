@@ -25,11 +25,12 @@ from napari_pamreg.io.formats import read
 from napari_pamreg.io.paths import WRITTEN, Compression, stem
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.widgets.common.axes import AxesQuestion
+from napari_pamreg.widgets.common.dialogs import ask_folder
 from napari_pamreg.widgets.common.forms import Form, path_edit
 from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.layouts import LayoutForm
 from napari_pamreg.widgets.common.panel import LiveView, Panel, panels_of
-from napari_pamreg.widgets.common.parts import Choice, Fold, Table, ask_folder, labelled, row, shortened, tip
+from napari_pamreg.widgets.common.parts import Choice, Fold, Table, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import STEPS, in_our_words
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}

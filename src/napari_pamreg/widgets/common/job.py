@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -21,18 +20,19 @@ from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import check_output, fit_path
+from napari_pamreg.io.paths import fit_path
 from napari_pamreg.jobs.fitting import fit_stack, flagged, summary
 from napari_pamreg.jobs.results import are_same, is_result_of
-from napari_pamreg.jobs.writing import RESULT_NAMES, save, suggested_output
+from napari_pamreg.jobs.writing import RESULT_NAMES, check_spares_inputs, save, suggested_output
 from napari_pamreg.viewer.files import Origin, add_stack, origin_of, path_of
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import OVERLAY, Result, find, result_in, show_result
 from napari_pamreg.viewer.recipes import UNSAVED, Recipe
 from napari_pamreg.viewer.source import Source
+from napari_pamreg.widgets.common.dialogs import ask_open, ask_save, ask_save_image, ask_yes
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.panel import LiveView, Panel
-from napari_pamreg.widgets.common.parts import Choice, Fold, ask_open, ask_save, ask_yes, labelled, row
+from napari_pamreg.widgets.common.parts import Choice, Fold, labelled, row
 from napari_pamreg.widgets.common.picker import ImagePicker, LayerPicker
 from napari_pamreg.widgets.common.switch import Switch
 
@@ -204,11 +204,15 @@ class JobPanel(Panel, Generic[AnyFit]):
         run, result = self.run, self.result
         assert run and result
         origin = path_of(run.source.layers[0]) or Path(re.sub(r"[^\w .-]", "_", run.source.name))
-        if path := ask_save(self, "Save the result", str(suggested_output(origin, self.picker.job))):
-            check_output(path, filter(None, map(path_of, self.viewer.layers)), overwrite=True)
-            self.start(
-                partial(save, result.stack, run.fit, path), lambda _: self._note_saved(run, path, fit_path(path))
-            )
+        if not (chosen := ask_save_image(self, "Save the result", suggested_output(origin, self.picker.job))):
+            return
+        path, compression = chosen
+        opened = [path for path in map(path_of, self.viewer.layers) if path]
+        check_spares_inputs(path, opened, overwrite=True)
+        self.start(
+            lambda progress: save(result.stack, run.fit, path, progress, compression),
+            lambda _: self._note_saved(run, path, fit_path(path)),
+        )
 
     def save_fit(self) -> None:
         assert self.run

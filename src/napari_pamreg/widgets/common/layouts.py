@@ -3,9 +3,10 @@
 from typing import Any
 
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.widgets.common.dialogs import ask_open, ask_save
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.panel import Panel
-from napari_pamreg.widgets.common.parts import ask_open, ask_save, row
+from napari_pamreg.widgets.common.parts import row
 
 
 class LayoutForm:

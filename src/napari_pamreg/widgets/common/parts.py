@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Sequence
-from pathlib import Path
 
 from napari.resources import get_colorized_svg, get_icon_path
 from qtpy.QtCore import QEvent, QObject, Qt
@@ -10,19 +9,15 @@ from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
     QComboBox,
-    QFileDialog,
     QHBoxLayout,
     QHeaderView,
     QLabel,
-    QMessageBox,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
-
-from napari_pamreg.core.errors import PamregError
 
 GREY = "#84878e"
 QWIDGETSIZE_MAX = 2**24 - 1  # not in every Qt binding
@@ -159,28 +154,3 @@ class Table(QTableWidget):
             if cell.text() != text:
                 cell.setText(text)
                 cell.setToolTip(tip(text))
-
-
-def ask_yes(parent: QWidget, title: str, question: str) -> bool:
-    return QMessageBox.question(parent, title, tip(question)) == QMessageBox.StandardButton.Yes
-
-
-def ask_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(parent, title, "", f"{kinds};;All files (*)".lstrip(";"))
-    return Path(name) if name else None
-
-
-def ask_folder(parent: QWidget, title: str) -> Path | None:
-    name = QFileDialog.getExistingDirectory(parent, title)
-    return Path(name) if name else None
-
-
-def ask_save(parent: QWidget, title: str, suggestion: str) -> Path | None:
-    """Ask for a file with the suggestion's ending, so that a table or a fit never takes an image's place."""
-    ending = Path(suggestion).suffix
-    name, _ = QFileDialog.getSaveFileName(parent, title, suggestion, f"*{ending}")
-    if not name or name.lower().endswith(ending):
-        return Path(name) if name else None
-    if (path := Path(name + ending)).exists():  # the dialog did not ask about this name
-        raise PamregError(f"{path} exists. Choose it in the dialog to replace it.")
-    return path

@@ -22,8 +22,9 @@ from napari_pamreg.viewer.continuity import Readout, Scores
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import Result, find, result_in
 from napari_pamreg.viewer.source import Source
+from napari_pamreg.widgets.common.dialogs import ask_open, ask_save
 from napari_pamreg.widgets.common.panel import LiveView, Panel
-from napari_pamreg.widgets.common.parts import Fold, Table, ask_open, ask_save, ignore_wheel, labelled, row, tip
+from napari_pamreg.widgets.common.parts import Fold, Table, ignore_wheel, labelled, row, tip
 from napari_pamreg.widgets.common.picker import ImagePicker, LayerPicker
 from napari_pamreg.widgets.common.plots import Plot
 from napari_pamreg.widgets.common.switch import Switch

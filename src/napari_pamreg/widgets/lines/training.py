@@ -3,9 +3,10 @@
 from napari_pamreg.core.lines.settings import LineTrainingSettings
 from napari_pamreg.core.lines.training.api import Training, train_lines
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.widgets.common.dialogs import ask_save
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, ask_save
+from napari_pamreg.widgets.common.parts import Fold
 from napari_pamreg.widgets.common.plots import Plot
 
 INHERITED = ("lines", "mirrored", "device")  # from the settings of the correction

@@ -25,9 +25,10 @@ from napari_pamreg.viewer.layers import Result, is_aid
 from napari_pamreg.viewer.pairs import Pair, Pairing
 from napari_pamreg.viewer.recipes import Recipe
 from napari_pamreg.viewer.source import Source
+from napari_pamreg.widgets.common.dialogs import ask_folder, ask_save, ask_yes
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, ask_folder, ask_save, ask_yes, labelled, row, tip
+from napari_pamreg.widgets.common.parts import Fold, labelled, row, tip
 from napari_pamreg.widgets.common.status import Message
 from napari_pamreg.widgets.sections.masks import MaskFold
 from napari_pamreg.widgets.sections.repair import RepairFold
