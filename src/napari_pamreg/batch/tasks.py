@@ -16,7 +16,7 @@ from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.jobs.changes import Snapshot, files_in, fingerprint
-from napari_pamreg.jobs.fitting import flagged, summary
+from napari_pamreg.jobs.fitting import summary
 from napari_pamreg.jobs.job import Job
 from napari_pamreg.jobs.writing import saving
 
@@ -102,7 +102,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         message=without_folders(" ".join([summary(stack, fit), *stack.remarks]), job.inputs),
         fraction=1,
         count=len(found.quality),
-        flagged=len(flagged(fit)),
+        flagged=len(fit.flagged),
         doubtful=len(set(fit.doubtful) - set(fit.failed)),
         quality=float(found.quality.min()),
         scores=found.scores,

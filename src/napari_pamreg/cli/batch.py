@@ -11,12 +11,12 @@ import typer
 
 from napari_pamreg.batch.status import Status, tally
 from napari_pamreg.cli.display import new_bars
-from napari_pamreg.cli.flags import CanvasFlag, with_flag_names, with_flags
+from napari_pamreg.cli.flags import CanvasFlag, CompressionFlag, with_flag_names, with_flags
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import WRITTEN, Compression
+from napari_pamreg.io.paths import WRITTEN
 
 app = typer.Typer(help="Run either job over many files. A rerun does only what is new or has changed.")
 
@@ -30,13 +30,6 @@ Format = Annotated[
         "--format",
         metavar="<choice>",
         help=f"The outputs' format: one of {', '.join(ENDINGS)}. A folder has a TIFF for each section or frame.",
-    ),
-]
-CompressionFlag = Annotated[
-    Compression,
-    typer.Option(
-        metavar="<choice>",
-        help="For TIFF: none, lossless, or jpeg for 8-bit images. auto is lossless for large planes.",
     ),
 ]
 Scheduler = Annotated[

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from napari_pamreg.core.errors import with_option_names
 from napari_pamreg.core.settings import ApplySettings, Settings
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.paths import WRITTEN, Compression
 
 Command = Callable[..., None]
 READING = "Reading"
@@ -20,11 +21,23 @@ MOST_CHOICES = 3  # more would squeeze the column of help
 
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="An image file, or a folder of images.")]
 Output = Annotated[
-    Path, typer.Option("--output", "-o", help="A .ome.tif, .tif, .ome.zarr or .npy. The fit goes beside it.")
+    Path,
+    typer.Option(
+        "--output",
+        "-o",
+        help=f"A {', '.join(filter(None, WRITTEN))} or, with no ending, a folder. The fit goes beside it.",
+    ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist. Inputs never are.")]
 CanvasFlag = Annotated[
     Literal["union", "reference"], typer.Option(help=ApplySettings.model_fields["canvas"].description)
+]
+CompressionFlag = Annotated[
+    Compression,
+    typer.Option(
+        metavar="<choice>",
+        help="For TIFF: none, lossless, or jpeg for 8-bit images. auto is lossless for large planes.",
+    ),
 ]
 SavedLayout = Annotated[
     Path | None, typer.Option("--layout", help="A layout saved by pamreg layout.", rich_help_panel=READING)

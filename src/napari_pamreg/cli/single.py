@@ -5,65 +5,71 @@ from typing import Annotated, Any
 
 import typer
 
-import napari_pamreg as pr
 from napari_pamreg.cli.display import progress_bar
-from napari_pamreg.cli.flags import CanvasFlag, Input, Output, Overwrite, with_flags
-from napari_pamreg.core.errors import PamregError
+from napari_pamreg.cli.flags import CanvasFlag, CompressionFlag, Input, Output, Overwrite, with_flag_names, with_flags
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import check_output, check_side_output, fit_path, writer_of
+from napari_pamreg.io.paths import check_side_output, fit_path
+
+MASK_HELP = "One image for all sections, or one for each, at their size or a multiple of it."
 
 
 @with_flags(Correction=LineSettings)
-def lines(source: Input, output: Output, overwrite: Overwrite = False, *, layout: Layout, **options: Any) -> None:
+def lines(
+    source: Input,
+    output: Output,
+    compression: CompressionFlag = "auto",
+    overwrite: Overwrite = False,
+    *,
+    layout: Layout,
+    **options: Any,
+) -> None:
     """Correct the scan lines of an image, a recording or a volume of A-lines."""
-    _run(source, output, LineSettings.of(**options), layout, overwrite)
+    _run(source, output, LineSettings.of(**options), layout, compression=compression, overwrite=overwrite)
 
 
 @with_flags(Alignment=SectionSettings)
 def sections(
     source: Input,
     output: Output,
+    mask: Annotated[Path | None, typer.Option(help=f"Match only where this is not 0. {MASK_HELP}")] = None,
+    ignore: Annotated[Path | None, typer.Option(help=f"Do not match where this is not 0. {MASK_HELP}")] = None,
+    repairs: Annotated[Path | None, typer.Option(help="An earlier fit of these sections, to keep its repairs.")] = None,
     canvas: CanvasFlag = "union",
     matrices: Annotated[Path | None, typer.Option(help="Also write each section's matrix to this CSV.")] = None,
+    compression: CompressionFlag = "auto",
     overwrite: Overwrite = False,
     *,
     layout: Layout,
     **options: Any,
 ) -> None:
-    """Align a series of sections: a stack, or a folder of images in natural order."""
-    settings = SectionSettings.of(**options)
+    """Align a series of sections: a stack, or a folder with an image for each."""
+    from napari_pamreg.jobs.guides import Guides
+
+    settings, guides = SectionSettings.of(**options), Guides(mask, ignore, repairs)
     if matrices:
         check_side_output(matrices, ".csv", [source], overwrite=overwrite)
-    fit = _run(source, output, settings, layout, overwrite, canvas)
+    fit = _run(
+        source, output, settings, layout, canvas=canvas, compression=compression, overwrite=overwrite, guides=guides
+    )
     if matrices:
         fit.save_matrices(matrices)
 
 
-def _run(
-    source: Path,
-    output: Path,
-    settings: LineSettings | SectionSettings,
-    layout: Layout,
-    overwrite: bool,
-    canvas: CanvasFlag = "union",
-) -> Any:
-    from napari_pamreg.jobs.fitting import fit_stack, summary
+def _run(source: Path, output: Path, settings: LineSettings | SectionSettings, layout: Layout, **options: Any) -> Any:
     from napari_pamreg.jobs.job import Job
-    from napari_pamreg.jobs.writing import apply_and_save
 
-    job = Job(source, output, settings, layout, canvas)
-    writer_of(output)
-    check_output(output, job.inputs, overwrite=overwrite)
     with progress_bar() as progress:
-        stack = job.open()
-        fit = fit_stack(stack, settings, progress)
-        apply_and_save(stack, fit, job.applying, output, progress)
-    print(summary(stack, fit))
-    print(f"Wrote {output} and {fit_path(output).name}.")
+        fit, summary = Job(source, output, settings, layout, **options).run(progress)
+    _report(summary, output)
     return fit
+
+
+def _report(summary: str, output: Path) -> None:
+    print(with_flag_names(summary))
+    print(f"Wrote {output} and {fit_path(output).name}.")
 
 
 @with_flags(Applying=ApplySettings)
@@ -71,26 +77,19 @@ def apply(
     saved: Annotated[Path, typer.Argument(metavar="FIT", help="The .pamreg file beside an earlier output.")],
     source: Input,
     output: Output,
+    compression: CompressionFlag = "auto",
     overwrite: Overwrite = False,
     *,
     layout: Layout,
     **options: Any,
 ) -> None:
-    """Apply a saved fit to other data: another channel, labels, or the full resolution."""
-    from napari_pamreg.jobs.opening import open_stack
-    from napari_pamreg.jobs.results import is_result_of
-    from napari_pamreg.jobs.writing import apply_and_save
+    """Apply a saved fit to other data: another channel, a mask, or the full resolution."""
+    from napari_pamreg.jobs.applying import apply_saved
 
     applying = ApplySettings.of(**options)
-    writer_of(output)
-    check_output(output, [source, saved], overwrite=overwrite)
     with progress_bar() as progress:
-        fit = pr.load_fit(saved)
-        if is_result_of(fit, source):
-            raise PamregError(f"{source} is the result of this fit already. Give the image that it was made from.")
-        stack = open_stack(source, fit.settings.job, layout, labels=bool(applying.labels))
-        apply_and_save(stack, fit, applying, output, progress)
-    print(f"Wrote {output} and {fit_path(output).name}.")
+        summary = apply_saved(saved, source, output, applying, layout, compression, overwrite, progress)
+    _report(summary, output)
 
 
 @with_flags()

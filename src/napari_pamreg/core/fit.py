@@ -27,6 +27,10 @@ class Fit(Protocol):
     def doubtful(self) -> list[int]:
         """Those that were fitted on weak evidence, and need a look."""
 
+    @property
+    def flagged(self) -> list[int]:
+        """All that need a look, for those reasons or any other."""
+
     def summary(self) -> str: ...
 
     def save(self, path: PathLike) -> None: ...

@@ -41,6 +41,8 @@ class Stack:
         The names of all the images in a file that holds several. This one is the first.
     names
         The names along the first axis, such as the files that the sections came from, or none.
+    planes
+        The plane of the volume on which each image along the first axis lies, if a table gave them. They may skip some.
     remarks
         What the user should know of how the file was read, such as frames that were left out.
     """
@@ -56,6 +58,7 @@ class Stack:
     parts: Mapping[str, "Stack"] = field(default_factory=dict, repr=False)
     variables: tuple[str, ...] = ()
     names: tuple[str, ...] = field(default=(), repr=False)
+    planes: tuple[int, ...] = field(default=(), repr=False)
     remarks: tuple[str, ...] = ()
     open_files: ExitStack = field(default_factory=ExitStack, repr=False)
 
@@ -96,13 +99,21 @@ class Stack:
     def notes(self) -> dict[str, Any]:
         """Return the metadata as JSON-able values, for formats that have no fields of their own."""
         spacing = {letter: float(step) for letter, step in self.spacing.items()}
-        named = {"channels": self.channels, "names": self.names}
+        named = {"channels": self.channels, "names": self.names, "planes": self.planes}
         return {"axes": self.axes, "spacing": spacing, "interval": self.interval, **named}
 
     @classmethod
     def from_notes(cls, data: Any, notes: Mapping[str, Any]) -> Self:
         channels, names = tuple(notes["channels"]), tuple(notes.get("names", ()))
-        return cls(data, notes["axes"], notes["spacing"], channels, notes["interval"], names=names)
+        return cls(
+            data,
+            notes["axes"],
+            notes["spacing"],
+            channels,
+            notes["interval"],
+            names=names,
+            planes=tuple(notes.get("planes", ())),
+        )
 
 
 def unnamed(data: Any) -> Stack:

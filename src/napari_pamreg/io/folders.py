@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.sections.names import in_order, orders_by_number
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.limits import decoding
 from napari_pamreg.io.opening import EVERY_SCENE, open_file, stacked
@@ -30,7 +31,7 @@ def open_folder(folder: Path, request: Request) -> Stack:
         remark = f"Only the images of {folder.name} in common formats were read, not {min(others)} or others like it."
         stack = replace(stack, remarks=(*stack.remarks, remark))
     with decoding(folder):
-        return _as_written(stack, folder)
+        return _as_written(stack, folder) or _in_likeliest_order(stack)
 
 
 def _parts(path: Path, request: Request) -> dict[str, Stack]:
@@ -52,10 +53,31 @@ def _check_channels_are_apart(folder: Path, single_files: list[Path]) -> None:
         )
 
 
-def _as_written(stack: Stack, folder: Path) -> Stack:
+def _as_written(stack: Stack, folder: Path) -> Stack | None:
     """Give a folder that we wrote its first axis and its names back, unless its files have changed."""
     index = index_of(folder)
     if index.get("files") != list(stack.parts) or index["axes"][1:] != stack.axes[1:]:
-        return stack
+        return None
     written = Stack.from_notes(stack.data, index)
     return replace(written, parts=stack.parts, spacing={**written.spacing, **stack.spacing})
+
+
+def _in_likeliest_order(stack: Stack) -> Stack:
+    """Where the names can be ordered in several ways, let the pixels decide, and say which order was taken."""
+    orders = orders_by_number(stack.names)
+    if len(orders) == 1 or set(stack.axes[1:]) - set("YXCS"):
+        return stack
+    from napari_pamreg.core.sections.orders import likeliest_order  # loads torch, which most folders do not need
+
+    smallest = [Stack([part.data, *part.levels][-1], part.axes) for part in stack.parts.values()]
+    try:
+        chosen = likeliest_order(smallest, orders)
+    except PamregError:  # these are no sections
+        return stack
+    stack = in_order(stack, orders[chosen])
+    taken = (
+        "The pixels favour the order by section number" if chosen else "The pixels do not speak against the usual one"
+    )
+    listed = f"{stack.names[0]}, {stack.names[1]} and so on to {stack.names[-1]}"
+    remark = f"The file names can be ordered in {len(orders)} ways. {taken}, which was taken: {listed}."
+    return replace(stack, remarks=(*stack.remarks, remark))

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_pamreg.core.arrays import Output, as_image
+from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.axes import checked
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack, unnamed
-from napari_pamreg.core.storage import PathLike, atomic
+from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.folders import open_folder
 from napari_pamreg.io.layout import Layout
@@ -47,7 +48,8 @@ def read(
 ) -> Stack:
     """Read an image file, or a folder of images in natural order.
 
-    A file that holds part of a recording gives the whole recording. If anything was left out, this warns.
+    Where a folder's names can also be ordered by a later number, as 2567_s104 and 2568_s004 can, the pixels decide.
+    A file that holds part of a recording gives the whole recording. This warns of the stack's `remarks`.
 
     Parameters
     ----------

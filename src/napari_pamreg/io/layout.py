@@ -79,7 +79,7 @@ class Layout(Settings):
         return tuple(max(1, round(samples / -math.prod(sizes))) if size < 0 else size for size in sizes)
 
     def save(self, path: str | PathLike[str]) -> None:
-        from napari_pamreg.core.storage import atomic  # loads NumPy, which `pamreg --help` must not
+        from napari_pamreg.core.atomic import atomic  # loads NumPy, which `pamreg --help` must not
 
         with atomic(path) as scratch:
             scratch.write_text(self.model_dump_json(indent=2, exclude_none=True) + "\n", "utf-8")

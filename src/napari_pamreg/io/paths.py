@@ -52,6 +52,7 @@ WRITTEN = {
 
 Compression = Literal["auto", "none", "lossless", "jpeg"]
 INDEX = ".pamreg-folder.json"  # lists the files of a folder that we wrote, and what they do not say themselves
+CLUTTER = (".DS_Store", "Thumbs.db")  # what macOS and Windows leave in a folder that was only looked at
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
 
@@ -143,9 +144,9 @@ def check_output(output: Path, inputs: Iterable[Path] = (), *, overwrite: bool =
 def _is_one_result(folder: Path) -> bool:
     """Tell whether replacing a folder loses just one image: a Zarr store, or only the sections that we put there."""
     if folder.suffix:
-        return is_zarr(folder) and FORMATS.get(ending(folder)) == "ome_zarr"
+        return FORMATS.get(ending(folder)) == "ome_zarr" and (is_zarr(folder) or fit_path(folder).is_file())
     own = index_of(folder).get("files", [])
-    return bool(own) and {path.name for path in folder.iterdir()} <= {*own, INDEX, ".DS_Store", "Thumbs.db"}
+    return bool(own) and {path.name for path in folder.iterdir()} <= {*own, INDEX, *CLUTTER}
 
 
 def check_side_output(output: Path, suffix: str, inputs: Iterable[Path] = (), *, overwrite: bool = False) -> None:

@@ -13,8 +13,9 @@ from typing import Any, TextIO
 
 from babel.numbers import parse_decimal
 
+from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.storage import PathLike, atomic
+from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.limits import MAX_TEXT, size_text
 
 ESCAPED = re.compile(r"\s*[=+\-@']|[\t\r]")  # the starts that a spreadsheet would run, and our own escape

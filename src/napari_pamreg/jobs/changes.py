@@ -6,10 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.io.paths import images_in, is_zarr
+from napari_pamreg.io.paths import CLUTTER, images_in, is_zarr
 from napari_pamreg.io.recordings import recordings
-
-CLUTTER = (".DS_Store", "Thumbs.db")  # what macOS and Windows leave in a folder that was only looked at
 
 
 def files_in(path: Path) -> list[Path]:

@@ -22,14 +22,9 @@ def fit_stack(stack: Stack, settings: JobSettings, progress: Progress | None = N
     return fit_series(stack, settings, progress, **guides)
 
 
-def flagged(fit: Fit) -> list[int]:
-    """Return the frames or sections that the user must not trust unseen."""
-    return sorted({*fit.failed, *fit.doubtful})
-
-
 def summary(stack: Stack, fit: Fit) -> str:
     """Return the fit's summary, with the files of a folder's flagged images named."""
-    names, indices = list(stack.parts), flagged(fit)
+    names, indices = list(stack.parts), fit.flagged
     if not (indices and names and indices[-1] < len(names)) or set(stack.axes[1:]) - set("YXCS"):
         return fit.summary()
     more = f" and {len(indices) - MOST_NAMED} more" if len(indices) > MOST_NAMED else ""

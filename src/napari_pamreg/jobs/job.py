@@ -13,6 +13,7 @@ from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import Compression
 from napari_pamreg.io.saving import Writer
 from napari_pamreg.jobs.fitting import fit_stack, summary
+from napari_pamreg.jobs.guides import NO_GUIDES, Guides
 from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
 
@@ -26,16 +27,19 @@ class Job:
     canvas: Canvas = "union"
     compression: Compression = "auto"
     overwrite: bool = False
+    guides: Guides = NO_GUIDES
 
     @property
     def inputs(self) -> list[Path]:
-        """The files that decide the result: the source, and any that a setting names, such as weights."""
-        return [self.source, *(value for _, value in self.settings if isinstance(value, Path))]
+        """The files that decide the result: the source, the guides, and any that a setting names, such as weights."""
+        named = [*self.guides, *dict(self.settings).values()]
+        return [self.source, *(value for value in named if isinstance(value, Path))]
 
     @property
     def applying(self) -> ApplySettings:
         """How the fit is applied to the very data that it was made from."""
-        return ApplySettings(canvas=self.canvas, same_scan="yes", device=self.settings.device)
+        labels = False if self.settings.job == "lines" else None  # a series of masks can be aligned, too
+        return ApplySettings(labels=labels, canvas=self.canvas, same_scan="yes", device=self.settings.device)
 
     def run(self, progress: Progress | None = None) -> tuple[Fit, str]:
         """Read, fit and write. Return the fit and its summary."""
@@ -53,7 +57,8 @@ class Job:
         """Fit the stack, or say why there will be no output: a mere copy would pass for a result."""
         if not isinstance(stack.data, list):
             Writer.of(self.output, stack, self.compression)  # refuses pixels that JPEG cannot hold, before the work
-        fit = fit_stack(stack, self.settings, progress)
+        with self.guides.opened(stack) as guides:
+            fit = fit_stack(stack, self.settings, progress, **guides)
         if _fitted_nothing(fit):
             raise PamregError(f"{self.source} could not be fitted, so nothing was written. {summary(stack, fit)}")
         return fit

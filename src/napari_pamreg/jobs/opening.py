@@ -7,13 +7,23 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.opening import EVERY_SCENE
 
 
 def open_stack(path: Path, job: JobName, layout: Layout, *, labels: bool = False) -> Stack:
     """Read a job's input. Where the file leaves a doubt, ask."""
     stack = read(path, layout, as_stored=labels)
+    try:
+        _check(stack, path, job, layout)
+    except PamregError:
+        stack.close()
+        raise
+    return stack
+
+
+def _check(stack: Stack, path: Path, job: JobName, layout: Layout) -> None:
     if stack.variables:
-        choices = f"{stack.variables[0]} to {stack.variables[-1]}"
+        choices = f"{stack.variables[0]} to {stack.variables[-1]}" + f", or {EVERY_SCENE}" * (job == "sections")
         raise PamregError(f"{path} holds {len(stack.variables)} images. Choose with the variable option, {choices}.")
     if not {"Y", "X"} <= set(stack.axes) and "Q" not in stack.axes:
         raise PamregError(
@@ -30,4 +40,3 @@ def open_stack(path: Path, job: JobName, layout: Layout, *, labels: bool = False
             raise PamregError(f"{path} holds images of mixed sizes. Correct each of them in a batch.")
     elif stack.guessed:
         check_guess(stack.axes, stack.data.shape, job, str(path))
-    return stack

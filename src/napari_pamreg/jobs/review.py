@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from napari_pamreg.core.arrays import Array, spread_sample
+from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.recording import Recording
@@ -20,7 +21,6 @@ from napari_pamreg.core.sections.scores import score_sections
 from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.transforms import lattice, move, resizing
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import atomic
 from napari_pamreg.jobs.pictures import by_direction, magenta_green, stretched_alike
 
 SCORED = 8  # frames, or pairs of sections

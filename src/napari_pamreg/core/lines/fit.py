@@ -81,6 +81,11 @@ class LineFit:
         return np.flatnonzero(np.isin(self.frames.verdict, list(DOUBTS))).tolist()
 
     @property
+    def flagged(self) -> list[int]:
+        """The frames that need a look: those that failed, and the doubtful ones."""
+        return sorted({*self.failed, *self.doubtful})
+
+    @property
     def reasons(self) -> dict[int, str]:
         """Why each frame failed or is doubtful."""
         reasons = FAILURES | DOUBTS
@@ -187,7 +192,8 @@ class LineFit:
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
-        return self.suited_to(self.recording_of(stack), SAME_SCAN[options.same_scan])
+        same_scan = SAME_SCAN[options.same_scan]
+        return self.suited_to(stack, True if options.labels and same_scan is None else same_scan)
 
     def empty_result(self, stack: Stack, options: ApplySettings) -> Stack:
         return self._described(stack, self.recording_of(stack))

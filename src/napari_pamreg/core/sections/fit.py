@@ -106,6 +106,14 @@ class SectionFit(Geometry):
         """The pairs that seem to be one section, scanned twice."""
         return twins(self._included_links, self._order)
 
+    @property
+    def flagged(self) -> list[int]:
+        """The sections that need a look: failed, doubtful, out of order or scanned twice."""
+        misplaced = (index for place, index in enumerate(self.suggested_order) if index != place)
+        return sorted(
+            {*self.failed, *self.doubtful, *misplaced, *(index for pair in self.duplicates for index in pair)}
+        )
+
     def summary(self) -> str:
         """Say in a few sentences what was placed, and what needs a look."""
         placed = len(self) - len(self.failed) - len(self.excluded)

@@ -2,8 +2,9 @@
 
 import csv
 
+from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.sections.geometry import Geometry
-from napari_pamreg.core.storage import PathLike, atomic
+from napari_pamreg.core.storage import PathLike
 
 COLUMNS = ("section", "status", "quality", "yy", "yx", "y0", "xy", "xx", "x0", "wy", "wx", "w0", "reason", "convention")
 

@@ -21,7 +21,7 @@ from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import fit_path
-from napari_pamreg.jobs.fitting import fit_stack, flagged, summary
+from napari_pamreg.jobs.fitting import fit_stack, summary
 from napari_pamreg.jobs.results import are_same, is_result_of
 from napari_pamreg.jobs.writing import RESULT_NAMES, check_spares_inputs, save, suggested_output
 from napari_pamreg.viewer.files import Origin, add_stack, origin_of, path_of
@@ -305,7 +305,10 @@ class JobPanel(Panel, Generic[AnyFit]):
     def _report(self) -> None:
         if not (run := self.run):
             return self.say("")
-        self.say(summary(run.source.stack, run.fit), "warning" if flagged(run.fit) else "plain")
+        self.say(
+            " ".join([*run.source.stack.remarks, summary(run.source.stack, run.fit)]),
+            "warning" if run.fit.flagged or run.source.stack.remarks else "plain",
+        )
 
     def _result_layer(self, layer: Layer) -> Layer | None:
         return find(self.viewer, [layer], RESULT_NAMES[self.picker.job]) if layer in self.viewer.layers else None

@@ -13,7 +13,6 @@ from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.jobs import pictures
-from napari_pamreg.jobs.fitting import flagged
 from napari_pamreg.viewer import lines
 from napari_pamreg.viewer.layers import Result
 from napari_pamreg.viewer.lines import Frame, Scan, indices_of
@@ -103,7 +102,7 @@ class LinesPanel(JobPanel[LineFit]):
         super().refresh()
         if (run := self.run) is not self._plotted:
             self._plotted = run
-            self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=flagged(run.fit) if run else ())
+            self.confidence.draw({"": run.fit.confidence} if run else {}, flagged=run.fit.flagged if run else ())
         self.confidence.setVisible(run is not None and run.fit.confidence.size > 1)
         if self._scan and self._scan.source is not self.source:
             self._scan = None

@@ -1,0 +1,50 @@
+"""Applying a saved fit to another file."""
+
+import warnings
+from pathlib import Path
+
+from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.labels import is_mask
+from napari_pamreg.core.loading import load_fit
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.settings import ApplySettings
+from napari_pamreg.io.formats import read
+from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.paths import Compression
+from napari_pamreg.jobs.opening import open_stack
+from napari_pamreg.jobs.results import is_result_of
+from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
+
+
+def apply_saved(
+    saved: Path,
+    source: Path,
+    output: Path,
+    options: ApplySettings,
+    layout: Layout,
+    compression: Compression,
+    overwrite: bool,
+    progress: Progress | None,
+) -> str:
+    """Write the result, with the fit as it was used beside it, and say what was done."""
+    check_format(output, compression)
+    with claiming(output, [source, saved], overwrite=overwrite) as inputs:
+        fit = load_fit(saved)
+        if is_result_of(fit, source):
+            raise PamregError(f"{source} is the result of this fit already. Give the image that it was made from.")
+        labels = _is_mask(source, layout) if options.labels is None else options.labels
+        if labels and compression == "jpeg":
+            raise PamregError(f"{source} is a mask, whose values JPEG would change. Leave out the compression option.")
+        options = options.but(labels=labels)
+        with open_stack(source, fit.settings.job, layout, labels=labels) as stack:
+            fit = fit.adapted_to(stack, options)
+            apply_and_save(stack, fit, options.but(same_scan="yes"), output, progress, compression, inputs)
+    return f"{source.name} was taken for a mask, so it gained no new values. " * labels + fit.summary()
+
+
+def _is_mask(path: Path, layout: Layout) -> bool:
+    with warnings.catch_warnings(action="ignore"), read(path, layout, lazy=True) as stack:
+        verdict = is_mask(stack)
+    if verdict == "maybe":
+        raise PamregError(f"{path} may be a mask. If it is, give the labels option, and if not, the no_labels option.")
+    return verdict == "yes"
