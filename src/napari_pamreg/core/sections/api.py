@@ -111,7 +111,7 @@ def fit_series(
     measurements = _measured(series, masks, scales, settings, repairs, progress)
     links = refined_on_tiles(measurements.links, measurements.sources(series), settings, progress)
     measurements = replace(measurements, links=links)
-    return SectionFit(settings, measurements, place(measurements, settings, settings.reference, progress))
+    return SectionFit(settings, measurements, place(measurements, settings, settings.reference, progress), stack.names)
 
 
 def _measured(

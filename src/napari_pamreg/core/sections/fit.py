@@ -19,6 +19,7 @@ from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
 from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.matrix_table import write_matrices
+from napari_pamreg.core.sections.names import in_order_of
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.stack.order import cutting_order, twins
 from napari_pamreg.core.sections.summary import explained, in_runs, listed
@@ -136,12 +137,12 @@ class SectionFit(Geometry):
         self, sections: Sections | None = None, *, axes: str | None = None, canvas: Extent = "union"
     ) -> tuple[int, int]:
         """Return the reference's (y, x) at pixel (0, 0) of the output, at the resolution of `sections`."""
-        shapes = self.shapes if sections is None else as_series(sections, axes).shapes
+        shapes = self.shapes if sections is None else as_series(self.as_fitted(sections, axes)).shapes
         return self._layout(shapes, canvas)[1].origin
 
     def output_shape(self, sections: Sections, *, axes: str | None = None, canvas: Extent = "union") -> tuple[int, ...]:
         """Return the shape of what `apply` gives: the input's axes, with Y and X those of the canvas."""
-        series = as_series(sections, axes)
+        series = as_series(self.as_fitted(sections, axes))
         return series.output_shape(self._layout(series.shapes, canvas)[1].shape)
 
     def apply(
@@ -173,19 +174,22 @@ class SectionFit(Geometry):
         out
             An array of `output_shape`, which may be on disk, to fill tile by tile and return.
         """
-        series = as_series(sections, axes)
-        labels = holds_labels(named(sections, axes, "sections"), labels)
-        out = render(series, *self._layout(series.shapes, canvas), labels, out, progress)
+        series = as_series(stack := self.as_fitted(sections, axes))
+        out = render(series, *self._layout(series.shapes, canvas), holds_labels(stack, labels), out, progress)
         if not is_described(sections):
             return out
-        return replace(self.empty_result(named(sections, axes, "sections"), ApplySettings(canvas=canvas)), data=out)
+        return replace(self.empty_result(stack, ApplySettings(canvas=canvas)), data=out)
+
+    def as_fitted(self, sections: Sections, axes: str | None = None) -> Stack:
+        """Return the sections as a stack. Files whose names hold the fitted ones' numbers are put in their order."""
+        return in_order_of(named(sections, axes, "sections"), self.names)
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
-        self.magnification(as_series(stack).shapes)
+        self.magnification(as_series(self.as_fitted(stack)).shapes)
         return self
 
     def empty_result(self, stack: Stack, options: ApplySettings) -> Stack:
-        stack = named(stack, None, "sections")
+        stack = self.as_fitted(stack)
         parts = list(stack.parts.values())  # those of different pixel sizes end up on the reference's grid
         spacing = {**parts[self.reference].spacing, **stack.spacing} if len(parts) == len(self) else stack.spacing
         data = LazyArray(self.output_shape(stack, canvas=options.canvas), as_series(stack).dtype)
@@ -204,9 +208,9 @@ class SectionFit(Geometry):
         canvas: Extent = "union",
     ) -> np.ndarray:
         """Return one section of what `apply` gives, reading no other."""
-        series, index = as_series(sections, axes), self.checked(index)
+        series, index = as_series(stack := self.as_fitted(sections, axes)), self.checked(index)
         warps, area = self._layout(series.shapes, canvas)
-        labels = holds_labels(named(sections, axes, "sections"), labels)
+        labels = holds_labels(stack, labels)
         return np.asarray(render(series.alone(index), [warps[index]], area, labels))
 
     def repair(
@@ -251,18 +255,19 @@ class SectionFit(Geometry):
         """
         measurements = self.measurements
         if section is not None or flip or pose is not None or points is not None:
-            series = None if sections is None else as_series(sections, axes)
+            series = None if sections is None else as_series(self.as_fitted(sections, axes))
             measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, weights, progress)
-        return SectionFit(*repair.solved_again(self, measurements, exclude, include, reference))
+        return SectionFit(*repair.solved_again(self, measurements, exclude, include, reference), self.names)
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with all that `repair` needs. `load_fit` opens it."""
-        store(path, self.KIND, *fit_file.pack(self.settings, self.measurements, self.placement))
+        record, arrays = fit_file.pack(self.settings, self.measurements, self.placement)
+        store(path, self.KIND, record | {"names": self.names}, arrays)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
-        return cls(*fit_file.unpack(stored))
+        return cls(*fit_file.unpack(stored), tuple(map(str, stored.record.get("names", ()))))
 
     def save_matrices(self, path: PathLike) -> None:
         """Write one CSV row for each section, with the convention in the last column.

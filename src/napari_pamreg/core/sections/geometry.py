@@ -27,6 +27,7 @@ class Geometry:
     settings: SectionSettings
     measurements: Measurements  # what was measured
     placement: Placement  # what was solved from it
+    names: tuple[str, ...] = ()  # of the sections, where they were files or layers
 
     def __len__(self) -> int:
         return len(self.shapes)

@@ -32,7 +32,8 @@ def read(path: Path, request: Request) -> Stack:
     data, *levels = (Guarded(path, level) for level in _levels(node))
     if isinstance(node, zarr.Array):
         return unnamed(data)
-    stack = replace(_described(data, _ome(node)), levels=tuple(levels), names=tuple(node.attrs.get("pamreg_names", ())))
+    names, planes = (tuple(node.attrs.get(f"pamreg_{key}", ())) for key in ("names", "planes"))
+    stack = replace(_described(data, _ome(node)), levels=tuple(levels), names=names, planes=planes)
     return restored(stack, node.attrs.get("pamreg_axes"), ORDER)
 
 
@@ -90,7 +91,14 @@ def create(path: Path, stack: Stack) -> Iterator[Output]:
     full = add_level(stored.data.shape)
     yield transposed(full, order)
     levels = [full] if "A" in stack.axes else pyramid(full, stored.axes, add_level)
-    group.attrs.update({**_metadata(stored, levels), "pamreg_axes": stack.axes, "pamreg_names": stack.names})
+    group.attrs.update(
+        {
+            **_metadata(stored, levels),
+            "pamreg_axes": stack.axes,
+            "pamreg_names": stack.names,
+            "pamreg_planes": stack.planes,
+        }
+    )
 
 
 def _metadata(stack: Stack, levels: list[Any]) -> dict[str, Any]:
