@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
-from distributed import Client, Event, Future, get_worker
+from distributed import Client, Future, get_worker
 
 from napari_pamreg.batch import tasks
 from napari_pamreg.batch.keys import Keys
@@ -43,7 +43,7 @@ ADDRESS = re.compile(r"\w+://.*|[^/\\]+:\d+")  # such as tls://node:8786 or node
 
 @dataclass
 class _Reporter:
-    """Sends a worker's progress to the client, and stops the worker's task once the run is cancelled."""
+    """Sends a worker's progress to the client, and stops its task once the client is cancelled or killed."""
 
     run: str
     index: int
@@ -52,8 +52,9 @@ class _Reporter:
     def __call__(self, fraction: float, stage: str) -> None:
         if time.monotonic() >= self.due:
             self.due = time.monotonic() + HEARTBEAT
-            get_worker().log_event(self.run, (self.index, fraction, stage))
-            if Event(self.run).is_set():
+            worker = get_worker()
+            worker.log_event(self.run, (self.index, fraction, stage))
+            if worker.state.tasks[worker.get_current_task()].state == "cancelled":
                 raise Cancelled
 
 
@@ -152,9 +153,4 @@ def _connect(scheduler: str, board: Board) -> Client:
 def run_on_cluster(pending: Mapping[int, Task], board: Board, scheduler: PathLike) -> None:
     """Do the tasks, by index into the board, on the scheduler's workers. It waits for workers to join."""
     with _connect(os.fspath(scheduler), board) as client:
-        run = _Run(client, board)
-        try:
-            run.all(pending)
-        except BaseException:
-            Event(run.name, client).set()
-            raise
+        _Run(client, board).all(pending)

@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +39,7 @@ def run_scheduler(key_file: Path, host: str, port: int) -> None:
             Keys.load(key_file)  # only what a killed scheduler left is replaced
             key_file.unlink()
         try:
-            asyncio.run(serve())
+            _run_until_stopped(serve())
         except RuntimeError as error:
             raise PamregError(f"No scheduler could listen on {host}: {error.__cause__ or error}.") from error
 
@@ -54,6 +57,19 @@ def run_worker(key_file: Path, cores: int | None) -> None:
 
     with dask.config.set(NO_PAGES):
         try:
-            asyncio.run(work())
+            _run_until_stopped(work())
         except (RuntimeError, OSError) as error:
             raise PamregError(f"No scheduler at {keys.address} took the keys in {key_file}.") from error
+
+
+def _run_until_stopped(node: Coroutine[None, None, None]) -> None:
+    """Let Ctrl+C, or the signal with which SLURM ends a job, close the node in good order."""
+
+    async def run() -> None:
+        task = asyncio.create_task(node)
+        with suppress(NotImplementedError):  # Windows has no such signal
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await task
+
+    with suppress(asyncio.CancelledError, KeyboardInterrupt):
+        asyncio.run(run())

@@ -1,6 +1,5 @@
 """`pamreg cluster`: the scheduler and the workers that a batch can be given to."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +17,7 @@ def scheduler(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes any that is free.")] = 0,
 ) -> None:
     """Make new TLS keys, and hand out work until stopped."""
-    with needing_dask(), suppress(KeyboardInterrupt):
+    with needing_dask():
         from napari_pamreg.batch.nodes import run_scheduler
 
         run_scheduler(key_file, host, port)
@@ -33,7 +32,7 @@ def worker(
     ] = None,
 ) -> None:
     """Do a scheduler's files, one at a time, until it stops."""
-    with needing_dask(), suppress(KeyboardInterrupt):
+    with needing_dask():
         from napari_pamreg.batch.nodes import run_worker
 
         run_worker(key_file, cores)
