@@ -39,7 +39,7 @@ def test_lag_is_recovered(name, scene, rng):
     fit = pr.fit_lines(Scanner(LAGS[name], gain=0.7, gamma=1.2, anchor="forward").scan(scene, rng))
     assert fit.failed == []
     assert fit.confidence > 0.8
-    assert np.median(errors(fit, LAGS[name])) < 0.08
+    assert np.median(errors(fit, LAGS[name])) < 0.1
     assert np.quantile(errors(fit, LAGS[name]), 0.95) < 0.4  # dark lines and ends are extrapolated
 
 

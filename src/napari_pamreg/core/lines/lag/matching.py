@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.lag.model import Lag, spline
-from napari_pamreg.core.lines.lag.texture import Texture, correlation
-from napari_pamreg.core.lines.resample import along, slid
+from napari_pamreg.core.lines.lag.texture import Texture, correlation, shifted
+from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanlines import batch_size
 
 
@@ -21,9 +20,7 @@ def frame_by_frame(work: Callable[[Texture, Lag, int], Tensor], texture: Texture
 
 def offset_reference(texture: Texture, offsets: Tensor, room: int = 0) -> Tensor:
     """Return the reference with each line's offset undone and `room` more bins at both ends. Outside it is 0."""
-    bins, shifts = texture.reference.shape[-1], offsets / texture.size
-    edge = room + int(shifts.abs().max()) + 2
-    return slid(functional.pad(texture.reference, (edge, edge)), shifts + (edge - room), bins + 2 * room)
+    return shifted(texture.reference, offsets / texture.size, room)
 
 
 def aligned_reference(texture: Texture, lag: Lag, length: int) -> Tensor:

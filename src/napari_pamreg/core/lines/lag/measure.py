@@ -6,69 +6,98 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.lines.lag.evidence import advantages, has_band_astray
 from napari_pamreg.core.lines.lag.matching import agreement, frame_by_frame
 from napari_pamreg.core.lines.lag.model import KNOTS, Lag
-from napari_pamreg.core.lines.lag.refine import evidence, step
-from napari_pamreg.core.lines.lag.search import search
+from napari_pamreg.core.lines.lag.refine import newton_terms, step
+from napari_pamreg.core.lines.lag.search import search, slant_of
 from napari_pamreg.core.lines.lag.texture import Texture, bin_sizes, texture_of
+from napari_pamreg.core.lines.lag.verdict import MEASURED, Verdict
 
-CHANCE = 6.0  # standard deviations of agreement that a search finds in pure noise, with room to spare
-STARVED = 0.25  # below this agreement, finer bins add more noise than detail
-FAINT = 0.12  # below this agreement, frames are also averaged
-SETTLED = 0.1  # bins: after a step this small, the next would be a tenth of it
-NEGLIGIBLE = 0.1  # px
+# In standard deviations of chance, or standard errors:
+CHANCE = 6.0  # the agreement that a search of all lags finds in pure noise, with room to spare
+USUAL_LUCK = 2.5  # and what it finds on average
+ADVANTAGE = 3.0  # by which a lag must beat leaving the lines alone. Fitting 15 coefficients to noise gains about 2.
+USUAL_ADVANTAGE = 0.5  # and what a curve that many frames share gains in each
+SLACK = 3.0  # by which an estimate may miss
+GROUP_SLACK = 4.0  # by which a frame may match its group's lag less than its own, which was fitted to its noise
+# Correlations:
+STARVED = 0.25  # below this, finer bins add more noise than detail
+FAINT = 0.12  # below this, frames are also averaged
+NEIGHBOURLY = 0.7  # of the correlation between forward lines, which backward lines in place reach
+# Pixels:
+NEGLIGIBLE = 0.1  # a lag that is not worth resampling for, in a clear frame
+CLEARED = 1 / 3  # the largest uncertainty at which a frame can be called free of lag, to a pixel
+ROUGH = 0.5  # the uncertainty from which a correction is doubtful
+
+COARSE_STEPS, FINE_STEPS = 5, 3  # most Newton steps at a scale
+SETTLED, SETTLED_ANYWHERE = 0.1, 0.6  # bins: after a typical and a largest step this small, the next is a tenth of it
+GROUP, FEWEST_TO_GROUP = 16, 4  # frames that are averaged, even and odd ones apart
 
 
 class Geometry(NamedTuple):
-    lag: Lag
-    score: Tensor  # the agreement after correction, in standard deviations of chance
-    structured: Tensor  # whether the forward lines hold anything to match
-    sound: Tensor  # whether the lag rests on evidence
-    displaced: Tensor  # whether it differs from zero
+    lag: Lag  # the best that was found, whatever the verdict
+    verdict: Tensor
+    score: Tensor  # the agreement at that lag, in standard deviations of chance
+    advantage: Tensor  # over leaving the lines alone, in standard errors; 0 unless the lag is to be applied
+    slant: Tensor  # see slant_of
+    size: Tensor  # samples a bin, at the finest scale that held evidence
 
-    def take(self, frames: Tensor) -> Self:
+    def take(self, frames: Tensor | slice) -> Self:
         return type(self)(self.lag.take(frames), *(values[frames] for values in self[1:]))
 
+    @property
+    def sound(self) -> Tensor:
+        """Whether the lag, or its absence, rests on evidence."""
+        return torch.isin(self.verdict, self.verdict.new_tensor(MEASURED))
 
-def measure(
-    frames: Tensor, manual: float | None = None, check_cancelled: Callable[[], object] = lambda: None
-) -> Geometry:
-    """Measure merged (frame, line, sample) frames, or only rate a lag that the user gave.
+    @property
+    def applied(self) -> Lag:
+        """The lag, or none where leaving the lines alone does as well."""
+        return Lag(*(values * (self.advantage > 0)[:, None] for values in self.lag))
 
-    `check_cancelled` is called between the stages, so that a job can be cancelled.
-    """
+
+def measure(frames: Tensor, check_cancelled: Callable[[], object] = lambda: None) -> Geometry:
+    """Measure merged (frame, line, sample) frames. `check_cancelled` is called between the stages."""
     length = frames.shape[-1]
     coarsest, *finer = bin_sizes(length)
     coarse = texture_of(frames, coarsest)
-    count, lines, bins = coarse.backward.shape
-    deviations = (lines * bins / 2.5) ** 0.5  # of chance in a correlation; smoothing makes 2.5 bins one sample
-    expected = coarse.expected.mean(-1)
-    structured = expected * deviations > CHANCE
-    if manual is not None:
-        lag = Lag(frames.new_full((count, KNOTS), manual), frames.new_zeros(count, lines))
-        always = torch.ones_like(structured)
-        return Geometry(lag, agreement(coarse, lag, length) * deviations, structured, always, always & (manual != 0))
-
+    slant = slant_of(coarse)
+    steering = slant if slant.any() else None
+    finest = coarse = coarse if steering is None else texture_of(frames, coarsest, steering)
     check_cancelled()
-    lag = search(coarse, length)
+    start = search(coarse, length)
     check_cancelled()
-    start = lag.offsets
-    lag, error, weight = _refined(coarse, lag, start, length, 5)
+    lag, error, weight = _refined(coarse, start, start.offsets, length, COARSE_STEPS)
     match = agreement(coarse, lag, length)
-    if match.max() > STARVED:
-        for size in finer:
-            check_cancelled()
-            lag, error, weight = _refined(texture_of(frames, size), lag, start, length, 3)
-    score = match * deviations
-    sound = _significant(score) & (match > 0.7 * expected - 3 / deviations)
-    negligible = NEGLIGIBLE * match.clamp(min=0.1).rsqrt()  # noise hides a larger lag
-    displaced = _mean_square(lag, weight, length).sqrt() > torch.maximum(3 * error, negligible)
-    found = Geometry(lag, score, structured, sound, displaced)
-    if count < 4 or match.median() > FAINT:
+    for size in finer if match.max() > STARVED else ():
+        check_cancelled()
+        finest = texture_of(frames, size, steering)
+        lag, error, weight = _refined(finest, lag, start.offsets, length, FINE_STEPS)
+
+    negligible = NEGLIGIBLE * match.clamp(min=FAINT).rsqrt()  # noise hides a larger lag
+    is_large = _mean_square(lag, weight, length).sqrt() > torch.maximum(SLACK * error, negligible)
+    advantage = advantages(coarse, lag, length)
+    if finest is not coarse and (is_large & (advantage.amin(1) < ADVANTAGE)).any():  # a small lag shows only there
+        advantage = torch.maximum(advantage, advantages(finest, lag, length))
+    verdict, is_applied = _judged(coarse, lag, match, error, is_large, advantage, length)
+    sizes = torch.full_like(verdict, finest.size)
+    found = Geometry(lag, verdict, match / coarse.chance, advantage.amin(1).clamp(min=1) * is_applied, slant, sizes)
+    if len(frames) < FEWEST_TO_GROUP or match.median() > FAINT:
         return found
     means, member = averaged(frames)
-    grouped = measure(means, None, check_cancelled).take(member)
-    return _better_of(found, grouped, agreement(coarse, grouped.lag, length) * deviations)
+    return _better_of(found, measure(means, check_cancelled).take(member), coarse, length)
+
+
+def rate(frames: Tensor, given: float) -> Geometry:
+    """Return the geometry for a lag that the user gave. It is applied, whatever the verdict."""
+    length = frames.shape[-1]
+    texture = texture_of(frames, bin_sizes(length)[0])
+    lag = Lag(frames.new_full((len(frames), KNOTS), given), torch.zeros_like(texture.expected))
+    match, untouched = (agreement(texture, each, length) for each in (lag, Lag(0 * lag.curve, lag.offsets)))
+    is_worse = (match < untouched) & (advantages(texture, lag, length)[:, 0] < -2 * ADVANTAGE)
+    verdict, ones = torch.where(is_worse, Verdict.OVERRULED, Verdict.SOUND), torch.ones_like(match)
+    return Geometry(lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long())
 
 
 def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,15 +106,53 @@ def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
     Of a scene that holds still, a mean says far more about the lag than its frames do apart.
     """
     index = torch.arange(len(frames), device=frames.device)
-    runs = max(1, len(frames) // 16)
+    runs = max(1, len(frames) // GROUP)
     member = 2 * (index * runs // len(frames)) + index % 2
     return torch.stack([frames[member == k].mean(0) for k in range(2 * runs)]), member
 
 
-def _better_of(alone: Geometry, grouped: Geometry, fitting: Tensor) -> Geometry:
+def _judged(
+    texture: Texture, lag: Lag, match: Tensor, error: Tensor, is_large: Tensor, advantage: Tensor, length: int
+) -> tuple[Tensor, Tensor]:
+    """Return each frame's verdict, and whether its lag is to be applied."""
+    is_matched = _significant(match / texture.chance, CHANCE, USUAL_LUCK) & _is_neighbourly(texture, match)
+    beats_none, beats_opposite = (_significant(each * is_large, ADVANTAGE, USUAL_ADVANTAGE) for each in advantage.T)
+    is_applied = is_matched & beats_none & beats_opposite
+    as_it_is = agreement(texture, Lag(0 * lag.curve, 0 * lag.offsets), length)
+    is_cleared = (error < CLEARED) & (as_it_is > NEIGHBOURLY * match)
+    kept = Lag(*(values * is_applied[:, None] for values in lag))
+    findings = {  # the first that holds is the verdict
+        Verdict.BLANK: ~is_matched & (texture.expected.mean(-1) < CHANCE * texture.chance),
+        Verdict.UNMATCHED: ~is_matched,
+        Verdict.AMBIGUOUS: ~is_applied & ~is_cleared & is_large & ~beats_opposite & (match > STARVED),
+        Verdict.FAINT: ~is_applied & ~is_cleared,
+        Verdict.PARTIAL: has_band_astray(texture, kept, length),
+        Verdict.ROUGH: error > ROUGH,
+    }
+    verdict = torch.full_like(match, Verdict.SOUND, dtype=torch.long)
+    for finding, holds in reversed(findings.items()):
+        verdict.masked_fill_(holds, finding)
+    return verdict, is_applied
+
+
+def _is_neighbourly(texture: Texture, match: Tensor) -> Tensor:
+    return match > NEIGHBOURLY * texture.expected.mean(-1) - SLACK * texture.chance
+
+
+def _significant(score: Tensor, threshold: float, luck: float) -> Tensor:
+    """Frames too weak to stand alone still count if together they beat the threshold, less each one's luck."""
+    weak = (score <= threshold) & (score != 0)
+    count = weak.sum().clamp(min=1)
+    mean = (score * weak).sum() / count
+    return (score > threshold) | (weak & (score > -SLACK) & ((mean - luck) * count.sqrt() > threshold))
+
+
+def _better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int) -> Geometry:
     """Take the group's lag, unless a frame fits its own better than chance explains, or is blank among the rest."""
-    use = grouped.sound & (grouped.score > alone.score) & (fitting > alone.score - 4)
-    use &= (fitting != 0) & ((fitting > CHANCE) | (fitting > fitting.median() - 4))
+    match = agreement(texture, grouped.lag, length)
+    score = match / texture.chance
+    use = grouped.sound & (grouped.score > alone.score) & (score > alone.score - GROUP_SLACK)
+    use &= (score != 0) & ((score > CHANCE) | (score > score.median() - GROUP_SLACK)) & _is_neighbourly(texture, match)
     lag = Lag(*(b.where(use[:, None], a) for a, b in zip(alone.lag, grouped.lag, strict=True)))
     return Geometry(lag, *(b.where(use, a) for a, b in zip(alone[1:], grouped[1:], strict=True)))
 
@@ -93,12 +160,12 @@ def _better_of(alone: Geometry, grouped: Geometry, fitting: Tensor) -> Geometry:
 def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int) -> tuple[Lag, Tensor, Tensor]:
     """Return the lag once it settles or the steps run out, its uncertainty, and where the evidence for it lies."""
     for _ in range(steps):
-        found = frame_by_frame(evidence, texture, lag, length)
+        found = frame_by_frame(newton_terms, texture, lag, length)
         before, weight = lag, found[:, 1].relu()
         lag, error = step(found, lag, start, texture.centres(texture.run), texture.size, length)
         change = Lag(lag.curve - before.curve, lag.offsets - before.offsets)
         typical, largest = _mean_square(change, weight, length).max().sqrt(), torch.cat(change, 1).abs().max()
-        if torch.maximum(typical, largest / 6) < SETTLED * texture.size:
+        if torch.maximum(typical / SETTLED, largest / SETTLED_ANYWHERE) < texture.size:
             break
     return lag, error, weight
 
@@ -106,11 +173,3 @@ def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int)
 def _mean_square(lag: Lag, weight: Tensor, length: int) -> Tensor:
     centres = (torch.arange(weight.shape[-1], device=weight.device) + 0.5) * length / weight.shape[-1]
     return (lag.at(centres, length).square() * weight).sum((1, 2)) / (weight.sum((1, 2)) + 1e-9)
-
-
-def _significant(score: Tensor) -> Tensor:
-    """Frames too weak to stand alone still count if together they beat chance."""
-    weak = (score <= CHANCE) & (score != 0)
-    count = weak.sum().clamp(min=1)
-    mean = (score * weak).sum() / count
-    return (score > CHANCE) | (weak & ((mean - 2.5) * count.sqrt() > CHANCE))

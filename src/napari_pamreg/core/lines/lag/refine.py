@@ -22,7 +22,7 @@ SPREAD_EVIDENCE = 4  # standard deviations by which estimates must spread beyond
 OUTLYING = 12  # squared errors from the prior, beyond which one estimate is believed whatever the rest do
 
 
-def evidence(texture: Texture, lag: Lag, length: int) -> Tensor:
+def newton_terms(texture: Texture, lag: Lag, length: int) -> Tensor:
     """Return (frame, 2, line, segment): the slope and curvature of the match, as the lag changes by pixels."""
     backward, reference = texture.backward, aligned_reference(texture, lag, length)
     ours, theirs = (lines[..., 2:] - lines[..., :-2] for lines in (backward, reference))

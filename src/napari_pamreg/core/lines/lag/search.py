@@ -13,7 +13,7 @@ from napari_pamreg.core.lines.lag.matching import (
     offset_reference,
 )
 from napari_pamreg.core.lines.lag.model import Lag, fit_curve
-from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, Texture
+from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, FFT_STEP, Texture, cross_correlation
 from napari_pamreg.core.lines.scanlines import batch_size
 
 # What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
@@ -32,9 +32,9 @@ STRAY_RUN = 8  # lines whose mean may fall short by one
 FAINT_LINES = 2  # standard deviations of chance: lines that correlate less cannot show a stray one
 SLIP_TOLL, SLIP_TOLL_A_LINE = 10, 0.1  # log likelihood that offsets must gain over none
 MOST_EXPLAINED = 0.9  # of a line's variance by its neighbours, so that no single line outvotes the rest
+SLANT_RATIO, SLANT_CHANCE = 1.2, 8  # by which a slant must beat none: a factor, and standard deviations of chance
 
 MAD_TO_SD = 1.25  # a normal distribution's standard deviation over its mean absolute deviation
-FFT_STEP = 64  # transforms are quickest at multiples of this
 
 
 def search(texture: Texture, length: int) -> Lag:
@@ -54,6 +54,22 @@ def search(texture: Texture, length: int) -> Lag:
     to_beat = RETRY_RATIO * agreement(texture, first, length) + RETRY_MARGIN
     better = (agreement(texture, second, length) > to_beat)[:, None]
     return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
+
+
+def slant_of(texture: Texture) -> Tensor:
+    """Return the pixels a line by which each frame's structures lean, or 0 unless most of them lean alike.
+
+    A backward line would match either neighbour of a steep streak better than their mean, and so seem to lag.
+    """
+    reach, lines = _reach(texture), texture.backward
+
+    def profiles(batch: slice) -> Tensor:
+        return cross_correlation(lines[batch, :-1], lines[batch, 1:], reach)
+
+    profile = torch.cat([*in_batches(profiles, len(lines), batch_size(lines))])
+    peak, place = profile.max(-1)
+    leans = peak > SLANT_RATIO * profile[:, reach].relu() + SLANT_CHANCE * texture.chance
+    return leans * (place - reach) * texture.size / 2
 
 
 def strength(texture: Texture) -> Tensor:

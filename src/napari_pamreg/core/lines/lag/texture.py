@@ -5,7 +5,10 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from napari_pamreg.core.lines.padding import unpadded
+from napari_pamreg.core.lines.resample import slid
 from napari_pamreg.core.lines.scanlines import batch_size, binned, neighbours, normalised, patched
 
 COARSE = 256  # most bins along a line in the search
@@ -13,6 +16,7 @@ WINDOW = 15  # bins over which brightness and contrast are evened out; an odd mu
 BINS_A_SAMPLE = 2.5  # bins that count as one independent sample, once the lines are smoothed
 SEGMENTS, SHORTEST_SEGMENT = 32, 4  # along a line, and in bins
 SCALE_STEP = 3  # from one bin size to the next finer one, which Newton steps bridge safely
+FFT_STEP = 64  # transforms are quickest at multiples of this
 LEAST_WEIGHT = 0.01  # of a channel with no structure, so that blank frames merge too
 
 
@@ -33,6 +37,11 @@ class Texture(NamedTuple):
         return (runs + 0.5) * run * self.size - 0.5
 
     @property
+    def chance(self) -> float:
+        """The standard deviation of a frame's correlation, if its lines are unrelated."""
+        return float((BINS_A_SAMPLE / self.backward.shape[1:].numel()) ** 0.5)
+
+    @property
     def run(self) -> int:
         """Bins in a segment, the stretch of a line over which the lag counts as constant."""
         return max(SHORTEST_SEGMENT, self.backward.shape[-1] // SEGMENTS)
@@ -48,26 +57,46 @@ def bin_sizes(length: int) -> list[int]:
 
 def merged(frames: Tensor) -> Tensor:
     """Normalise (frame, channel, line, sample) frames, and add the channels in proportion to their structure."""
-    frames = normalised(patched(frames)[0])
+    frames = normalised(unpadded(patched(frames)[0]))
     if frames.shape[1] == 1:
         return frames[:, 0]
-    forward = _contrast(binned(frames[:, :, 0::2], bin_sizes(frames.shape[-1])[0]))
+    forward = contrast(binned(frames[:, :, 0::2], bin_sizes(frames.shape[-1])[0]))
     weight = correlation(forward[:, :, 1:], forward[:, :, :-1]).clamp(min=LEAST_WEIGHT)[..., None, None]
     return (frames * weight).sum(1) / weight.sum(1)
 
 
-def texture_of(frames: Tensor, size: int) -> Texture:
-    """Describe merged (frame, line, sample) frames, in bins of `size` samples."""
+def texture_of(frames: Tensor, size: int, slant: Tensor | None = None) -> Texture:
+    """Describe merged (frame, line, sample) frames, in bins of `size` samples.
+
+    With each frame's `slant`, in pixels a line, the neighbours are taken along the slant and not straight across.
+    """
     count = frames.shape[1] // 2
     backward, reference = frames.new_empty(2, len(frames), count, frames.shape[2] // size)
     expected, step = frames.new_empty(len(frames), count), batch_size(frames)
     for batch in (slice(start, start + step) for start in range(0, len(frames), step)):
-        lines = _contrast(binned(frames[batch], size))
+        lines = contrast(binned(frames[batch], size))
         before, after = neighbours(lines[:, 0::2], count)
+        if slant is not None:
+            step_in_bins = (slant[batch, None] / size).expand(-1, count)
+            before, after = shifted(before, -step_in_bins), shifted(after, step_in_bins)
         backward[batch], expected[batch] = lines[:, 1::2], correlation(before, after, -1)
         torch.lerp(before, after, 0.5, out=reference[batch])
     expected[:, -1] = expected[:, -2]  # the last line may have one neighbour only
     return Texture(backward, reference, expected, size)
+
+
+def shifted(lines: Tensor, shifts: Tensor, room: int = 0) -> Tensor:
+    """Read each (frame, line) so many bins further on, with `room` more bins at both ends. Outside it is 0."""
+    edge = room + int(shifts.abs().max()) + 2
+    return slid(functional.pad(lines, (edge, edge)), shifts + (edge - room), lines.shape[-1] + 2 * room)
+
+
+def cross_correlation(lines: Tensor, others: Tensor, reach: int) -> Tensor:
+    """Return the (frame, shift) correlation of textures with others that are read -reach to reach bins further on."""
+    size = FFT_STEP * -(-(lines.shape[-1] + reach) // FFT_STEP)
+    spectrum = (torch.fft.rfft(others, size) * torch.fft.rfft(lines, size).conj()).sum(1)
+    norms = torch.linalg.vector_norm(lines, dim=(1, 2)) * torch.linalg.vector_norm(others, dim=(1, 2))
+    return torch.fft.irfft(spectrum, size).roll(reach, -1)[:, : 2 * reach + 1] / (norms[:, None] + 1e-6)
 
 
 def correlation(a: Tensor, b: Tensor, axes: int | tuple[int, int] = (-2, -1)) -> Tensor:
@@ -76,7 +105,7 @@ def correlation(a: Tensor, b: Tensor, axes: int | tuple[int, int] = (-2, -1)) ->
     return (a * b).sum(axes) / (norms + 1e-6)
 
 
-def _contrast(lines: Tensor) -> Tensor:
+def contrast(lines: Tensor) -> Tensor:
     """Filters run along the lines only, so the texture of a shifted line is the shifted texture."""
     length, half = lines.shape[-1], WINDOW // 2
     padded = _reflected(lines, half)

@@ -1,0 +1,109 @@
+"""Every line's own offset.
+
+A line that lies off its place puts a kink into the structures that cross it. All the lines of a frame are solved for
+together, from their kinks. A wave of many lines cannot be told from the scene's own curves, so it is left in.
+"""
+
+import numpy as np
+from scipy import linalg
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pamreg.core.lines.lag.jumps import centred, senses, steady_offsets
+from napari_pamreg.core.lines.lag.measure import Geometry
+from napari_pamreg.core.lines.lag.model import curve_by_place
+from napari_pamreg.core.lines.lag.refine import FLATTENING
+from napari_pamreg.core.lines.lag.texture import bin_sizes
+from napari_pamreg.core.lines.scanlines import batch_size, binned
+
+KINK_VARIANCE = 1.5  # of a line against the mean of its neighbours, if each has a variance of 1
+# The values below were set on real vessel scenes with known jitter.
+CELL, CELL_LINES = 4, 5  # bins and lines over which the scene's own kinks are judged
+KINK_FLOOR = 0.1  # of the mean squared kink, so that no cell outweighs the rest
+INDEPENDENT = 0.25  # the share of the bins that count as independent
+UNSEEN = 0.15  # px of jitter that the first estimate misses, in slow waves; or as much again, if it is smaller
+LEAST_JITTER = 0.02  # px
+STRAY = 3  # standard deviations of the jitter, beyond which a line has slipped by itself
+MOST_STEPS, SETTLED = 6, 0.15  # Newton steps, until their root mean square is this share of a bin
+
+
+def line_offsets(lines: Tensor, found: Geometry) -> np.ndarray:
+    """Return the (frame, line) pixels that merged lines must move, besides half the curve each way."""
+    (knots, measured), (count, length) = found.applied, lines.shape[1:]
+    result = np.zeros((len(lines), count), np.float32)
+    offsets, is_upright, sizes = (values.cpu().numpy() for values in (measured, found.slant == 0, found.size))
+    uneven, step = np.flatnonzero(offsets.any(1)), batch_size(lines)
+    for frames in (uneven[start : start + step] for start in range(0, len(uneven), step)):
+        part, curve = lines[frames], curve_by_place(knots[frames], 0.5, length)[:, length : 2 * length]
+        steady, kinks = steady_offsets(part, curve, offsets[frames], bin_sizes(length)[0])
+        own = np.zeros_like(steady)
+        own[:, 1::2] = kinks
+        if (jitters := kinks.any(1) & is_upright[frames]).any():
+            own[jitters] = _jitter(part, curve, steady, own, sizes[frames].max())[jitters]
+        result[frames] = steady + own
+    return result
+
+
+def _jitter(lines: Tensor, curve: Tensor, steady: np.ndarray, own: np.ndarray, size: int) -> np.ndarray:
+    """Refine each line's own offset, starting from the kinks at the backward lines."""
+    sense = senses(lines.shape[1])
+    variance = np.broadcast_to(_usual_square(own[:, 1::2]) / KINK_VARIANCE, own.shape)
+    for _ in range(MOST_STEPS):
+        variance = variance + np.minimum(variance, UNSEEN**2)
+        strays = (own**2 - STRAY**2 * variance.max(1, keepdims=True)).clip(0)
+        before, own = own, _solved(_pulls(centred(lines, curve, sense, steady + own), size), own, variance + strays)
+        own = before + (own - before).clip(-size, size)
+        if _usual_square(own - before).max() < (SETTLED * size) ** 2:
+            break
+        variance = np.where(sense > 0, _usual_square(own[:, 1::2]), _usual_square(own[:, 0::2]))
+    return own
+
+
+def _pulls(lines: Tensor, size: int) -> list[np.ndarray]:
+    """Return how hard the kinks pull on lines one apart, and how stiffly; then the same for lines two apart.
+
+    These are the slope and the curvature of the kinks' log likelihood, by the pixels between two lines.
+    """
+    edges = binned(lines, size).diff()
+    edges, slopes = edges[..., 1:-1], (edges[..., 2:] - edges[..., :-2]).div_(2 * size)
+    kinks = binned(edges.diff(2, 1).square_(), CELL)
+    kinks = functional.pad(kinks.mT, (CELL_LINES // 2,) * 2, "replicate").mT.unfold(1, CELL_LINES, 1).mean(-1)
+    # Where the scene runs straight, a kink says most.
+    weight = INDEPENDENT * CELL / (kinks + KINK_FLOOR * kinks.mean((1, 2), keepdim=True) + 1e-12)
+    weights = {1: 2 * (functional.pad(weight, (0, 0, 1, 0)) + functional.pad(weight, (0, 0, 0, 1))), 2: -weight}
+    results = []
+    for gap, pair_weight in weights.items():
+        pull = (edges[:, gap:] * slopes[:, :-gap]).addcmul_(edges[:, :-gap], slopes[:, gap:], value=-1)
+        stiffness = slopes[:, gap:] * slopes[:, :-gap]  # two lines' noise is independent, so it adds nothing
+        results += [
+            (binned(terms, CELL) * pair_weight).sum(-1) * factor
+            for terms, factor in [(pull, 0.5), (stiffness, FLATTENING)]
+        ]
+    return [values.cpu().numpy().astype(float) for values in results]
+
+
+def _solved(pulls: list[np.ndarray], own: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Return the likeliest (frame, line) offsets: one Newton step from `own`, for all lines together."""
+    pull, stiffness, far_pull, far_stiffness = pulls
+    # Lines two apart push each other away. That must not outweigh their neighbours' hold, or there is no minimum.
+    far_stiffness = far_stiffness.clip(max=0)
+    stiffness = np.maximum(
+        stiffness, -2 * (np.pad(far_stiffness, ((0, 0), (1, 0))) + np.pad(far_stiffness, ((0, 0), (0, 1))))
+    )
+    bands, forces = np.zeros((3, *own.shape)), np.zeros(own.shape)
+    bands[0] = 1 / variance
+    for gap, force, holds in [(1, pull, stiffness), (2, far_pull, far_stiffness)]:
+        force = force + holds * (own[:, gap:] - own[:, :-gap])
+        forces[:, gap:] += force
+        forces[:, :-gap] -= force
+        bands[0, :, gap:] += holds
+        bands[0, :, :-gap] += holds
+        bands[gap, :, :-gap] = -holds
+    return np.reshape(linalg.solveh_banded(bands.reshape(3, -1), forces.ravel(), lower=True), own.shape)
+
+
+def _usual_square(offsets: np.ndarray) -> np.ndarray:
+    """Return each frame's mean squared offset as (frame, 1), without the lines that have slipped by themselves."""
+    squares = np.square(offsets)
+    limit = STRAY**2 * np.quantile(squares, 0.68, 1, keepdims=True)  # that share lies within a standard deviation
+    return np.asarray(np.minimum(squares, limit).mean(1, keepdims=True) + LEAST_JITTER**2)
