@@ -20,7 +20,13 @@ def labels(rows):
 
 @pytest.mark.parametrize(
     ("ending", "part"),
-    [(".tif", "a.tif"), (".tif", "a.tif.pamreg"), (".ome.zarr", "a.ome.zarr/0/0/0/0"), ("", "a/000_frame.tif")],
+    [
+        (".tif", "a.tif"),
+        (".tif", "a.tif.pamreg"),
+        (".ome.zarr", "a.ome.zarr/0/0/0/0"),
+        (".ome.zarr", "a.ome.zarr/.zgroup"),
+        ("", "a/000_frame.tif"),
+    ],
 )
 def test_a_damaged_output_is_reported_and_then_replaced_on_request(recording, batch, tmp_path, ending, part):
     recording("in/a.tif"), recording("in/b.tif")

@@ -1,5 +1,6 @@
 import csv
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from napari.components import ViewerModel
 from PIL import Image
 
 import napari_pamreg as pr
+from napari_pamreg.cli.app import run
 from napari_pamreg.viewer.reader import get_reader
 
 
@@ -75,7 +77,16 @@ def through_napari(path):
     return pr.Stack(np.asarray(data[0] if layer.multiscale else data), layer.metadata["axes"], spacing), len(layers)
 
 
-@pytest.mark.parametrize("opened", [through_python, through_napari])
+def through_the_command(path):
+    """A lag of 0 moves nothing, so the output is what the command read."""
+    with TemporaryDirectory() as folder:
+        output, scenes = f"{folder}/out.ome.tif", len(pr.read(path).variables)
+        flags = ["--method=move", "--lag=0", "--lines=rows", "--mirrored=no", *["--variable=0"] * bool(scenes)]
+        assert run(["lines", str(path), "-o", output, *flags]) == 0
+        return pr.read(output, lazy=False), scenes or 1
+
+
+@pytest.mark.parametrize("opened", [through_python, through_napari, through_the_command])
 def test_instruments_files_read_as_expected(shared_data, opened):
     for row in rows_of(shared_data / "vendor"):
         if row["file"].endswith(".czi") and not find_spec("pylibCZIrw"):
@@ -89,7 +100,7 @@ def test_instruments_files_read_as_expected(shared_data, opened):
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")
-@pytest.mark.parametrize("opened", [through_python, through_napari])
+@pytest.mark.parametrize("opened", [through_python, through_napari, through_the_command])
 def test_rigs_files_read_as_expected(shared_data, opened):
     for row in filter(lambda row: row["sizes"], rows_of(shared_data / "rigs")):
         stack, _ = opened(shared_data / "rigs" / row["path"])
