@@ -1,4 +1,4 @@
-"""What the default network is used for: making the two directions equally noisy, or cleaning both.
+"""Measuring how unequal the two directions' noise will be, and how much cleaning makes it equal.
 
 Frames are normalised (frame, channel, line, sample). The evening is the share of the network's change that the
 noisier direction is given: the backward lines or, if it is negative, the forward lines.
@@ -9,14 +9,12 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_pamreg.core.lines.brightness import belief, respond
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.resample import along, seen_at
-from napari_pamreg.core.lines.scanlines import beside, binned, featureless, groups_of, interleave, levels
-from napari_pamreg.core.metrics import PLANE, masked_mean
+from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
 
 # The values below were set by trial, on simulated scanners and scenes.
 RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
@@ -24,8 +22,6 @@ DARKEST = 10  # one run in so many is used: the scene's own grain, which passes 
 BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
 NUDGE = 0.8  # of the noise: how much more is added there, to see how much of it comes through
 TRIALS = 32  # shares that are tried
-SPECK = 4, 6  # standard deviations of the noise: a larger change is made in part, and then not at all
-MEAN_BLOCK = 32  # pixels each way, over which denoising keeps the mean
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
@@ -63,54 +59,6 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
     shares = (torch.arange(TRIALS, device=frames.device) + 0.5) / TRIALS
     too_noisy = level(torch.addcmul(plain, removed, shares.view(-1, 1, 1, 1, 1, 1))) > torch.minimum(forward, backward)
     return too_noisy.float().mean(0) * believed * unevenness.sign()
-
-
-def evened(frames: Tensor, seen: Tensor, evening: np.ndarray, network: ResidualSasNet) -> Tensor:
-    """Clean the noisier direction of each frame and channel by its share, in place."""
-    for first, shares in ((1, evening), (0, -evening)):
-        if (shares > 0).any():
-            chosen, amounts = torch.tensor(shares > 0), frames.new_tensor(shares[shares > 0])
-            before, own, after = beside(frames[chosen][None], first)
-            known = seen.expand_as(frames)[chosen][None, :, first::2]
-            change = _guarded(in_tiles(network.mended, before, own, after, known) - own, known)[0]
-            frames[..., first::2, :][chosen] += change * amounts[:, None, None]
-    return frames
-
-
-def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
-    """Clean every line from the lines beside it, do the same with the frames turned, and take the mean.
-
-    These frames may be on any scale.
-    """
-
-    def cleaned(frames: Tensor) -> Tensor:
-        return interleave(*(in_tiles(network.mended, *beside(frames, first)) for first in (0, 1)))
-
-    black, span = levels(frames)
-    plain = (frames - black).div_(span)
-    change = torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5).sub_(plain)
-    counted, room = ~featureless(plain), plain - plain.amin(PLANE, True)
-    change = _guarded(change, counted)
-    change = (change - _local_mean(change)).mul_(counted)
-    # Sparse signals are pushed below the frame's lowest value. What that takes is taken from those above it instead.
-    room = room.add_(change)
-    owed, room = (-room).relu_(), room.relu_().mul_(counted)
-    change += owed - room * (_local_mean(owed) / _local_mean(room)).nan_to_num_(0).clamp_(max=1)
-    return torch.addcmul(frames, change, span)
-
-
-def _local_mean(frames: Tensor) -> Tensor:
-    count, length = frames.shape[-2:]
-    blocks = functional.adaptive_avg_pool2d(frames, (-(-count // MEAN_BLOCK), -(-length // MEAN_BLOCK)))
-    return functional.interpolate(blocks, (count, length), mode="bilinear")
-
-
-def _guarded(change: Tensor, counted: Tensor) -> Tensor:
-    """Keep the network from changing the mean, or from taking a speck that stands far out of the noise."""
-    size = change.abs()
-    noise = masked_mean(size, counted)[..., None, None] * (np.pi / 2) ** 0.5
-    change = change * (1 - belief(size / noise, SPECK))
-    return (change - masked_mean(change, counted)[..., None, None]).where(counted, 0)
 
 
 def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:

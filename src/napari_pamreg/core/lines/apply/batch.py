@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.lines.apply.cleaning import denoised
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.look import alike, picked
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.weights import Network, for_inference
-from napari_pamreg.core.lines.noise import denoised
 from napari_pamreg.core.lines.padding import kept_out_of_padding
 from napari_pamreg.core.lines.photons import are_whole, draws_for
 from napari_pamreg.core.lines.places import Places, Raster
