@@ -18,10 +18,11 @@ from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
 
 # The values below were set by trial, on simulated scanners and scenes.
 RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
+FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
 NUDGE = 0.8  # of the noise: how much more is added there, to see how much of it comes through
-TRIALS = 32  # shares that are tried
+BISECTIONS = 6  # which find the share to a hundredth
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
@@ -30,35 +31,45 @@ UNEVENNESS = 0.04, 0.08  # log of the ratio of the two directions' noise
 
 
 def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: ResidualSasNet) -> Tensor:
-    """Return the (frame, channel) evening that leaves both directions equally noisy once they are placed and toned."""
+    """Return the (frame, channel) evening that leaves both directions equally noisy once they are placed and toned.
+
+    Some bands of lines are corrected twice, as they are and with noise added. The difference is what comes through.
+    """
     noise, ratio = _recorded_noise(frames, sources)
-    if not (response.any() | (ratio != 1).any()):
+    differs = response.any(-1) | (ratio != 1)
+    if not differs.any():
         return torch.zeros_like(noise)
-    lines, sources = (groups_of(each, BAND, BAND_PIXELS) for each in (frames, sources))
+    bands, sources = (groups_of(each, BAND, BAND_PIXELS) for each in (frames, sources))
     spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, BAND // 2)[:, :, None, :, None]
-    nudged = torch.addcmul(lines, _white_noise(lines.shape[2:], lines.device), spread)
-    pair = respond(along(torch.stack([lines, nudged]), sources), response[:, :, None])
-    counted = (seen_at(sources) & ~featureless(lines)).all(-2, keepdim=True)
+    nudged = torch.addcmul(bands, _white_noise(bands.shape[2:], bands.device), spread)
+    trials = torch.stack([bands, nudged], 2)  # (frame, channel, trial, band, line, sample)
+    trials = respond(along(trials, sources[:, :, None]), response[:, :, None, None])
+    counted = (seen_at(sources) & ~featureless(bands)).all(-2, keepdim=True)
 
-    def level(lines: Tensor) -> Tensor:
-        return (lines.abs() * counted).sum((-3, -2, -1))
+    def through(lines: Tensor) -> Tensor:
+        return (lines[:, :, 1] - lines[:, :, 0]).mul_(counted).flatten(2)
 
-    through = pair[1] - pair[0]
-    forward, backward = level(through[..., 2:-1:2, :]), level(through[..., 1:-1:2, :])
+    forward, backward = (through(trials[..., first:-1:2, :]).abs_().sum(-1) for first in (2, 1))
     unevenness = (backward / forward).log().nan_to_num(0, 0, 0)
-    believed = belief(unevenness.abs(), UNEVENNESS) * (response.any(-1) | (ratio != 1))
+    believed = belief(unevenness.abs(), UNEVENNESS) * differs
     if not believed.any():
         return believed
 
-    noisier = pair[..., :-1, :].where(unevenness[..., None, None, None] > 0, pair[..., 1:, :])
-    before, own, after = (noisier[..., k : BAND - 3 + k : 2, :].flatten(0, 1).flatten(2, 3) for k in range(3))
-    plain, removed = (
-        each.view(*pair.shape[:4], -1, own.shape[-1]).diff(dim=0)[0]
-        for each in (own, in_tiles(network.mended, before, own, after) - own)
-    )
-    shares = (torch.arange(TRIALS, device=frames.device) + 0.5) / TRIALS
-    too_noisy = level(torch.addcmul(plain, removed, shares.view(-1, 1, 1, 1, 1, 1))) > torch.minimum(forward, backward)
-    return too_noisy.float().mean(0) * believed * unevenness.sign()
+    # A band that starts one line later has the forward lines in the places of the backward ones.
+    trials = trials[..., :-1, :].where((unevenness > 0)[..., None, None, None, None], trials[..., 1:, :])
+    before, own, after = trials[..., :-2:2, :], trials[..., 1::2, :], trials[..., 2::2, :]
+    cleaned = in_tiles(network.mended, *(each.flatten(2, 4) for each in (before, own, after))).view(own.shape)
+    share = _share_that_leaves(torch.minimum(forward, backward), through(own), through(cleaned))
+    return share * believed * unevenness.sign()
+
+
+def _share_that_leaves(total: Tensor, noise: Tensor, cleaned: Tensor) -> Tensor:
+    """Bisect for the share of the way from `noise` to `cleaned` at which the sizes add up to `total`."""
+    share = torch.full_like(total, 0.5)
+    for step in range(2, BISECTIONS + 2):
+        is_noisier = torch.lerp(noise, cleaned, share[..., None]).abs_().sum(-1) > total
+        share += (2 * is_noisier - 1) / 2**step
+    return share
 
 
 def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,7 +77,7 @@ def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
     lines, sources = (groups_of(each, 2, NOISE_PIXELS) for each in (frames, sources))
     lines = along(lines, sources, order=0)  # whole steps leave the noise as it is
     bends = lines.diff(2)
-    inner, rough = np.s_[..., 2:-2], bends.diff(2) / 70**0.5
+    inner, rough = np.s_[..., 2:-2], bends.diff(2) / FOURTH_DIFFERENCE
     spoilt = binned((featureless(lines) | ~seen_at(sources)).any(-2)[inner].float(), RUN).flatten(-2) > 0
     brightness = binned(lines[inner], RUN).sum(-2).flatten(-2).masked_fill_(spoilt, torch.inf)
     darkest = brightness.topk(max(2, brightness.shape[-1] // DARKEST), largest=False, sorted=False).indices

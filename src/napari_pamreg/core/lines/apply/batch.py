@@ -143,7 +143,7 @@ class Batch:
             result = renderer.matched(known, response, self.frames.evening[planes], method.network)
         result = renderer.moved(known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):
-            result = denoised(result, method.network)
+            result = denoised(result, known.amin(PLANE, True), method.network)
 
         values = self._in_dtype(result, known, across=renderer.positions is not None or method.denoises)
         if missing is not None:  # NaN and infinity go where their samples go

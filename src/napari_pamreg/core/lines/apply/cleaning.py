@@ -9,7 +9,7 @@ from napari_pamreg.core.lines.brightness import belief
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.scanlines import beside, featureless, interleave, levels
-from napari_pamreg.core.metrics import PLANE, blur, masked_mean
+from napari_pamreg.core.metrics import blur, masked_mean
 
 # The values below were set by trial, on simulated scanners and scenes.
 SPECK = 4, 6  # standard deviations of the network's changes: a larger one is made in part, and then not at all
@@ -31,8 +31,11 @@ def evened(frames: Tensor, seen: Tensor, evening: np.ndarray, network: ResidualS
     return frames
 
 
-def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
-    """Clean every line from the lines beside it, do the same with the frames turned, and take the mean."""
+def denoised(frames: Tensor, lowest: Tensor, network: ResidualSasNet) -> Tensor:
+    """Clean every line from the lines beside it, do the same with the frames turned, and take the mean.
+
+    No pixel falls below its frame's `lowest` value.
+    """
 
     def cleaned(frames: Tensor) -> Tensor:
         return interleave(*(in_tiles(network.mended, *beside(frames, first)) for first in (0, 1)))
@@ -46,7 +49,7 @@ def denoised(frames: Tensor, network: ResidualSasNet) -> Tensor:
     left_over = LEFT_OVER * _spread(clean - plain, counted).square()
     clean -= detail * (left_over / blur(detail.square(), LEFT_OVER_BLUR)).nan_to_num_(0).clamp_(max=1)
     change = _sparing_specks(clean - plain, counted)
-    return torch.addcmul(frames, _keeping_means(change, plain - plain.amin(PLANE, True), counted), span)
+    return torch.addcmul(frames, _keeping_means(change, (frames - lowest) / span, counted), span)
 
 
 def _spread(change: Tensor, counted: Tensor) -> Tensor:
