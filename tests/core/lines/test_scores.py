@@ -70,3 +70,37 @@ def test_every_score_rises_with_correction(raw):
     assert [row["channel"] for row in rows] == [0, 1]
     for name in ("vci", "ncc", "ssim", "psnr"):
         assert all(row[f"{name}_after"] > row[f"{name}_before"] for row in rows)
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_scores_do_not_depend_on_whether_lines_are_stored_mirrored(rows, raw):
+    mirrored = raw.copy()
+    mirrored[:, 1::2] = raw[::-1, 1::2]
+    images = (image.T if rows else image for image in (raw, mirrored))
+    (plain,), (turned,) = (pr.score_lines(image, pr.fit_lines(image)) for image in images)
+    for name in ("vci", "ncc", "ssim"):
+        assert turned[f"{name}_before"] == pytest.approx(plain[f"{name}_before"], abs=0.003)
+
+
+def test_a_region_holds_the_same_tissue_before_and_after_a_sweep_is_undone(scene, rng):
+    scene = scene.copy()
+    scene[22:68] = 0  # in the raw frame, the sweep puts vessels into the first of these rows
+    raw, empty = Scanner(3, sweep=0.9).scan(scene, rng), np.array([[27, 0], [27, 191], [63, 191], [63, 0]])
+    assert np.isfinite(pr.vci(raw, empty))
+    (row,) = pr.score_lines(raw, pr.fit_lines(raw, sweep=0.9), rois={"empty": empty})
+    assert np.isnan([row["vci_before"], row["vci_after"]]).all()
+
+
+def test_a_two_way_slow_axis_is_put_in_order_before_frames_are_compared(scene, rng):
+    stack = np.stack([Scanner(2).scan(scene[:, :: (-1) ** t], rng) for t in range(4)])
+    rows = pr.score_lines(stack, pr.fit_lines(stack, slow_axis="two-way"))
+    assert min(row["frame_ncc_before"] for row in rows[1:]) > 0.8
+
+
+@pytest.mark.parametrize("score", [pr.vci, pr.vci_as_printed, pr.vci_map])
+def test_a_stack_is_scored_by_frame_and_channel_in_any_order_of_axes(score, raw, scene):
+    image = np.array([[raw, scene, 2 * raw], [scene, raw, raw]])
+    expected = np.array([[score(plane) for plane in frame] for frame in image])
+    np.testing.assert_array_equal(score(pr.Stack(image, "TCYX")), expected)
+    turned = score(pr.Stack(image.transpose(3, 2, 1, 0), "XYCT"))
+    np.testing.assert_array_equal(turned.swapaxes(2, 3) if turned.ndim > 2 else turned, expected)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import cast
-from napari_pamreg.core.lines.apply.cleaning import denoised
+from napari_pamreg.core.lines.apply.cleaning import denoised, denoising_shares
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.look import alike, picked
@@ -143,7 +143,9 @@ class Batch:
             result = renderer.matched(known, response, self.frames.evening[planes], method.network)
         result = renderer.moved(known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):
-            result = denoised(result, known.amin(PLANE, True), method.network)
+            evening = self.frames.evening[planes] * (renderer.positions is None)  # motion mixes the directions
+            shares = known.new_tensor(denoising_shares(evening, renderer.backward))[..., None]
+            result = result.lerp(denoised(result, known.amin(PLANE, True), method.network), shares)
 
         values = self._in_dtype(result, known, across=renderer.positions is not None or method.denoises)
         if missing is not None:  # NaN and infinity go where their samples go

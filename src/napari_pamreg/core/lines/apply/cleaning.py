@@ -16,6 +16,7 @@ SPECK = 4, 6  # standard deviations of the network's changes: a larger one is ma
 BOLDNESS = 1.05  # of the change: the mean of two renderings removes less than either
 LEFT_OVER, LEFT_OVER_BLUR = 0.03, 3  # the share of the noise's variance that is too broad for the network, and px
 MEAN_BLOCK = 32  # pixels each way, over which denoising keeps the mean
+HELD_BACK = 0.4  # of the quieter direction's denoising, where the other was evened in full
 
 
 def evened(frames: Tensor, seen: Tensor, evening: np.ndarray, network: ResidualSasNet) -> Tensor:
@@ -50,6 +51,15 @@ def denoised(frames: Tensor, lowest: Tensor, network: ResidualSasNet) -> Tensor:
     clean -= detail * (left_over / blur(detail.square(), LEFT_OVER_BLUR)).nan_to_num_(0).clamp_(max=1)
     change = _sparing_specks(clean - plain, counted)
     return torch.addcmul(frames, _keeping_means(change, (frames - lowest) / span, counted), span)
+
+
+def denoising_shares(evening: np.ndarray, backward: np.ndarray) -> np.ndarray:
+    """Return how fully to denoise each (frame, channel, line), so that both directions end up alike.
+
+    Lines that were evened have only broad noise left, of which the network takes less. The others are held back too.
+    """
+    is_quieter = backward != (evening > 0)[..., None]
+    return 1 - HELD_BACK * evening[..., None] ** 2 * is_quieter
 
 
 def _spread(change: Tensor, counted: Tensor) -> Tensor:
