@@ -38,7 +38,7 @@ def test_counts_keep_their_total_their_variance_and_their_place(photons, dtype, 
     np.testing.assert_array_equal(corrected, corrected.round())
     for first in (12, 13):
         frames, truth = corrected[:, 12:-12, first:-12:2], photons * field[12:-12, first:-12:2]
-        assert frames.mean() == pytest.approx(truth.mean(), rel=0.004 + 3 / frames.sum() ** 0.5)
+        assert frames.mean() == pytest.approx(truth.mean(), rel=0.004 + 3 / float(frames.sum()) ** 0.5)
         assert variance_over_mean(frames) == pytest.approx(1, abs=0.04)
         terms = np.c_[truth.ravel(), np.gradient(truth, axis=0).ravel()]
         assert abs(np.linalg.lstsq(terms, frames.mean(0).ravel())[0][1]) < 0.1

@@ -132,12 +132,12 @@ def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
         weight = allowed / (1 + residual**2 / (OUTLIER**2 * variance))
 
     change = gap - residual
-    energy = (weight * change**2).sum(-1, keepdim=True)
-    believed = belief((energy / count).sqrt(), TONE_CHANGE) * belief((energy / variance).sqrt(), TONE_EVIDENCE)
-    believed *= belief(_by_line((weight * change * gap).unflatten(-1, (usable.shape[-2], -1))), LINE_EVIDENCE)[
-        ..., None
-    ]
-    return (tone * believed)[..., 0].unflatten(-1, (TONES, DEGREES))
+    energy = (weight * change**2).sum(-1)
+    scatter = (weight * change * residual).unflatten(-1, (usable.shape[-2], -1))
+    believed = belief((energy / count[..., 0]).sqrt(), TONE_CHANGE)
+    believed *= belief((energy / variance[..., 0]).sqrt(), TONE_EVIDENCE)
+    believed *= belief(energy / _error_by_line(scatter), LINE_EVIDENCE)
+    return (tone[..., 0] * believed).unflatten(-1, (TONES, DEGREES))
 
 
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
@@ -149,14 +149,14 @@ def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor
     def amount(lines: Tensor, lacking: Tensor) -> Tensor:
         """Noise asks for smoothing, so only what is clearly blur comes out above zero."""
         peaks = _peaks(lines).mul_(sound)
-        support = lacking * peaks
-        best = (support.sum((-2, -1)) / peaks.square().sum((-2, -1))).nan_to_num_(0).clamp_(0, MOST_SHARPENING)
-        return best * belief(best, SHARPENING) * belief(_by_line(support), SHARPENING_EVIDENCE)
+        support = (lacking * peaks).sum((-2, -1))
+        best = (support / peaks.square().sum((-2, -1))).nan_to_num_(0)
+        evidence = support / _error_by_line((lacking - best[..., None, None] * peaks) * peaks)
+        return best.clamp(0, MOST_SHARPENING) * belief(best, SHARPENING) * belief(evidence, SHARPENING_EVIDENCE)
 
     return amount(found, gap) - amount(wanted, -gap)
 
 
-def _by_line(support: Tensor) -> Tensor:
-    """Return by how many standard errors (..., group, sample) values exceed zero, taking each group as one sample."""
-    sums = support.sum(-1)
-    return sums.mean(-1) / sums.std(-1) * sums.shape[-1] ** 0.5
+def _error_by_line(scatter: Tensor) -> Tensor:
+    """Return the standard error of the sum of (..., group, sample) values, taking each group as one measurement."""
+    return scatter.sum(-1).norm(dim=-1)

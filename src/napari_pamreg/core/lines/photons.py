@@ -45,11 +45,11 @@ def are_counts(lines: np.ndarray) -> bool:
     runs, mean = runs[mean > 0], mean[mean > 0]
     if not len(mean):
         return False
-    # Given a run's total, Poisson counts make this 1 on average, however few they are.
-    ratios = ((runs @ ROUGHNESS) ** 2 / mean).clip(max=HOT)
+    # Given a run's total, Poisson counts make these equal on average, however few they are.
+    found, expected = ((runs @ ROUGHNESS) ** 2 / mean).clip(max=HOT), runs @ ROUGHNESS**2 / mean
 
     def limits(chosen: np.ndarray) -> tuple[float, float]:
-        ratio, doubt = ratios[chosen].mean(), CHANCE * (2 / chosen.sum()) ** 0.5
+        ratio, doubt = found[chosen].sum() / expected[chosen].sum(), CHANCE * (2 / chosen.sum()) ** 0.5
         return ratio - doubt, ratio + doubt
 
     octaves, dark = np.frexp(mean)[1], np.quantile(mean, DARKEST)
@@ -62,7 +62,7 @@ def are_counts(lines: np.ndarray) -> bool:
 def draws_for(frames: np.ndarray, device: torch.device) -> Tensor:
     """Return two random bytes for each (frame, channel, line, sample), seeded by that frame's and channel's pixels."""
     planes = frames.reshape(-1, *frames.shape[2:])
-    generators = (np.random.default_rng(zlib.crc32(plane.tobytes())) for plane in planes)
+    generators = (np.random.default_rng(zlib.crc32(plane.astype("<f4").tobytes())) for plane in planes)
     draws = np.stack([rng.integers(DRAWS, size=(2, *frames.shape[2:]), dtype=np.uint8) for rng in generators], 1)
     return torch.from_numpy(draws).to(device).unflatten(1, frames.shape[:2])
 

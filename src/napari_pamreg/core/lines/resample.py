@@ -21,6 +21,7 @@ def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int
         return start, {0: u, 1: t}
     if order == 5:
         weights = {step: (t - step).sinc() * ((t - step) / 3).sinc() for step in range(-2, 4)}
+        weights |= {step: weight * (t > 0) for step, weight in weights.items() if step}  # whole steps stay exact
         total = sum(weights.values())
         return start, {step: weight / total for step, weight in weights.items()}
     bend = (t * u).mul_(-0.5)

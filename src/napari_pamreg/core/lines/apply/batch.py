@@ -149,8 +149,7 @@ class Batch:
 
         values = self._in_dtype(result, known, across=renderer.positions is not None or method.denoises)
         if missing is not None:  # NaN and infinity go where their samples go
-            gaps = renderer.nearest(missing.float()).bool()
-            np.copyto(values, renderer.nearest(lines).cpu().numpy(), "unsafe", gaps.cpu().numpy())
+            np.copyto(values, renderer.nearest(lines).cpu().numpy(), "unsafe", renderer.gaps(missing).cpu().numpy())
         if not np.can_cast(values.dtype, np.float32):  # what did not change gets back the digits that float32 lacks
             raw = self.raw[planes]
             np.copyto(values, raw, where=values.astype(np.float32) == raw.astype(np.float32))

@@ -35,6 +35,10 @@ class Renderer:
         """Move whole samples, so that no new value is made."""
         return self._moved_whole(_filled(along(frames, self.sources, 0), self.seen, mix=False))
 
+    def gaps(self, missing: Tensor) -> Tensor:
+        """Return where the missing samples go. An unseen end is missing only if both lines beside it are."""
+        return self._moved_whole(_filled(along(missing.float(), self.sources, 0), self.seen)) == 1
+
     def counts(self, frames: Tensor, draws: Tensor) -> Tensor:
         """Move whole photons."""
         placed = _filled(counts_along(frames, self.sources, draws), self.seen, mix=False)
