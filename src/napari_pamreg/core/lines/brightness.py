@@ -32,7 +32,7 @@ MISMATCH, MISMATCH_REACH = 0.4, 3  # of white, and samples: round such a gap, th
 # A change is not made at all below the first of each pair, and is made in full above the second.
 TONE_CHANGE = 0.003, 0.005  # RMS, of white
 TONE_EVIDENCE = 9, 13  # standard errors; chance gives about the root of the number of coefficients
-LINE_EVIDENCE = 4, 6  # standard errors, taking whole lines as the samples, since a laser flickers by the line
+LINE_EVIDENCE = 8, 12  # standard errors, taking whole lines as the samples, since a laser flickers by the line
 SHARPENING = 0.025, 0.05  # the second undoes a blur of 0.6 px
 SHARPENING_EVIDENCE = 4, 6  # standard errors
 

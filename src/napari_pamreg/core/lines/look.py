@@ -25,7 +25,9 @@ def counted_channels(recording: Recording, settings: LineSettings) -> np.ndarray
     """Return which channels hold photon counts. That is decided once, so that all frames are treated alike."""
     if settings.counts != "auto" or settings.method == "paper":
         return np.full(recording.channels, settings.counts == "yes" and settings.method != "paper")
-    probes = spread_sample(range(recording.count), min(PROBES, recording.batch_size(PROBE_PIXELS)))
+    probes = spread_sample(
+        range(0, recording.count, 2), min(PROBES, recording.batch_size(PROBE_PIXELS))
+    )  # all start one way
     pictures = np.concatenate([recording.pictures(slice(k, k + 1)) for k in probes])
     return np.array([are_counts(channel) for channel in pictures.swapaxes(0, 1)])
 

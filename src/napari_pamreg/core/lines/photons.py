@@ -14,9 +14,10 @@ from torch import Tensor
 
 from napari_pamreg.core.lines.resample import anywhere
 
-# Counts are recognised by variance over mean, in runs of five samples. The limits were set on simulated scanners.
-ROUGHNESS = np.array([1, -4, 6, -4, 1]) / 70**0.5  # blind to a smooth scene, and keeps the variance of noise
-MOST_RUNS = 2**15
+# Counts are recognised by variance over mean, in short runs of samples. The limits were set on simulated scanners.
+ROUGHNESS = np.array([1, -4, 6, -4, 1]) / 70**0.5  # the fourth difference along a line
+FLICKER = np.array([1, -1]) / 2**0.5  # the difference between two frames
+MOST_SAMPLES = 2**17
 HOT = 12  # the most that one run counts for, so that hot pixels and sharp specks do not decide
 POISSON = 0.8, 1.25  # variance over mean, with room for dead time, afterpulses and the scene's own grain
 CHANCE = 3  # standard errors that are allowed beyond that
@@ -34,19 +35,27 @@ def are_whole(samples: np.ndarray) -> bool:
     )
 
 
-def are_counts(lines: np.ndarray) -> bool:
-    """Whether one channel's (..., line, sample) values are whole numbers whose variance equals their mean."""
+def are_counts(frames: np.ndarray) -> bool:
+    """Whether one channel's (frame, line, sample) values are whole numbers whose variance equals their mean.
+
+    The variance is taken along the lines and, since a bright scene's grain adds to that, from frame to frame.
+    """
     size = len(ROUGHNESS)
-    runs = lines[..., :: 1 + lines.size // (size * MOST_RUNS), : lines.shape[-1] // size * size]
-    runs = runs.reshape(-1, size).astype(np.float32)
-    if not are_whole(runs):
+    lines = frames[:, :: 1 + frames.size // MOST_SAMPLES, : frames.shape[-1] // size * size].astype(np.float32)
+    if not are_whole(lines):
         return False
-    mean = runs @ np.full(size, 1 / size, np.float32)
+    pairs = np.stack([lines[:-1].ravel(), lines[1:].ravel()], 1)
+    return _is_poisson(lines.reshape(-1, size), ROUGHNESS) or _is_poisson(pairs, FLICKER)
+
+
+def _is_poisson(runs: np.ndarray, weights: np.ndarray) -> bool:
+    """Judge (run, sample) values by a weighted difference, which cancels the scene and keeps the noise's variance."""
+    mean = runs @ np.full(len(weights), 1 / len(weights), np.float32)
     runs, mean = runs[mean > 0], mean[mean > 0]
     if not len(mean):
         return False
     # Given a run's total, Poisson counts make these equal on average, however few they are.
-    found, expected = ((runs @ ROUGHNESS) ** 2 / mean).clip(max=HOT), runs @ ROUGHNESS**2 / mean
+    found, expected = ((runs @ weights) ** 2 / mean).clip(max=HOT), runs @ weights**2 / mean
 
     def limits(chosen: np.ndarray) -> tuple[float, float]:
         ratio, doubt = found[chosen].sum() / expected[chosen].sum(), CHANCE * (2 / chosen.sum()) ** 0.5
