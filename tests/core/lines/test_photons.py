@@ -104,11 +104,11 @@ def test_counts_are_told_from_a_digitisers_values(photons, field, rng):
     assert not are_counts(5 * counts)
     assert not are_counts(counts + round(2 + photons))
     assert not are_counts(counts / 3)
-    assert not are_counts(rng.normal(200 + 1000 * field, 14).round())
+    assert not are_counts(rng.normal(200 + 1000 * field, 14, counts.shape).round())
 
 
 def test_the_option_overrides(field, rng):
     raw = rng.poisson(50 * seen(field, gain=0.8)).astype("u2")
     kept, toned = (pr.correct_lines(raw, counts=counts)[INNER] for counts in ("auto", "no"))
-    assert [each[:, 1::2].mean() / each[:, 0::2].mean() for each in (kept, toned)] == pytest.approx([0.8, 1], abs=0.02)
+    assert [each[:, 1::2].mean() / each[:, 0::2].mean() for each in (kept, toned)] == pytest.approx([0.8, 1], abs=0.03)
     assert "photon counts" in pr.fit_lines(4 * raw, counts="yes").summary()

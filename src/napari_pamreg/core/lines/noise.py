@@ -20,6 +20,7 @@ from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
 RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
 FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
+LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
 BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
 NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
 BISECTIONS = 6  # which find the share to a hundredth
@@ -88,7 +89,8 @@ def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
     forward, backward = (in_the_dark(each.square()) for each in rough.unbind(-2))
     power = forward.mean(-1), backward.mean(-1)
     gap = (power[1] / power[0]).log().nan_to_num(0, 0, 0) / 2
-    error = (backward / power[1][..., None] - forward / power[0][..., None]).std(-1) / (2 * darkest.shape[-1] ** 0.5)
+    scatter = (backward / power[1][..., None] - forward / power[0][..., None]).std(-1) / 2
+    error = scatter.clamp(min=LEAST_SCATTER) / darkest.shape[-1] ** 0.5
     # What both directions share is the scene's grain, which gain and blur change although the noise is the same.
     ours, theirs = bends[..., 1:-1].unbind(-2)
     shared, *own = (in_the_dark(a * b).mean(-1) for a, b in ((ours, theirs), (ours, ours), (theirs, theirs)))
