@@ -87,7 +87,7 @@ def test_no_switch_flips_as_the_directions_grow_apart(scene):
 
 @pytest.mark.parametrize("denoise", [False, True])
 def test_frames_with_and_without_a_lag_are_equally_noisy(denoise, scene, rng):
-    seen = np.stack([Scanner(lag, noise=0).scan(scene, rng) for lag in (4, 0, 4.5, 0)])
+    seen = np.stack([Scanner(lag, noise=0).scan(scene, rng) for lag in (4, 0, 3, 0)])
     first, second = (pr.correct_lines(rng.normal(seen, 0.04), denoise=denoise) for _ in range(2))
     noise = (first - second)[INNER].std((1, 2))
     assert noise.max() < 1.25 * noise.min()

@@ -13,7 +13,7 @@ from torch import Tensor
 from napari_pamreg.core.lines.brightness import belief, respond
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
-from napari_pamreg.core.lines.resample import along, seen_at
+from napari_pamreg.core.lines.resample import CRISP, along, seen_at
 from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
 
 # The values below were set by trial, on simulated scanners and scenes.
@@ -44,7 +44,7 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
     spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, BAND // 2)[:, :, None, :, None]
     nudged = torch.addcmul(bands, _white_noise(bands.shape[2:], bands.device), spread)
     trials = torch.stack([bands, nudged], 2)  # (frame, channel, trial, band, line, sample)
-    trials = respond(along(trials, sources[:, :, None]), response[:, :, None, None])
+    trials = respond(along(trials, sources[:, :, None], CRISP), response[:, :, None, None])
     counted = (seen_at(sources) & ~featureless(bands)).all(-2, keepdim=True)
 
     def through(lines: Tensor) -> Tensor:

@@ -4,14 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-BEFORE, AFTER = 2, 3  # samples that the widest kernel reaches
+# Beside the orders 0 (the nearest sample), 1 (linear) and 3 (Catmull-Rom), there are two kernels for results.
+# Midway between samples, Catmull-Rom keeps 80% of the noise, so a drifting lag would make the noise flicker.
+CRISP, CRISPNESS = 4, 0.08  # that cubic with so much sharpening midway, which keeps 83% and more of the detail
+SINC, LOBES = 9, 5  # Lanczos's kernel, which keeps the noise white, as the network expects it
+BEFORE, AFTER = LOBES - 1, LOBES  # samples that the widest kernel reaches
 
 
 def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int, Tensor]]:
-    """Return the sample before each position, and the weights of the samples so many steps from it.
-
-    Order 0 takes the nearest sample, 1 is linear, 3 is Catmull-Rom, and 5 is Lanczos's sharper kernel of six samples.
-    """
+    """Return the sample before each position, and the weights of the samples so many steps from it."""
     position = position.clamp(0, length - 1)
     if order == 0:
         return position.round_().long(), {0: torch.ones_like(position)}
@@ -19,13 +20,14 @@ def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int
     u = 1 - t
     if order == 1:
         return start, {0: u, 1: t}
-    if order == 5:
-        weights = {step: (t - step).sinc() * ((t - step) / 3).sinc() for step in range(-2, 4)}
+    if order == SINC:
+        weights = {step: (t - step).sinc() * ((t - step) / LOBES).sinc() for step in range(-BEFORE, AFTER + 1)}
         weights |= {step: weight * (t > 0) for step, weight in weights.items() if step}  # whole steps stay exact
         total = sum(weights.values())
         return start, {step: weight / total for step, weight in weights.items()}
     bend = (t * u).mul_(-0.5)
-    left, right = bend * u, bend.mul_(t)
+    extra = 2 * CRISPNESS if order == CRISP else 0
+    left, right = bend * (u + extra), bend.mul_(t + extra)
     return start, {-1: left, 0: u.add_(left, alpha=-2).add_(right), 1: t.add_(right, alpha=-2).add_(left), 2: right}
 
 

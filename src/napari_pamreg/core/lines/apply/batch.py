@@ -19,6 +19,7 @@ from napari_pamreg.core.lines.padding import kept_out_of_padding
 from napari_pamreg.core.lines.photons import are_whole, draws_for
 from napari_pamreg.core.lines.places import Places, Raster
 from napari_pamreg.core.lines.recording import to_tensor
+from napari_pamreg.core.lines.resample import CRISP, SINC
 from napari_pamreg.core.lines.scanlines import patched
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.metrics import PLANE
@@ -129,8 +130,7 @@ class Batch:
         method = self.method
         if motion is None and self.raster.times is None and not (method.only_moves or method.repaints):
             sources = kept_out_of_padding(lines, sources)
-        # The sharper kernel keeps more detail, and more noise, so it pays only where that is taken out.
-        return Renderer(sources, backward, motion, order=5 if method.denoises else 3)
+        return Renderer(sources, backward, motion, 3 if method.repaints else SINC if method.denoises else CRISP)
 
     def _interpolated(self, lines: Tensor, renderer: Renderer, need: Need, planes: Planes) -> np.ndarray:
         method, (known, missing) = self.method, patched(lines)

@@ -13,7 +13,6 @@ from napari_pamreg.core.metrics import blur, masked_mean
 
 # The values below were set by trial, on simulated scanners and scenes.
 SPECK = 4, 6  # standard deviations of the network's changes: a larger one is made in part, and then not at all
-BOLDNESS = 1.05  # of the change: the mean of two renderings removes less than either
 LEFT_OVER, LEFT_OVER_BLUR = 0.03, 3  # the share of the noise's variance that is too broad for the network, and px
 MEAN_BLOCK = 32  # pixels each way, over which denoising keeps the mean
 HELD_BACK = 0.4  # of the quieter direction's denoising, where the other was evened in full
@@ -44,7 +43,7 @@ def denoised(frames: Tensor, lowest: Tensor, network: ResidualSasNet) -> Tensor:
     black, span = levels(frames)
     plain = (frames - black).div_(span)
     counted = ~featureless(plain)
-    clean = torch.lerp(plain, torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5), BOLDNESS)
+    clean = torch.lerp(cleaned(plain), cleaned(plain.mT.contiguous()).mT, 0.5)
     # The network sees only a few pixels round each. Where the scene is flat, a wider mean takes what it leaves.
     detail = clean - blur(clean, LEFT_OVER_BLUR)
     left_over = LEFT_OVER * _spread(clean - plain, counted).square()

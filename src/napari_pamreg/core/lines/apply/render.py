@@ -14,7 +14,7 @@ from napari_pamreg.core.lines.network.sasnet import PaperSasNet, ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.photons import counts_along, counts_anywhere
-from napari_pamreg.core.lines.resample import along, anywhere, seen_at
+from napari_pamreg.core.lines.resample import CRISP, along, anywhere, seen_at
 from napari_pamreg.core.lines.scanlines import beside, featureless, levels
 
 
@@ -25,7 +25,7 @@ class Renderer:
     sources: Tensor  # (frame, channel or 1, line, sample): where along its line each corrected sample is stored
     backward: np.ndarray  # which lines ran backward
     positions: Tensor | None = None  # (frame, 2, line, sample) motion
-    order: int = 3  # of the interpolation along the lines
+    order: int = CRISP  # of the interpolation along the lines
 
     @cached_property
     def seen(self) -> Tensor:
