@@ -21,13 +21,13 @@ RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the p
 FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
-BAND, BAND_PIXELS = 10, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
+BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
 NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
 BISECTIONS = 6  # which find the share to a hundredth
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
-BEYOND_GRAIN = 1, 2  # times what the scene's grain could explain
+BEYOND_GRAIN = 1.2, 2.4  # times what the scene's grain could explain
 UNEVENNESS = 0.04, 0.08  # log of the ratio of the two directions' noise
 
 
@@ -40,8 +40,9 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
     differs = response.any(-1) | (ratio != 1)
     if not differs.any():
         return torch.zeros_like(noise)
-    bands, sources = (groups_of(each, BAND, BAND_PIXELS) for each in (frames, sources))
-    spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, BAND // 2)[:, :, None, :, None]
+    pairs = min(BAND, frames.shape[-2] - 2) // 2
+    bands, sources = (groups_of(each, 2 * pairs, BAND_PIXELS) for each in (frames, sources))
+    spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, pairs)[:, :, None, :, None]
     nudged = torch.addcmul(bands, _white_noise(bands.shape[2:], bands.device), spread)
     trials = torch.stack([bands, nudged], 2)  # (frame, channel, trial, band, line, sample)
     trials = respond(along(trials, sources[:, :, None], CRISP), response[:, :, None, None])
