@@ -76,7 +76,7 @@ class Batch:
 
     def corrected(self) -> np.ndarray:
         """Render together the frames and channels that need the same, so that none depends on its company."""
-        raw, needs, moving = self.raw, self._needs(), self._moving
+        raw, needs = self.raw, self._needs()
         if not needs.any():
             return raw
         # Labels travel as their ranks, which float32 holds exactly.
@@ -86,15 +86,14 @@ class Batch:
         if sources.shape[1] not in (1, raw.shape[1]):  # a volume's depths share their channel's lag
             sources = sources.repeat_interleave(raw.shape[1] // sources.shape[1], 1)
 
-        for frames in alike(np.c_[self.places.backward, needs, moving]):
+        for frames in alike(np.c_[self.places.backward, needs, self._moving, self._orders]):
             first = frames[0]
-            motion = picked(self.positions, frames) if self.positions is not None and moving[first] else None
             for channels in alike(needs[first]):
                 if not (need := Need(needs[first, channels[0]])):
                     continue
                 planes = np.ix_(frames, channels)
                 lines, where = (picked(picked(each, frames), channels, 1) for each in (pixels, sources))
-                renderer = self._renderer(lines, where, self.places.backward[first], motion)
+                renderer = self._renderer(frames, lines, where)
                 if names is not None:
                     values = names[renderer.nearest(lines).long().cpu().numpy()]
                 elif need == Need.PLACES_OF_COUNTS:
@@ -111,6 +110,12 @@ class Batch:
     def _moving(self) -> np.ndarray:
         return np.asarray(self.frames.rigid.any(1))
 
+    @property
+    def _orders(self) -> np.ndarray:
+        """Each frame's kernel. A short one would blur channels with their own lags unequally, and spoil their ratio."""
+        needs_sinc = self.frames.delays.any(1) | self.method.denoises
+        return np.where(needs_sinc, SINC, 3 if self.method.repaints else CRISP)
+
     def _needs(self) -> np.ndarray:
         frames, method = self.frames, self.method
         lags = frames.changed(self.raster)[:, None]
@@ -126,11 +131,12 @@ class Batch:
                 needs[frame, channel] = Need.PLACES_OF_COUNTS
         return np.where(differs, Need.PLACES_AND_LOOK, needs)
 
-    def _renderer(self, lines: Tensor, sources: Tensor, backward: np.ndarray, motion: Tensor | None) -> Renderer:
-        method = self.method
+    def _renderer(self, frames: list[int], lines: Tensor, sources: Tensor) -> Renderer:
+        method, first = self.method, frames[0]
+        motion = picked(self.positions, frames) if self.positions is not None and self._moving[first] else None
         if motion is None and self.raster.times is None and not (method.only_moves or method.repaints):
             sources = kept_out_of_padding(lines, sources)
-        return Renderer(sources, backward, motion, 3 if method.repaints else SINC if method.denoises else CRISP)
+        return Renderer(sources, self.places.backward[first], motion, int(self._orders[first]))
 
     def _interpolated(self, lines: Tensor, renderer: Renderer, need: Need, planes: Planes) -> np.ndarray:
         method, (known, missing) = self.method, patched(lines)
