@@ -91,10 +91,7 @@ class Pieces:
 
         Depth is negative off the tissue. The lead is the depth less that of the next best piece.
         """
-        masks = [np.pad(self.tissue == piece, 1) for piece in range(len(self))]
-        depths = np.array(
-            [np.where(m, distance_transform_edt(m) - 0.5, 0.5 - distance_transform_edt(~m)) for m in masks]
-        )
+        depths = np.array([signed_depth(np.pad(self.tissue == piece, 1)) for piece in range(len(self))])
         rivals = [np.delete(depths, piece, 0).max(0, initial=-self.tissue.size) for piece in range(len(self))]
         return np.stack([depths, depths - rivals], -1).astype(np.float32)
 
@@ -118,3 +115,8 @@ def by_piece(pieces: Pieces | None, grid: np.ndarray) -> Iterator[tuple[np.ndarr
     for piece, inverse in enumerate(np.linalg.inv(pieces.matrices)):
         if (mask := shown == piece).any():
             yield move(inverse, grid), mask
+
+
+def signed_depth(mask: np.ndarray) -> np.ndarray:
+    """Return each pixel's distance from the mask's edge: positive inside it, and negative outside."""
+    return np.where(mask, distance_transform_edt(mask) - 0.5, 0.5 - distance_transform_edt(~mask))

@@ -1,5 +1,6 @@
 """Matching a section to a whole neighbour one part at a time, and cutting a part where it moves in two ways."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -30,8 +31,8 @@ ANY_TURN = [rotation(np.radians(degrees)) @ face for face in (np.eye(3), MIRROR)
 # Distances, as shares of the tissue's side.
 LEAST_JUMP = 0.02  # between the two sides of a seam; distortion alone reaches about this
 SAME_POSE = 0.04
-# Evidence from blocks, for a pose that tops the sweep of one level, or of two. Wrong ones of one level reached 2.9.
-ON_ONE_LEVEL, ON_BOTH_LEVELS = 3.2, 1.6
+# Evidence from blocks that is enough by itself, and once something else confirms the pose. Wrong poses reached 2.9.
+SURE, CONFIRMED = 3.2, 1.6
 # The significance of a second patch, in standard deviations. Chance reaches 4.5 once a map has been fitted to it.
 WORTH_FITTING, SIGNIFICANT = 3.5, 5
 RIVALS = 3  # poses tried for the other side of a crack; the first may be those of the same side, further on
@@ -46,6 +47,11 @@ class Placed(NamedTuple):
     part: np.ndarray
     found: Blocks  # from the section to its neighbour
     evidence: float
+    is_confirmed: bool = False  # two levels agree on the pose, among few turns
+
+    @property
+    def is_sure(self) -> bool:
+        return self.is_confirmed or self.evidence >= SURE
 
 
 class Pair:
@@ -58,18 +64,17 @@ class Pair:
         self.picture, self.tissue = np.pad(picture, padding, "edge"), np.pad(~glass_of(picture), padding)
         self.vacant = np.ones(shape_of(self.other[FINE]), bool)  # of the neighbour: where no piece lies yet
 
-    def placed(self, part: np.ndarray, near: np.ndarray) -> Placed | None:
-        """Search for a part's place: turned about as by the matrix `near`, and failing that in any way."""
+    def candidates(self, part: np.ndarray, near: np.ndarray) -> Iterator[Placed]:
+        """Search for a part's place: turned about as by the matrix `near`, and then in any way."""
         for turns in SLIGHT_TURNS, ANY_TURN:
             coarse, middle = (self._swept(_with_rim(part), self.vacant, k, turns, near) for k in (COARSE, MIDDLE))
             if coarse is None or middle is None:
-                return None
+                return
             on_both = self.distance(part, coarse, middle) < SAME_POSE
-            wanted = ON_BOTH_LEVELS if on_both and turns is SLIGHT_TURNS else ON_ONE_LEVEL
-            tried = [self.matched(part, pose) for pose in ([middle] if on_both else [coarse, middle])]
-            if sound := [one for one in tried if one and one.evidence >= wanted and self._has_room(one)]:
-                return max(sound, key=lambda one: one.evidence)
-        return None
+            tried = (self.matched(part, pose) for pose in ([middle] if on_both else [coarse, middle]))
+            for one in sorted(filter(None, tried), key=lambda one: -one.evidence):
+                if one.evidence >= CONFIRMED and self._has_room(one):
+                    yield one._replace(is_confirmed=on_both and turns is SLIGHT_TURNS)
 
     def matched(self, part: np.ndarray, pose: np.ndarray) -> Placed | None:
         """Refine a part's pose by block correlation."""
@@ -115,7 +120,7 @@ class Pair:
         first, other, _ = self._grown(first, _with_rim(part) & ~own)
         if not other.any() or self.distance(own, first.matrix, second.matrix) < LEAST_JUMP:
             return []
-        closing = resizing(1 / self.step) @ np.linalg.solve(first.matrix, second.matrix) @ resizing(self.step)
+        closing = self.on_masks(np.linalg.solve(first.matrix, second.matrix))
         sides = parted_by_seam(self.picture, part, (other, own), closing)
         return sides if all(side.sum() > SMALLEST_PIECE * self.tissue.sum() for side in sides) else []
 
@@ -136,13 +141,17 @@ class Pair:
         unsheared = estimate("similarity", square, square @ near[:2, :2].T, mirrored=bool(is_mirrored(near)))
         return best_pose(only(mask, self.own[level]), only(vacant, self.other[level]), [t @ unsheared for t in turns])
 
+    def on_masks(self, matrix: np.ndarray) -> np.ndarray:
+        """Convert a matrix from working pixels to those of the masks."""
+        return resizing(1 / self.step) @ matrix @ resizing(self.step)
+
     def distance(self, mask: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
         """Return how far apart two matrices lay a mask, as a share of the tissue's side."""
         points = move(resizing(self.step), np.argwhere(mask))
         return float(np.linalg.norm(move(first, points) - move(second, points), axis=1).mean() / self.setup.side)
 
     def _footprint(self, mask: np.ndarray, pose: np.ndarray) -> np.ndarray:
-        matrix = swap_xy(resizing(1 / self.step) @ pose @ resizing(self.step))[:2]
+        matrix = swap_xy(self.on_masks(pose))[:2]
         return cv2.warpAffine(ndimage.binary_fill_holes(mask).view(np.uint8), matrix, self.vacant.shape[::-1]) > 0
 
     def _has_room(self, placed: Placed) -> bool:

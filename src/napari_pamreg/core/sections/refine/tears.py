@@ -4,18 +4,22 @@ A piece needs two kinds of evidence. Something must show that it is loose: bare 
 a fold. And it must match the neighbour in a place of its own, clearly better than where the main piece puts it.
 """
 
+import cv2
 import numpy as np
 
 from napari_pamreg.core.sections.match.blocks import Blocks
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import MAX_PIECES, NO_PIECE, Pieces
-from napari_pamreg.core.sections.refine.parts import ON_ONE_LEVEL, Pair, Placed
+from napari_pamreg.core.sections.refine.jigsaw import fitted_edge_to_edge
+from napari_pamreg.core.sections.refine.parts import SURE, Pair, Placed
 from napari_pamreg.core.sections.refine.seams import parts_of
 from napari_pamreg.core.sections.settings import Model
-from napari_pamreg.core.sections.transforms import estimate_robustly, is_mirrored, move
+from napari_pamreg.core.sections.transforms import estimate_robustly, is_mirrored, move, resizing, swap_xy
 
 LEAST_MOVE = 0.01  # of the tissue's side; a part that lies nearer to its place stays with the main piece
 GAIN = 0.8  # in evidence, over the place that the main piece gives
+RESCALED = 0.03  # a pose that scales by more may be a compromise between two pieces
+SLACK = 2  # times the scatter of their matches: how far from its place matching may leave a piece
 UNMATCHED = 1 / 3  # of the evidence that a part would have if it matched as well as the main piece
 
 
@@ -26,49 +30,79 @@ def find_pieces(section: WorkingImage, neighbour: WorkingImage, pose: np.ndarray
     """
     pair = Pair(section, neighbour)
     parts = parts_of(pair.tissue)
-    if pose is None and parts and (first := pair.placed(parts[0], np.eye(3))):
-        pose = first.found.matrix
     if pose is None:
-        return None
+        found = (one for part in parts[:2] for one in pair.candidates(part, np.eye(3)) if one.is_sure)
+        if not (first := next(found, None)):
+            return None
+        pose = first.found.matrix
     parts = sorted((side for part in parts for side in pair.sides_of(part, pose)), key=np.sum, reverse=True)
-    if len(parts) < 2 or not (main := pair.placed(parts[0], pose) or _if_sure(pair.matched(parts[0], pose))):
+    if len(parts) < 2 or not (main := _main_piece(pair, parts[0], pose)):
         return None
-    pair.occupy(main)
-
-    matrices, tissue, lost = [np.eye(3)], np.where(np.any(parts, 0), 0, NO_PIECE).astype(np.int8), 0
+    puzzle = _Puzzle(pair, main, parts, model)
     for part in parts[1:MAX_PIECES]:
-        staying = pair.matched(part, main.found.matrix)
-        if placed := _if_sure(staying) or _if_better(pair.placed(part, main.found.matrix), staying, pair):
-            pair.occupy(placed)
-            matrix = _floated(placed.found, main.found, model)
-            if pair.distance(part, matrix, np.eye(3)) >= LEAST_MOVE:
-                tissue[part] = len(matrices)
-                matrices.append(matrix)
-        elif _is_lost(part, staying, main):
-            lost += int(part.sum())
-    if len(matrices) == 1 and not lost:
-        return None
-    return Pieces(np.array(matrices), tissue, np.full(2, 1 / pair.step), lost / int(pair.tissue.sum()))
+        puzzle.add(part)
+    return puzzle.pieces()
 
 
-def _if_sure(placed: Placed | None) -> Placed | None:
-    return placed if placed and placed.evidence >= ON_ONE_LEVEL else None
+def _main_piece(pair: Pair, part: np.ndarray, pose: np.ndarray) -> Placed | None:
+    if (linked := pair.matched(part, pose)) and linked.is_sure and linked.evidence > SURE + GAIN:
+        return linked
+    scale = np.sqrt(abs(np.linalg.det(pose[:2, :2])))
+    guesses = [pose @ resizing(1 / scale), pose] if abs(scale - 1) > RESCALED else [pose]
+    found = (one for guess in guesses for one in pair.candidates(part, guess) if one.is_sure)
+    return next(found, linked if linked and linked.is_sure else None)
 
 
-def _if_better(moved: Placed | None, staying: Placed | None, pair: Pair) -> Placed | None:
-    if not (moved and staying) or pair.distance(moved.part, moved.found.matrix, staying.found.matrix) < LEAST_MOVE:
-        return moved
-    return moved if moved.evidence > staying.evidence + GAIN else None
+class _Puzzle:
+    """The mended section, as its parts are laid beside the main piece one by one."""
 
+    def __init__(self, pair: Pair, main: Placed, parts: list[np.ndarray], model: Model) -> None:
+        self.pair, self.main, self.laid = pair, main, main.part.copy()
+        self.matrices, self.lost = [np.eye(3)], 0
+        self.tissue = np.where(np.any(parts, 0), 0, NO_PIECE).astype(np.int8)
+        self.mirrored, found = bool(is_mirrored(main.found.matrix)), main.found
+        self.back, _, self.scatter = estimate_robustly(model, found.moving, found.fixed, found.weights, self.mirrored)
+        pair.occupy(main)
 
-def _is_lost(part: np.ndarray, staying: Placed | None, main: Placed) -> bool:
-    """Whether a part that was found nowhere else is large enough that it would match where it lies, if it belonged."""
-    expected = main.evidence * np.sqrt(part.sum() / main.part.sum())
-    return bool(expected >= ON_ONE_LEVEL and (not staying or staying.evidence < UNMATCHED * expected))
+    def add(self, part: np.ndarray) -> None:
+        staying = self.pair.matched(part, self.main.found.matrix)
+        for placed in [staying] if staying and staying.is_sure else self.pair.candidates(part, self.main.found.matrix):
+            matrix, edges_fit = self._floated_back(placed)
+            if (placed.is_sure or edges_fit) and self._beats(placed, staying):
+                return self._lay(placed, matrix)
+        # A part that was found nowhere is lost if it is large enough that it would match where it lies.
+        expected = self.main.evidence * np.sqrt(part.sum() / self.main.part.sum())
+        if expected >= SURE and (not staying or staying.evidence < UNMATCHED * expected):
+            self.lost += int(part.sum())
 
+    def pieces(self) -> Pieces | None:
+        if len(self.matrices) == 1 and not self.lost:
+            return None
+        zoom, lost = np.full(2, 1 / self.pair.step), self.lost / int(self.pair.tissue.sum())
+        return Pieces(np.array(self.matrices), self.tissue, zoom, lost)
 
-def _floated(piece: Blocks, main: Blocks, model: Model) -> np.ndarray:
-    """Return the matrix that takes a piece back beside the main one. Floating off only turns and shifts it."""
-    back, *_ = estimate_robustly(model, main.moving, main.fixed, main.weights, bool(is_mirrored(main.matrix)))
-    flipped = bool(is_mirrored(piece.matrix) != is_mirrored(main.matrix))
-    return estimate_robustly("rigid", piece.fixed, move(back, piece.moving), piece.weights, flipped)[0]
+    def _beats(self, placed: Placed, staying: Placed | None) -> bool:
+        if not staying or self.pair.distance(placed.part, placed.found.matrix, staying.found.matrix) < LEAST_MOVE:
+            return True
+        return placed.evidence > staying.evidence + GAIN
+
+    def _floated_back(self, placed: Placed) -> tuple[np.ndarray, bool]:
+        """Return the turn and shift that take a part back beside the main piece, and whether their edges then fit."""
+        found, step = placed.found, self.pair.step
+        flipped = bool(is_mirrored(found.matrix)) != self.mirrored
+        matrix, _, scatter = estimate_robustly(
+            "rigid", found.fixed, move(self.back, found.moving), found.weights, flipped
+        )
+        reach = 1 + SLACK * (scatter + self.scatter) / step
+        closed = fitted_edge_to_edge(placed.part, self.laid, self.pair.on_masks(matrix), reach)
+        return (matrix, False) if closed is None else (resizing(step) @ closed @ resizing(1 / step), True)
+
+    def _lay(self, placed: Placed, matrix: np.ndarray) -> None:
+        self.pair.occupy(placed)
+        if self.pair.distance(placed.part, matrix, np.eye(3)) < LEAST_MOVE:
+            self.laid |= placed.part
+            return
+        self.tissue[placed.part] = len(self.matrices)
+        self.matrices.append(matrix)
+        moved = swap_xy(self.pair.on_masks(matrix))[:2]
+        self.laid |= cv2.warpAffine(placed.part.view(np.uint8), moved, self.laid.shape[::-1]) > 0
