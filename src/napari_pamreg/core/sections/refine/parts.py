@@ -12,7 +12,7 @@ from napari_pamreg.core.sections.match.blocks import Blocks
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.prepare.reduce import resized
 from napari_pamreg.core.sections.refine.agreement import COARSE, FINE, MIDDLE, Agreement, only, shape_of
-from napari_pamreg.core.sections.refine.seams import SMALLEST_PIECE, glass_of, parted_by_seam
+from napari_pamreg.core.sections.refine.seams import SMALLEST_PIECE, Rift, glass_of, parted_by_seam
 from napari_pamreg.core.sections.refine.sweep import best_pose
 from napari_pamreg.core.sections.transforms import (
     MIRROR,
@@ -59,6 +59,7 @@ class Pair:
 
     def __init__(self, section: WorkingImage, neighbour: WorkingImage) -> None:
         self.own, self.other, self.setup = section.levels, neighbour.levels, section.setup
+        self.neighbour = neighbour
         self.step, picture = self.own[FINE].step, resized(section.image, 1 / self.own[FINE].step).astype(np.float32)
         padding = [(0, full - side) for full, side in zip(shape_of(self.own[FINE]), picture.shape, strict=True)]
         self.picture, self.tissue = np.pad(picture, padding, "edge"), np.pad(~glass_of(picture), padding)
@@ -121,7 +122,8 @@ class Pair:
         if not other.any() or self.distance(own, first.matrix, second.matrix) < LEAST_JUMP:
             return []
         closing = self.on_masks(np.linalg.solve(first.matrix, second.matrix))
-        sides = parted_by_seam(self.picture, part, (other, own), closing)
+        rift = Rift((other, own), closing, [self._neighbour_under(each.matrix) for each in (first, second)])
+        sides = parted_by_seam(self.picture, part, rift, LEAST_JUMP * self.setup.side / self.step)
         return sides if all(side.sum() > SMALLEST_PIECE * self.tissue.sum() for side in sides) else []
 
     def _grown(self, found: Blocks, room: np.ndarray) -> tuple[Blocks, np.ndarray, float]:
@@ -149,6 +151,10 @@ class Pair:
         """Return how far apart two matrices lay a mask, as a share of the tissue's side."""
         points = move(resizing(self.step), np.argwhere(mask))
         return float(np.linalg.norm(move(first, points) - move(second, points), axis=1).mean() / self.setup.side)
+
+    def _neighbour_under(self, pose: np.ndarray) -> np.ndarray:
+        picture, back = resized(self.neighbour.image, 1 / self.step), swap_xy(np.linalg.inv(self.on_masks(pose)))[:2]
+        return cv2.warpAffine(picture, back, self.picture.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 
     def _footprint(self, mask: np.ndarray, pose: np.ndarray) -> np.ndarray:
         matrix = swap_xy(self.on_masks(pose))[:2]

@@ -7,12 +7,11 @@ a fold. And it must match the neighbour in a place of its own, clearly better th
 import cv2
 import numpy as np
 
-from napari_pamreg.core.sections.match.blocks import Blocks
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import MAX_PIECES, NO_PIECE, Pieces
 from napari_pamreg.core.sections.refine.jigsaw import fitted_edge_to_edge
 from napari_pamreg.core.sections.refine.parts import SURE, Pair, Placed
-from napari_pamreg.core.sections.refine.seams import parts_of
+from napari_pamreg.core.sections.refine.seams import is_flat, parts_of
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import estimate_robustly, is_mirrored, move, resizing, swap_xy
 
@@ -70,8 +69,9 @@ class _Puzzle:
             matrix, edges_fit = self._floated_back(placed)
             if (placed.is_sure or edges_fit) and self._beats(placed, staying):
                 return self._lay(placed, matrix)
-        # A part that was found nowhere is lost if it is large enough that it would match where it lies.
-        expected = self.main.evidence * np.sqrt(part.sum() / self.main.part.sum())
+        # A part that was found nowhere is lost if it has so much detail that it would match where it lies.
+        detail = ~is_flat(self.pair.picture)
+        expected = self.main.evidence * np.sqrt(detail[part].sum() / (detail[self.main.part].sum() + 1))
         if expected >= SURE and (not staying or staying.evidence < UNMATCHED * expected):
             self.lost += int(part.sum())
 
