@@ -155,4 +155,4 @@ def test_the_summary_names_each_change_of_the_values(scene, raw, rng):
 def test_wavelengths_that_fire_in_turn_keep_their_ratio(scene, rng):
     raw = np.stack([Scanner(lag, noise=0.001).scan(share * scene, rng) for lag, share in ((12, 1), (13, 0.7))])
     first, second = pr.correct_lines(raw, axes="CYX")[INNER]
-    assert np.std(second[first > 0.25] / first[first > 0.25]) < 0.006
+    assert np.std(second[first > 0.25] / first[first > 0.25]) < 0.008

@@ -21,7 +21,7 @@ RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the p
 FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
-BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
+BAND, BAND_PIXELS = 34, 2**16  # lines in a row, and pixels in all, on which the evening is tried out
 NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
 BISECTIONS = 6  # which find the share to a hundredth
 
