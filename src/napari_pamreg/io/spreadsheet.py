@@ -5,8 +5,8 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,6 +19,10 @@ from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.limits import MAX_TEXT, size_text
 
 ESCAPED = re.compile(r"\s*[=+\-@']|[\t\r]")  # the starts that a spreadsheet would run, and our own escape
+ESCAPE = re.compile(r"^'(?=\s*[=+\-@'])|(?<=[;\t])'(?=\s*[=+\-@])")
+NUMBER = re.compile(r"[+-]?[\d.,]*([eE][+-]?\d+)?%?|-Inf(inity)?")  # which no spreadsheet runs, despite its sign
+PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+DECIMALS = 4  # of numbers put into a user's table; with 3 they could be read as thousands
 DELIMITERS = ",;\t"
 LOCALES = ("en", "de")  # one that writes 1,234.5 and one that writes 1.234,5
 
@@ -33,12 +37,16 @@ def print_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence
 
 
 def write_csv(path: PathLike, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
-    """As `print_csv`, atomically, and with the byte order mark by which Excel knows UTF-8."""
-    with (
-        atomic(path) as scratch,
-        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
+    """As `print_csv`, to a file."""
+    with _writing(path) as file:
         print_csv(file, rows, columns)
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[TextIO]:
+    """Write atomically, and with the byte order mark by which Excel knows UTF-8."""
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        yield file
 
 
 def _cell(value: Any) -> Any:
@@ -49,6 +57,10 @@ def _cell(value: Any) -> Any:
     return "" if value is None or value != value else value
 
 
+def _unescaped(cell: str) -> str:
+    return ESCAPE.sub("", cell) if "'" in cell else cell
+
+
 @dataclass(frozen=True)
 class Record:
     """One row of a table, whose errors name the line."""
@@ -56,9 +68,10 @@ class Record:
     place: str
     cells: Mapping[str, str]
     locales: Sequence[str]  # those in which the table may have been written
+    row: Sequence[str]  # all its cells, even those under no name or under the same one
 
     def text(self, column: str) -> str:
-        return re.sub(r"^'(?=\s*[=+\-@'])|(?<=[;\t])'(?=\s*[=+\-@])", "", self.cells.get(column, ""))
+        return _unescaped(self.cells.get(column, ""))
 
     def number(self, column: str) -> float:
         cell = self.text(column)
@@ -78,8 +91,48 @@ class Record:
         return PamregError(f"{self.place}: {problem}.")
 
 
-def read_csv(path: PathLike, columns: Sequence[str], decimals: Sequence[str]) -> list[Record]:
+@dataclass(frozen=True)
+class Sheet:
+    """A user's table, which can be written again in its own style."""
+
+    top: Sequence[Sequence[str]]  # any title rows, then the header as it was typed
+    columns: Sequence[str]  # those that it was recognised by
+    records: Sequence[Record]
+    delimiter: str
+
+    @property
+    def header(self) -> list[str]:
+        return _names(self.top[-1])
+
+    def write(self, path: PathLike, numbers: Mapping[str, Sequence[float]]) -> None:
+        """Write it with other numbers in some columns, and all else as it was."""
+        places = {self.header.index(name): values for name, values in numbers.items()}
+        mark = "." if "en" in self.records[0].locales and not self._has_decimal_commas() else ","
+        with _writing(path) as file:
+            writer = csv.writer(file, delimiter=self.delimiter, lineterminator="\n")
+            writer.writerows(map(_copied, row) for row in self.top)
+            for at, record in enumerate(self.records):
+                cells = list(map(_copied, record.row))
+                for place, values in places.items():
+                    cells[place] = f"{values[at]:.{DECIMALS}f}".replace(".", mark)
+                writer.writerow(cells)
+
+    def _has_decimal_commas(self) -> bool:
+        """Whole numbers do not tell, but spreadsheets use semicolons only where the comma is taken."""
+        return self.delimiter == ";" and "de" in self.records[0].locales
+
+
+def _copied(cell: str) -> str:
+    return cell if NUMBER.fullmatch(cell) else _cell(_unescaped(cell))
+
+
+def read_csv(path: PathLike, columns: Sequence[str], decimals: Sequence[str]) -> Sequence[Record]:
     """Read the rows below the header that has these columns. `decimals` names those that hold fractions."""
+    return read_sheet(path, {tuple(columns): decimals}).records
+
+
+def read_sheet(path: PathLike, choices: Mapping[tuple[str, ...], Sequence[str]]) -> Sheet:
+    """As `read_csv`, for the first of several choices of columns that the header has, each with its decimals."""
     text = _text(Path(path))
     for delimiter in DELIMITERS:  # the right one gives the header; csv.Sniffer is misled by rows above it
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -88,11 +141,16 @@ def read_csv(path: PathLike, columns: Sequence[str], decimals: Sequence[str]) ->
         except csv.Error as error:
             raise PamregError(f"{path} is not a CSV table: {error}.") from None
         for at, (_, cells) in enumerate(lines):
-            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-            if set(columns) <= set(header):
+            header = _names(cells)
+            if columns := next(filter(set(header).issuperset, choices), None):
                 body = [(line, row) for line, row in lines[at + 1 :] if any(row) and row != cells]
-                return _records(path, header, body, decimals, delimiter)
-    raise PamregError(f"{path} needs a header with the columns {', '.join(columns)}.")
+                records = _records(path, header, body, choices[columns], delimiter)
+                return Sheet([row for _, row in lines[: at + 1]], columns, records, delimiter)
+    raise PamregError(f"{path} needs a header with the columns {', '.join(next(iter(choices)))}.")
+
+
+def _names(header: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in header]
 
 
 def _text(path: Path) -> str:
@@ -123,11 +181,13 @@ def _records(
     numbers = {row.get(name, "") for row in rows.values() for name in decimals}
     possible = LOCALES[:1] if delimiter == "," and "," not in "".join(numbers) else LOCALES
     locales = set(possible).intersection(*filter(None, (_readings(cell, possible) for cell in numbers)))
-    return [Record(f"{path}, line {line}", row, tuple(locales) or possible) for line, row in rows.items()]
+    return [Record(f"{path}, line {line}", rows[line], tuple(locales) or possible, cells) for line, cells in body]
 
 
 def _readings(cell: str, locales: Sequence[str]) -> dict[str, float]:
     """Return the cell's value in each locale in which it is a number."""
+    if tuple(locales) == LOCALES[:1] and PLAIN.fullmatch(cell):  # a table of cells has millions
+        return {"en": float(cell)}
     plain = unicodedata.normalize("NFKC", cell).replace("−", "-").removeprefix("+")
     plain = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", plain)  # French and Swiss thousands
     values = {}

@@ -15,7 +15,7 @@ import numpy as np
 
 from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.axes import COLOUR_COUNTS, plane_last
-from napari_pamreg.core.lazy import Box, LazyArray, Stacked, extent, slices
+from napari_pamreg.core.lazy import Box, LazyArray, Part, Stacked, extent, slices
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import ReadingWarning, read
 from napari_pamreg.io.paths import INSTRUMENTS, format_of, images_in, stem
@@ -38,12 +38,16 @@ def get_reader(path: str | Sequence[str]) -> Callable[[str], list[LayerData]] | 
 
 
 def read_layers(path: str) -> list[LayerData]:
-    """Read a file as one layer, or as a layer for each of its arrays or scenes."""
+    """Read a file as one layer, or as a layer for each of its arrays, scenes or merged stains."""
     name = stem(Path(path))
     try:
         stack = read(path)
         if not 1 < len(stack.variables) <= MOST_LAYERS:
             count = len(stack.variables)
+            if stack.axes == "CYXS" and stack.channels:  # brightfield stains, which no slider would name
+                return [
+                    layer_data(stain, title) for title, stain in zip(stack.channels, each_channel(stack), strict=True)
+                ]
             return [layer_data(stack, f"{name} (first of {count})" if count else name)]
         stack.close()
         variables = stack.variables
@@ -82,6 +86,17 @@ def layer_data(stack: Stack, name: str) -> LayerData:
     if stack.colormap is not None:
         options["colormap"] = {"colors": stack.colormap, "name": f"{name} colours"}
     return [shown.data, *shown.levels] if shown.levels else shown.data, options, "image"
+
+
+def each_channel(stack: Stack) -> list[Stack]:
+    """Split a stack whose first axis is C, without copying any pixels."""
+
+    def channel(index: int) -> Stack:
+        arrays = (stack.data, *stack.levels)
+        data, *levels = (each[index] if isinstance(each, np.ndarray) else Part(each, (index,)) for each in arrays)
+        return replace(stack, data=data, axes=stack.axes[1:], channels=(), names=(), levels=tuple(levels))
+
+    return list(map(channel, range(stack.data.shape[0])))
 
 
 def _joined(stack: Stack) -> Stack:

@@ -1,0 +1,1 @@
+"""Writing the transforms of a fit for other programs."""

@@ -1,0 +1,1 @@
+"""Carrying points, outlines and images from one section onto another."""
