@@ -21,6 +21,9 @@ contributions:
     - id: napari-pamreg.lines_sample
       title: Generate a bidirectional scan
       python_name: napari_pamreg.viewer.samples:lines_sample
+    - id: napari-pamreg.volume_sample
+      title: Generate a volume of A-lines
+      python_name: napari_pamreg.viewer.samples:volume_sample
     - id: napari-pamreg.sections_sample
       title: Generate serial sections
       python_name: napari_pamreg.viewer.samples:sections_sample
@@ -35,6 +38,7 @@ contributions:
     - {command: napari-pamreg.open_raw, display_name: Open raw file, tabify: true}
   sample_data:
     - {command: napari-pamreg.lines_sample, key: lines, display_name: Bidirectional scan of vessels}
+    - {command: napari-pamreg.volume_sample, key: volume, display_name: Volume of A-lines}
     - {command: napari-pamreg.sections_sample, key: sections, display_name: Serial sections}
   readers:
     - command: napari-pamreg.read

@@ -34,9 +34,9 @@ class Result:
 
 @dataclass(frozen=True)
 class _Role:
-    owners: Sequence[ref]
+    owners: Sequence[ref]  # none for aids, which are only for looking at
     name: str
-    result: Result | None = field(default=None, repr=False)  # None for aids, which are only for looking at
+    result: Result | None = field(default=None, repr=False)
     title: str = ""  # the name that the layer was given
 
 
@@ -45,7 +45,7 @@ _roles: WeakKeyDictionary[Layer, _Role] = WeakKeyDictionary()
 
 
 def is_aid(layer: Layer) -> bool:
-    return layer in _roles and _roles[layer].result is None
+    return layer in _roles and not _roles[layer].owners
 
 
 def result_in(layer: Layer | None) -> Result | None:
@@ -69,10 +69,7 @@ def show_result(viewer: ViewerModel, result: Result) -> Layer:
     options = dict(source.look) if source.kind is Points else source.look | {"multiscale": many}
     if source.kind is Image:
         options["rgb"] = len(result.stack.axes) > result.grid.ndim
-    layer: Any = find(viewer, source.layers, role)
-    if layer is not None and layer.name != _roles[layer].title:  # the user renamed it, to keep it
-        del _roles[layer]
-        layer = None
+    layer = _replaceable(viewer, source.layers, role)
     if layer is not None and (source.kind is Points or (layer.ndim, layer.multiscale) != (result.grid.ndim, many)):
         viewer.layers.remove(layer)
         layer = None
@@ -92,6 +89,33 @@ def show_result(viewer: ViewerModel, result: Result) -> Layer:
     _roles[layer] = replace(known, title=layer.name)  # napari may have numbered it
     viewer.layers.events.removed.connect(_let_go)
     return layer
+
+
+def show_image(
+    viewer: ViewerModel, owners: Sequence[Layer], role: str, name: str, data: Any, grid: Grid, look: Mapping[str, Any]
+) -> Image:
+    """Add an image that was made from other layers, or put it in the layer of an earlier one."""
+    known = _Role([*map(ref, owners)], role)
+    if (layer := _replaceable(viewer, owners, role)) is not None and layer.ndim != grid.ndim:
+        viewer.layers.remove(layer)
+        layer = None
+    if layer is None:
+        layer = Image(data, name=name, rgb=len(data.shape) > grid.ndim, **look, **grid.options())
+        _insert(viewer, layer, known)
+    else:
+        _update(layer, data, grid)
+        layer.name, layer.contrast_limits = name, look["contrast_limits"]
+    _roles[layer] = replace(known, title=layer.name)
+    return layer
+
+
+def _replaceable(viewer: ViewerModel, owners: Sequence[Layer], role: str) -> Any:
+    """Return the layer of an earlier run, unless the user has renamed it to keep it."""
+    layer = find(viewer, owners, role)
+    if layer is None or layer.name == _roles[layer].title:
+        return layer
+    del _roles[layer]
+    return None
 
 
 def _let_go(event: Any) -> None:

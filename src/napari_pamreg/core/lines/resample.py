@@ -11,7 +11,7 @@ SINC, LOBES = 9, 5  # Lanczos's kernel, which keeps the noise white, as the netw
 BEFORE, AFTER = LOBES - 1, LOBES  # samples that the widest kernel reaches
 
 
-def _kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int, Tensor]]:
+def kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int, Tensor]]:
     """Return the sample before each position, and the weights of the samples so many steps from it."""
     position = position.clamp(0, length - 1)
     if order == 0:
@@ -52,7 +52,7 @@ def seen_at(position: Tensor) -> Tensor:
 
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
-    return _weighted(_padded(lines), *_kernel(position, lines.shape[-1], order))
+    return _weighted(_padded(lines), *kernel(position, lines.shape[-1], order))
 
 
 def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:
@@ -70,13 +70,13 @@ def anywhere(frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None 
     (count, length), shape = frames.shape[-2:], (*frames.shape[:2], *line.shape[2:])
     pixels, sample = _padded(frames).flatten(2), sample.flatten(2)
     shifts = None if shift is None else _padded(shift).flatten(2)
-    first, across = _kernel(line.flatten(2), count, order)
-    index, weights = _kernel(sample, length, order if shifts is None else 1)
+    first, across = kernel(line.flatten(2), count, order)
+    index, weights = kernel(sample, length, order if shifts is None else 1)
     result = frames.new_zeros(*frames.shape[:2], sample.shape[-1])
     for step, share in across.items():
         row = (first + step).clamp_(0, count - 1).mul_(BEFORE + length + AFTER)
-        start, kernel = index, weights
+        start, taps = index, weights
         if shifts is not None:
-            start, kernel = _kernel(_weighted(shifts, row + index, weights).add_(sample), length, order)
-        result.addcmul_(_weighted(pixels, row + start, kernel), share)
+            start, taps = kernel(_weighted(shifts, row + index, weights).add_(sample), length, order)
+        result.addcmul_(_weighted(pixels, row + start, taps), share)
     return result.view(shape)

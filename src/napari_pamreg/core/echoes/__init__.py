@@ -1,0 +1,1 @@
+"""From raw A-lines to pictures of their strongest echoes. Nothing here knows how they were scanned."""
