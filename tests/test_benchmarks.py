@@ -37,3 +37,14 @@ def test_generated_stains_pass_when_aligned_and_fail_when_left_as_they_lie(scrip
         for align in (names["METHODS"]["default"], lambda sections, model: [np.asarray] * len(sections))
     )
     assert aligned < trial.limit / 2 < trial.limit < untouched
+
+
+@pytest.mark.parametrize("rig", ["clean", "mirrored", "ringing", "lost line"])
+def test_a_lines_give_better_pictures_than_the_usual_script(script, rig):
+    names = script("alines_accuracy.py")
+    scenes = names["Scenes"](names["images_in"](None), count=1, side=192)
+    ours, usual = (
+        names["score"](names["METHODS"][name], names["RIGS"][rig], scenes, 0) for name in ("volume", "script")
+    )
+    assert ours.psnr > 37 > usual.psnr + 3  # the noise on a dark ground allows little more
+    assert ours.depth < 0.15 < usual.depth

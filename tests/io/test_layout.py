@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import napari_pamreg as pr
 from napari_pamreg.io.layout import Layout
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* left out")
 VOLUME = np.arange(-60, 60, dtype=">i2").reshape(4, 5, 6)
 RIG = Layout(shape="-1 x 5 x 6", dtype="int16", byte_order="big", header_bytes=8, axes="yxa", z_step=3)
 
@@ -22,7 +23,8 @@ def raw(tmp_path_factory):
 
 def test_a_saved_layout_reads_the_rigs_files(raw, tmp_path):
     RIG.save(tmp_path / "rig.json")
-    stack = pr.read(raw, tmp_path / "rig.json", x_step=2)
+    stack = pr.read(raw, tmp_path / "rig.json", x_step=2, interval=0.5)
+    assert stack.interval == 0.5
     np.testing.assert_array_equal(stack.data, VOLUME)
     assert (stack.axes, stack.spacing, stack.data.dtype) == ("YXA", {"A": 3, "X": 2}, np.int16)
 
@@ -49,7 +51,9 @@ def test_any_edited_layout_reads_the_whole_file_or_says_why_not(raw, changes):
     except pr.PamregError as error:
         assert "\n" not in str(error)
     else:
-        assert stack.data.nbytes + Layout.load(raw.with_suffix(".json")).header_bytes == raw.stat().st_size
+        layout = Layout.load(raw.with_suffix(".json"))
+        is_whole = stack.data.nbytes + layout.header_bytes == raw.stat().st_size
+        assert is_whole or stack.remarks or layout.photodiode_samples
 
 
 @settings(max_examples=200)

@@ -55,7 +55,7 @@ SAVERS = {
 
 def saved(folder, name):
     SAVERS[name](folder / name, FRAMES)
-    return folder / name, {"shape": "-1,40,48"} if name.endswith("tdms") else {}
+    return folder / name, {"shape": FRAMES.shape} if name.endswith("tdms") else {}
 
 
 @pytest.mark.parametrize("name", SAVERS)

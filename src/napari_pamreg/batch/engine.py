@@ -33,6 +33,7 @@ def run_batch(
     ending: str = ".ome.tif",
     compression: Compression = "auto",
     canvas: Canvas = "union",
+    pictures_only: bool = False,
     overwrite: bool = False,
     scheduler: PathLike | None = None,
     progress: Callable[[Status], object] | None = None,
@@ -57,6 +58,9 @@ def run_batch(
         For TIFF: "auto", "none", "lossless" or "jpeg", as in `write`.
     canvas
         For sections: "union" crops nothing, and "reference" is the reference section's own rectangle.
+    pictures_only
+        For volumes of A-lines, whose pictures go into the subfolder `pictures`: write no corrected volume. The output
+        is then the amplitude.
     overwrite
         Also replace files in the folder that no batch made, or that were edited or damaged since.
     scheduler
@@ -83,7 +87,7 @@ def run_batch(
         planned = []
         for (path, scene), output, name in zip(sources, outputs, input_names(sources, given), strict=True):
             reading = layout.but(variable=scene) if scene else layout
-            job = Job(path, output, settings, reading, canvas, compression, overwrite)
+            job = Job(path, output, settings, reading, canvas, compression, overwrite, pictures_only=pictures_only)
             planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
         return _run_and_report(planned, folder, settings, scheduler, progress)
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from napari_pamreg.io.paths import ending, fit_path
 from napari_pamreg.jobs.changes import Snapshot, files_in, fingerprint
 from napari_pamreg.jobs.finding import RECORDS
 from napari_pamreg.jobs.job import Job
+from napari_pamreg.jobs.picture_files import PictureFiles
 from napari_pamreg.jobs.writing import check_spares_inputs
 
 FORMAT = 2
@@ -34,12 +35,14 @@ class Entry:
     made_from: str
     made: str
     fit_made: str | None  # unknown for format 1
+    pictures_made: dict[str, str] = field(default_factory=dict)  # of a volume's pictures, by name
 
     def is_intact(self) -> bool:
         """Tell whether the output and its fit are as the batch left them. A fit that is gone cannot be lost."""
         fit = files_in(fit_path(self.row.output))
         is_our_fit = not fit or self.fit_made in (None, fingerprint(fit))
-        return is_our_fit and self.made == fingerprint(files_in(self.row.output))
+        are_our_pictures = _pictures_of(self.row.output).items() <= self.pictures_made.items()
+        return is_our_fit and are_our_pictures and self.made == fingerprint(files_in(self.row.output))
 
 
 _ENTRY = TypeAdapter(Entry)
@@ -48,13 +51,14 @@ _ENTRY = TypeAdapter(Entry)
 def recipe(job: Job, inputs: Snapshot) -> str:
     """Return a digest of all that decides a job's result. The release does; the device and the folders do not."""
     settings = named_settings(job.settings) | {"device": None}
-    options = [settings, job.layout.model_dump(), job.canvas, job.compression]
+    options = [settings, job.layout.model_dump(), job.canvas, job.compression, job.pictures_only]
     return _digest(json.dumps([version("napari-pamreg"), options, *inputs.fingerprints.values()], default=str))
 
 
 def reusable(job: Job, entry: Entry | None) -> bool:
     """Tell whether an earlier run left just what this one would make."""
     is_there = job.output.exists() and fit_path(job.output).exists()
+    is_there &= entry is not None and entry.pictures_made.keys() == _pictures_of(job.output).keys()
     return bool(entry and is_there and entry.is_intact() and entry.made_from == recipe(job, Snapshot(job.inputs)))
 
 
@@ -63,10 +67,11 @@ def check_replaceable(job: Job, entry: Entry | None) -> None:
     is_ours = entry is not None and entry.is_intact()
     if entry and not is_ours and job.output.exists() and not job.overwrite:
         raise PamregError(
-            f"{job.output} or its fit was edited or damaged since a batch wrote it, and is kept. "
+            f"{job.output} or a file that goes with it was edited or damaged since a batch wrote it, and is kept. "
             "Replace it with the overwrite option."
         )
     check_spares_inputs(job.output, job.inputs, overwrite=job.overwrite or is_ours)
+    PictureFiles.in_batch(job.output).check(job.inputs, overwrite=job.overwrite or is_ours)
 
 
 def kept(output: Path, suffix: str) -> Path:
@@ -76,7 +81,8 @@ def kept(output: Path, suffix: str) -> Path:
 
 def record(row: Row, made_from: str) -> None:
     made, fit_made = (fingerprint(files_in(path)) for path in (row.output, fit_path(row.output)))
-    _write(Entry(row, _places(Source(row.source, row.scene), row.output.parent), made_from, made, fit_made))
+    places = _places(Source(row.source, row.scene), row.output.parent)
+    _write(Entry(row, places, made_from, made, fit_made, _pictures_of(row.output)))
 
 
 def reuse(entry: Entry, row: Row) -> Row:
@@ -115,6 +121,10 @@ def earlier_outputs(
         places = {source: _places(source, folder)[kind] for source in sources if source not in found}
         found |= {source: outputs[place] for source, place in places.items() if place in outputs}
     return found
+
+
+def _pictures_of(output: Path) -> dict[str, str]:
+    return {path.name: fingerprint([path]) for path in PictureFiles.in_batch(output) if path.is_file()}
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

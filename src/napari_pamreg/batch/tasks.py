@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from napari_pamreg.batch import resume
@@ -15,9 +16,11 @@ from napari_pamreg.core.errors import describe
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.io.lazy import copy
 from napari_pamreg.jobs.changes import Snapshot, files_in, fingerprint
 from napari_pamreg.jobs.fitting import summary
 from napari_pamreg.jobs.job import Job
+from napari_pamreg.jobs.picture_files import PictureFiles
 from napari_pamreg.jobs.writing import saving
 
 Advance = Callable[[float, str], object]
@@ -64,7 +67,9 @@ def process(task: Task, advance: Advance, share: Callable[[Fit, Stack], bool] | 
         with task.job.open() as stack:
             fit = task.job.fit(stack, _within(advance, 0, FITTED))
             fitted = Fitted(task, inputs, fit, time.monotonic() - began)
-            return fitted if share and share(fit, stack) else finish(fitted, stack, advance)
+            return (
+                fitted if share and not task.job.pictures_only and share(fit, stack) else finish(fitted, stack, advance)
+            )
     except Exception as error:
         return failed(task.row, error)
 
@@ -84,18 +89,27 @@ def finish(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None = N
 
 
 def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) -> Row:
-    from napari_pamreg.jobs.review import SIDES, review  # loads torch, which a finished batch does not need
+    # These load torch, which a finished batch does not need.
+    from napari_pamreg.jobs.picture_writing import write_pictures
+    from napari_pamreg.jobs.projection import pictures_of
+    from napari_pamreg.jobs.review import SIDES, review
 
     began, job, fit = time.monotonic(), fitted.task.job, fitted.fit
-    result = fit.empty_result(stack, job.applying)
+    pictures = pictures_of(stack, fit, _within(advance, FITTED, FITTED))
+    if pictures and job.pictures_only:
+        result, fill = pictures.stacks()[0], partial(copy, pictures.amplitude)
+    else:
+        result = fit.empty_result(stack, job.applying)
     with saving(result, fit, job.output, _within(advance, WRITTEN, 1), job.compression) as out:
         progress = _within(advance, FITTED, WRITTEN)
         if fill:
             fill(out, progress)
         else:
             fit.fill(out, stack, job.applying, progress)
-        found = review(stack, fit, out, _within(advance, WRITTEN, WRITTEN))
+        found = review(stack, fit, pictures.amplitude if pictures else out, _within(advance, WRITTEN, WRITTEN))
         fitted.inputs.check_unchanged()
+    if pictures:
+        write_pictures(PictureFiles.in_batch(job.output).amplitude, pictures, overwrite=True)
     row = replace(
         fitted.task.row,
         state="done",

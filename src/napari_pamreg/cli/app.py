@@ -14,6 +14,7 @@ import napari_pamreg as pr
 from napari_pamreg.cli import batch, cluster, measure, single
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.cli.flags import with_flag_names
+from napari_pamreg.cli.project import project
 from napari_pamreg.core.errors import PamregError, describe
 
 INTERRUPTED = 130
@@ -21,6 +22,7 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (
     single.lines,
+    project,
     single.sections,
     single.apply,
     measure.score,

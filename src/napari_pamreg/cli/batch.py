@@ -32,6 +32,9 @@ Format = Annotated[
         help=f"The outputs' format: one of {', '.join(ENDINGS)}. A folder has a TIFF for each section or frame.",
     ),
 ]
+PicturesOnly = Annotated[
+    bool, typer.Option("--pictures-only", help="For volumes of A-lines: write their pictures, and no corrected volume.")
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="KEY_FILE", help="The key file, or else the address, of a cluster that is to do the work."),
@@ -49,6 +52,7 @@ def lines(
     folder: Folder,
     form: Format = "ome.tif",
     compression: CompressionFlag = "auto",
+    pictures_only: PicturesOnly = False,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     *,
@@ -56,7 +60,7 @@ def lines(
     **options: Any,
 ) -> None:
     """Correct the scan lines of each recording."""
-    writing = {"compression": compression, "overwrite": overwrite}
+    writing = {"compression": compression, "overwrite": overwrite, "pictures_only": pictures_only}
     _run(inputs, folder, LineSettings.of(**options), form, layout=layout, scheduler=scheduler, **writing)
 
 

@@ -26,6 +26,7 @@ from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.limits import byte_count, check_size, size_text
 from napari_pamreg.io.opening import open_file
 from napari_pamreg.io.paths import Compression, check_output, format_of
+from napari_pamreg.io.pulses import as_fired
 from napari_pamreg.io.request import Request
 from napari_pamreg.io.saving import Writer
 from napari_pamreg.io.volumes import ReadAhead, staged
@@ -107,10 +108,11 @@ def _overridden(path: Path, stack: Stack, layout: Layout) -> Stack:
                 f"{path} has {shape}, so the axes option needs {len(stack.axes)} letters, not {layout.axes}."
             )
         stack = stack.renamed(layout.axes)
+    stack = as_fired(path, stack, layout)
     depth = next((letter for letter in "AZIQ" if letter in stack.axes), "Z")
-    steps = {"Y": layout.y_step, "X": layout.x_step, depth: layout.z_step}
+    steps = {"Y": layout.y_step, "X": layout.x_step, depth: layout.depth_step}
     given = {letter: step for letter, step in steps.items() if step and letter in stack.axes}
-    return replace(stack, spacing={**stack.spacing, **given})
+    return replace(stack, spacing={**stack.spacing, **given}, interval=layout.interval or stack.interval)
 
 
 @contextmanager

@@ -28,6 +28,7 @@ class Job:
     compression: Compression = "auto"
     overwrite: bool = False
     guides: Guides = NO_GUIDES
+    pictures_only: bool = False  # in a batch: the output of a volume of A-lines is its amplitude
 
     @property
     def inputs(self) -> list[Path]:

@@ -52,10 +52,9 @@ def _review_lines(stack: Stack, fit: LineFit, result: Array, progress: Progress 
     frames = spread_sample(range(len(quality)), SCORED)
     scores = _means(score_lines(stack, fit, axes=fit.axes, frames=frames, progress=progress))
     worst = min(_fitted(fit, len(quality)) or [0], key=quality.__getitem__)
-    planes = (
-        _middle(Recording(data, fit.axes, rows=True).pictures(slice(worst, worst + 1))[0].mean(0, np.float32))
-        for data in (stack.data, result)
-    )
+    before = Recording(stack.data, fit.axes, rows=True, pulse=fit.a_lines.pulse if fit.a_lines else None)
+    after = Recording(result, fit.axes.replace("A", ""), rows=True)  # the result of volumes is their amplitude
+    planes = (_middle(each.pictures(slice(worst, worst + 1))[0].mean(0, np.float32)) for each in (before, after))
     pictures = tuple(by_direction(plane, rows) for plane in stretched_alike(*planes))
     return Review(quality, scores, f"frame {worst}", pictures)
 

@@ -17,6 +17,7 @@ from napari_pamreg.widgets.common.panel import Panel
 from napari_pamreg.widgets.common.parts import Fold, Table, labelled
 
 Listing = Mapping[str, tuple[int, ...]]
+OF_PULSES = "sampling_rate", "sound_speed", "wavelengths", "turns", "photodiode_samples", "photodiode_channel"
 
 
 class RawPanel(Panel):
@@ -36,6 +37,7 @@ class RawPanel(Panel):
             self.main_button("Open", "Add the file as a layer.", self.open, lambda: self.file.line_edit.value),
             self.arrays,
             self.reading.buttons,
+            Fold("A-lines and wavelengths", form.rows(*OF_PULSES)),
             Fold("More settings", form.other_rows()),
         )
 
@@ -54,6 +56,7 @@ class RawPanel(Panel):
             if isinstance(found, Stack):
                 layer = add_stack(self.viewer, found, path, layout)
                 doubt = " Its axes are a guess: name them under Axes, such as TYX or YXA." * found.guessed
+                doubt += "".join(f" {remark}" for remark in found.remarks)
                 self.say(f"Opened {layer.name}, {_size(layer.data.shape)}.{doubt}", "warning" if doubt else "plain")
             else:
                 self._list_arrays(found)

@@ -1,4 +1,4 @@
-"""Raw A-lines are fitted on their projection, and only moved."""
+"""Raw A-lines are fitted on their projection, and never rendered by a network."""
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def test_samples_are_never_rerendered(volume):
 def test_rf_samples_are_not_taken_for_frames(order, axes, found, volume):
     fit = pr.fit_lines(volume.transpose(order), axes=axes)
     assert fit.axes == found
-    assert "only moved" in fit.summary()
+    assert "A-lines" in fit.summary()
     assert np.median(fit.lag) == pytest.approx(6, abs=0.05)
 
 

@@ -7,6 +7,8 @@ import torch
 
 from napari_pamreg.core.axes import check_frames_cannot_be_channels
 from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.echoes.pictures import Pictures
+from napari_pamreg.core.lines.alines.survey import survey_volumes
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.measuring import STAGE
 from napari_pamreg.core.lines.network.weights import load_network
@@ -35,8 +37,10 @@ def fit_lines(image: Any, *, progress: Progress | None = None, **options: Any) -
     return fit_recording(image, LineSettings.of(**options), progress)
 
 
-def fit_recording(image: Any, settings: LineSettings, progress: Progress | None = None) -> LineFit:
-    """`fit_lines`, for callers that hold the settings."""
+def fit_recording(
+    image: Any, settings: LineSettings, progress: Progress | None = None, pictures: Pictures | None = None
+) -> LineFit:
+    """`fit_lines`, for callers that hold the settings, and perhaps the raw pictures of volumes."""
     settings = with_table_read(settings)
     recording, device = Recording.of(image, settings.axes), pick_device(settings.device)
     if settings.motion != "none" and not (settings.axes or isinstance(image, Stack) or recording.is_volume):
@@ -46,10 +50,15 @@ def fit_recording(image: Any, settings: LineSettings, progress: Progress | None 
     if progress:
         progress(0, recording.count, STAGE)
     with torch.inference_mode():
-        pictures, lines, raster, frames = survey(recording.projected(progress), settings, network, device, progress)
+        if recording.is_volume:
+            pictures = pictures or recording.gated(settings.gate).project(progress)
+            found, a_lines = survey_volumes(recording, pictures, settings, device, progress)
+        else:
+            found, a_lines = survey(recording, settings, network, device, progress), None
         for indices in series:
-            track(pictures, raster, indices, frames, device, progress)
-    return LineFit(settings, recording.axes, tuple(recording.data.shape), lines, raster.mirrored, frames, network)
+            track(found.recording, found.raster, indices, found.frames, device, progress)
+    shape, mirrored = tuple(recording.data.shape), found.raster.mirrored
+    return LineFit(settings, recording.axes, shape, found.lines, mirrored, found.frames, network, a_lines=a_lines)
 
 
 @options_from(LineSettings)

@@ -14,6 +14,8 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.lines import summary
+from napari_pamreg.core.lines.alines.model import ALineFit, a_lines_for
+from napari_pamreg.core.lines.alines.stream import VolumeStream
 from napari_pamreg.core.lines.apply.batch import Method
 from napari_pamreg.core.lines.apply.stream import Stream
 from napari_pamreg.core.lines.brightness import gain_of
@@ -56,6 +58,7 @@ class LineFit:
     network: Network | None = field(default=None, repr=False)  # None stands for the shipped weights
     geometry: Choice = "own"  # what `suited_to` chose for other data
     format: int = FORMAT  # of the release that made the fit, whose pixels it gives
+    a_lines: ALineFit | None = None  # of volumes: their gate, and how the directions' echoes differ
 
     def __post_init__(self) -> None:
         for array in self.frames:
@@ -95,6 +98,7 @@ class LineFit:
     def aligned(self) -> np.ndarray:
         """Whether each frame's lines needed nothing. Without motion or denoising, such frames come back bit for bit."""
         differs = (self.frames.response.any((1, 2)) | self.frames.evening.any(1)) & (not self._layout.is_volume)
+        differs |= bool(self.a_lines and self.a_lines.evens_directions)
         is_clear = self.frames.measured & ~np.isin(self.frames.verdict, list(DOUBTS))
         return (is_clear & ~(self.frames.changed(self.raster) | differs)).reshape(self.frame_shape)
 
@@ -127,6 +131,8 @@ class LineFit:
     def gain(self) -> np.ndarray:
         """The backward lines' contrast over the forward lines', as (..., channel, sample along the line)."""
         gain = gain_of(torch.tensor(self.frames.response), self._layout.length)
+        if self.a_lines:
+            gain = gain * torch.tensor(self.a_lines.gain)[:, None]
         return gain.numpy().reshape(*self.frame_shape, *gain.shape[1:])
 
     @property
@@ -187,8 +193,11 @@ class LineFit:
         if fit.geometry == "none" != self.geometry:
             warnings.warn(fit.summary(), stacklevel=2)
         processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
-        method = Method(self.settings, self.network, self.format, labels, recording.is_volume, processor)
-        Stream(recording, fit.frames, fit.raster, method).run(out, progress)
+        if recording.is_volume:
+            VolumeStream(recording, fit.frames, fit.raster, fit.a_lines, labels, processor).run(out, progress)
+        else:
+            method = Method(self.settings, self.network, self.format, labels, False, processor)
+            Stream(recording, fit.frames, fit.raster, method).run(out, progress)
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
@@ -228,11 +237,15 @@ class LineFit:
         """Return the fit as `apply` would use it on an image. Its `geometry` and its summary say what was chosen."""
         recording = image if isinstance(image, Recording) else self.recording_of(image, axes)
         frames, choice = frames_for(recording, self.frames, self.raster, same_scan)
+        a_lines = None
+        if recording.is_volume and self.format > 1 and choice != "none":
+            a_lines = a_lines_for(recording, self.a_lines, frames, self.raster, self.settings, bool(same_scan))
         return replace(
             self,
             axes=recording.axes,
             shape=tuple(recording.data.shape),
             frames=frames,
+            a_lines=a_lines,
             mirrored=self.mirrored and choice != "none",
             geometry=self.geometry if choice == "own" else choice,
         )
@@ -264,7 +277,8 @@ class LineFit:
         else:
             sentences = summary.REUSE[self.geometry] + summary.of_direction(self.lines, raster)
         if is_volume:
-            sentences.append(f"The data are A-lines ({self.axes}), so samples are only moved.")
+            sentences.append(f"The data are A-lines ({self.axes}).")
+            sentences += self.a_lines.sentences(self.settings) if self.a_lines else []
         return " ".join(sentences + changes + summary.of_verdicts(frames, int(self.aligned.sum())))
 
     def save(self, path: PathLike) -> None:
@@ -273,6 +287,7 @@ class LineFit:
         settings["weights"] = self.settings.weights and self.settings.weights.name  # folders are private
         record = {name: getattr(self, name) for name in ("axes", "shape", "lines", "mirrored", "geometry", "format")}
         record |= {"settings": settings, "network": self.network and self.network.config}
+        record["a_lines"] = self.a_lines and self.a_lines.model_dump()
         weights = {f"network.{name}": a for name, a in arrays_of(self.network).items()} if self.network else {}
         store(path, self.KIND, record, self.frames._asdict() | weights)
 
@@ -288,7 +303,10 @@ class LineFit:
         layout = Recording(np.broadcast_to(False, shape), axes, lines == "rows")
         frames = frames_from(arrays, stored.format, layout, settings.motion == "elastic")
         mirrored, geometry, made_by = bool(record["mirrored"]), record["geometry"], record["format"]
-        return cls(settings, axes, shape, lines, mirrored, frames, network, geometry, made_by)
+        a_lines = ALineFit(**record["a_lines"]) if record.get("a_lines") else None
+        if a_lines and not a_lines.describes(layout):
+            raise ValueError("the A-lines do not suit the record")
+        return cls(settings, axes, shape, lines, mirrored, frames, network, geometry, made_by, a_lines)
 
     @property
     def _layout(self) -> Recording:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +10,14 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import Array, Output
+from napari_pamreg.core.echoes.pictures import Pictures, in_memory_or_on_disk
+from napari_pamreg.core.echoes.pulse import Pulse
+from napari_pamreg.core.echoes.sample import sampled
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import Part
 from napari_pamreg.core.naming import named
-from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.stack import Stack
 
 SHARED = "CSA"  # channels, RGB samples and A-line samples were scanned together, and share one geometry
 SMALLEST = 16
@@ -34,6 +39,7 @@ class Recording:
     data: Array
     axes: str
     rows: bool = False  # whether the scan lines are rows
+    pulse: Pulse | None = None  # of volumes, once it has been measured
 
     @classmethod
     def of(cls, image: Any, axes: str | None) -> Self:
@@ -92,7 +98,9 @@ class Recording:
         place = dict(zip(self.frame_axes, map(int, np.unravel_index(index, self.frame_shape)), strict=True))
         key = tuple(place.get(axis, EVERY) for axis in range(len(self.axes)))
         axes = "".join(letter for axis, letter in enumerate(self.axes) if axis not in place)
-        return type(self)(self.data[key] if place else self.data, axes, self.rows)
+        stays_on_disk = self.is_volume and not isinstance(self.data, np.ndarray)
+        data = self.data if not place else Part(self.data, key) if stays_on_disk else self.data[key]
+        return replace(self, data=data, axes=axes)
 
     def batch_size(self, pixels: int) -> int:
         return max(1, pixels // (self.lines * self.length * self.channels * self.size("A")))
@@ -124,27 +132,29 @@ class Recording:
             out[key] = values[:count].reshape(shape).transpose(np.argsort(self._order))
             values = values[count:]
 
-    def pictures(self, frames: slice, progress: Progress | None = None) -> np.ndarray:
-        """Return the frames or, of volumes, their maximum amplitude projections."""
+    def a_lines(self, frame: int, piece: Piece) -> np.ndarray:
+        """Return part of a volume as (channel, line, sample, depth), in the stored dtype."""
+        (key,) = self._keys(slice(frame, frame + 1), piece)
+        part = np.moveaxis(np.asarray(self.data[key]).transpose(self._order), -3, -1)
+        return part.reshape(-1, *part.shape[-3:])
+
+    def gated(self, gate: int | None) -> Self:
+        """Return volumes with their pulse measured. Without a gate, it is put where the laser's ringing ends."""
+        return replace(self, pulse=Pulse.of(sampled(self.data, self.axes), gate))
+
+    def project(self, progress: Progress | None = None) -> Pictures:
+        pulse = self.pulse or Pulse.of(sampled(self.data, self.axes))
+        return Pictures.of(Stack(self.data, self.axes), pulse, progress, in_memory_or_on_disk)
+
+    def projected(self) -> Self:
+        """Return volumes as a recording of their amplitude, so that they are read only once."""
+        return type(self)(self.project().amplitude, self.axes.replace("A", ""), self.rows) if self.is_volume else self
+
+    def pictures(self, frames: slice) -> np.ndarray:
+        """Return the frames or, of volumes, their amplitude."""
         if not self.is_volume:
             return self.read(frames)
-        shape = len(range(self.count)[frames]), self.channels, self.lines, self.length
-        high, low, total = (np.full(shape, start, np.float32) for start in (-np.inf, np.inf, 0))
-        for piece in tracked(self.pieces(), progress, "Projecting"):
-            samples, here = self.read(frames, piece), np.s_[:, :, piece.lines]
-            samples = samples.reshape(*shape[:2], -1, *samples.shape[-2:])
-            high[here], low[here] = np.maximum(high[here], samples.max(2)), np.minimum(low[here], samples.min(2))
-            total[here] += samples.sum(2, np.float32)
-        baseline = total / self.size("A")  # digitisers add an offset to the bipolar signal
-        return np.maximum(high - baseline, baseline - low)
-
-    def projected(self, progress: Progress | None = None) -> Self:
-        """Return volumes as a recording of their projections, so that they are read only once."""
-        if not self.is_volume:
-            return self
-        pictures = np.concatenate([self.pictures(slice(k, k + 1), progress) for k in range(self.count)])
-        axes = "".join(self.axes[k] for k in self.frame_axes) + ("CYX" if self.rows else "CXY")
-        return type(self)(pictures.reshape(*self.frame_shape, *pictures.shape[1:]), axes, self.rows)
+        return np.concatenate([self.frame(k).projected().read(EVERY) for k in range(self.count)[frames]])
 
     @property
     def _order(self) -> list[int]:

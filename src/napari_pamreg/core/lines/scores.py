@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from napari_pamreg.core import metrics
+from napari_pamreg.core.lines.alines.pictures import correct_pictures
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.resample import along
@@ -134,12 +135,16 @@ def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict
         return pictures if source.rows else pictures.swapaxes(1, 2)
 
     frame = recording.frame(index)
-    before = planes(frame)
     if not fit:
-        return [{"": FrameScorer(plane, frame.rows)} for plane in before]
-    if frame.is_volume:  # A-lines of two samples with the same projection spare correcting the whole volume
-        frame = Recording(np.stack([before, -before]), "ACYX", frame.rows)
-    after, valid = replace(frame, data=fit.apply(frame.data, axes=frame.axes, same_scan=True)), fit.valid
+        return [{"": FrameScorer(plane, frame.rows)} for plane in planes(frame)]
+    if frame.is_volume:  # correcting its pictures spares correcting the whole volume
+        pictures = replace(frame, pulse=fit.a_lines.pulse if fit.a_lines else None).project()
+        after = Recording(pictures.amplitude, pictures.axes, frame.rows)
+        before = planes(after).copy()
+        correct_pictures(pictures, frame, fit.frames, fit.raster, fit.a_lines)
+    else:
+        before, after = planes(frame), replace(frame, data=fit.apply(frame.data, axes=frame.axes, same_scan=True))
+    valid = fit.valid
     return [
         {
             "_before": FrameScorer(as_scanned(raw, fit), frame.rows, valid),

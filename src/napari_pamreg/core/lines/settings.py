@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from napari_pamreg.core.axes import JobName
+from napari_pamreg.core.echoes.settings import Gate
 from napari_pamreg.core.settings import Device, Settings
 
 Axes = Annotated[
@@ -74,6 +75,7 @@ class LineSettings(Settings):
         description="An encoder's position, in any unit, at each sample of a forward line: a text file with one "
         "number a row or, in Python, the numbers. The result is evenly spaced.",
     )
+    gate: Gate = None
     weights: Path | None = Field(None, description="Weights from training. The paper method needs them.")
     device: Device = "auto"
 

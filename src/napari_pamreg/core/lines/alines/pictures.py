@@ -1,0 +1,58 @@
+"""Correcting the pictures of volumes, which spares correcting the volumes."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.echoes.pictures import Pictures
+from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
+from napari_pamreg.core.lines.alines.taps import Geometry, Taps
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.recording import WHOLE, Recording
+from napari_pamreg.core.progress import Progress, tracked
+
+STRIP = 2**17  # pixels whose taps are held at once
+
+
+@torch.inference_mode()
+def correct_pictures(
+    pictures: Pictures,
+    recording: Recording,
+    frames: Frames,
+    raster: Raster,
+    a_lines: ALineFit | None,
+    progress: Progress | None = None,
+) -> None:
+    """Turn the pictures of a raw recording into those of the corrected one, in place."""
+    flat, step = replace(recording, data=pictures.amplitude, axes=pictures.axes), 1 + STRIP // recording.length
+    for index in tracked(range(recording.count), progress, "Correcting the pictures"):
+        here = slice(index, index + 1)
+        frame, planes = frames.take(here), planes_of(recording, index, pictures)
+        if a_lines:
+            backward = frame.backward[0]
+            if any(a_lines.jitter):
+                planes[:, 1] -= a_lines.lateness(planes, frame, raster)
+            planes[:, 0, backward] /= np.reshape(a_lines.gain, (-1, 1, 1))
+            planes[:, 1, backward] -= np.reshape(a_lines.delay, (-1, 1, 1))
+        if frame.changed(raster)[0] or frame.rigid.any():
+            geometry = Geometry(frame, raster, recording.channels)
+            for channel, stored in enumerate(torch.tensor(planes)):
+                for start in range(0, recording.lines, step):
+                    strip = slice(start, start + step)
+                    planes[channel, :, strip] = _mixed(stored, geometry.taps(channel, strip), pictures.pulse.width)
+        flat.write(pictures.amplitude, here, WHOLE, planes[None, :, 0])
+        flat.write(pictures.depth, here, WHOLE, planes[None, :, 1])
+
+
+def _mixed(stored: Tensor, taps: Taps, width: float) -> np.ndarray:
+    """Where a shallow and a deep vessel meet, a pixel takes the depth of the stronger, and none in between."""
+    amplitudes, depths = (plane.take(taps.a_lines) for plane in stored)
+    shares = amplitudes * taps.weights
+    strongest = depths.gather(-1, shares.argmax(-1, keepdim=True))
+    offsets = depths - strongest
+    weights = shares.relu() * (offsets.abs() < width)
+    depth = strongest[..., 0] + ((weights * offsets).sum(-1) / weights.sum(-1)).nan_to_num(0)
+    return torch.stack([shares.sum(-1).relu(), depth]).numpy()
