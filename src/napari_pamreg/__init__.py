@@ -22,11 +22,15 @@ _HOMES = {
     "load_fit": "core.loading",
     "project": "core.lines.projection",
     "read": "io.formats",
+    "read_geojson": "io.geojson",
+    "read_pairs": "io.tables",
+    "read_points": "io.point_tables",
     "read_rois": "io.tables",
     "run_batch": "batch.engine",
     "sample_recording": "core.lines.scanner",
     "sample_sections": "core.sections.phantoms",
     "sample_volume": "core.lines.alines.phantom",
+    "score_landmarks": "core.sections.transfer.landmarks",
     "score_lines": "core.lines.scores",
     "score_sections": "core.sections.scores",
     "train_lines": "core.lines.training.api",
@@ -36,6 +40,7 @@ _HOMES = {
     "vci_map": "core.lines.vci",
     "write": "io.formats",
     "write_pictures": "jobs.picture_writing",
+    "write_geojson": "io.geojson",
     "writing": "io.formats",
 }
 __all__ = list(_HOMES)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.cli import batch, cluster, measure, single
+from napari_pamreg.cli import batch, cluster, measure, single, stains
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.cli.flags import with_flag_names
 from napari_pamreg.cli.project import project
@@ -25,6 +25,10 @@ for command in (
     project,
     single.sections,
     single.apply,
+    stains.transfer,
+    stains.merge,
+    stains.export,
+    stains.landmarks,
     measure.score,
     measure.train,
     single.layout,

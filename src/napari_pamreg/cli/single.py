@@ -46,6 +46,8 @@ def sections(
     **options: Any,
 ) -> None:
     """Align a series of sections: a stack, or a folder with an image for each."""
+    from napari_pamreg.core.sections.export.folder import left_out_of_matrices
+    from napari_pamreg.core.sections.matrix_table import write_matrices
     from napari_pamreg.jobs.guides import Guides
 
     settings, guides = SectionSettings.of(**options), Guides(mask, ignore, repairs)
@@ -55,7 +57,8 @@ def sections(
         source, output, settings, layout, canvas=canvas, compression=compression, overwrite=overwrite, guides=guides
     )
     if matrices:
-        fit.save_matrices(matrices)
+        write_matrices(matrices, fit)
+        print(f"Wrote {matrices}.", *left_out_of_matrices(fit))
 
 
 def _run(source: Path, output: Path, settings: LineSettings | SectionSettings, layout: Layout, **options: Any) -> Any:

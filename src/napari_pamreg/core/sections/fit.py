@@ -16,11 +16,10 @@ from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections import fit_file, repair
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
-from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.links import Link
-from napari_pamreg.core.sections.matrix_table import write_matrices
 from napari_pamreg.core.sections.names import in_order_of
 from napari_pamreg.core.sections.series import Sections, as_series
+from napari_pamreg.core.sections.sharing import Sharing
 from napari_pamreg.core.sections.stack.order import cutting_order, twins
 from napari_pamreg.core.sections.summary import explained, in_runs, listed
 from napari_pamreg.core.sections.transforms import is_mirrored
@@ -33,7 +32,7 @@ Extent = Literal["union", "reference"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SectionFit(Geometry):
+class SectionFit(Sharing):
     """Where each section of a series lies on the reference section.
 
     Points are (y, x) at pixel centres. A section that could not be placed is named in `failed`. It keeps
@@ -268,13 +267,6 @@ class SectionFit(Geometry):
     def from_stored(cls, stored: Stored) -> Self:
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
         return cls(*fit_file.unpack(stored), tuple(map(str, stored.record.get("names", ()))))
-
-    def save_matrices(self, path: PathLike) -> None:
-        """Write one CSV row for each section, with the convention in the last column.
-
-        A failed section's matrix is left empty. An elastic deformation is not included.
-        """
-        write_matrices(path, self)
 
     def _layout(self, shapes: np.ndarray, canvas: Extent) -> tuple[list[Warp], Canvas]:
         if canvas not in ("union", "reference"):

@@ -1,11 +1,12 @@
 """Where one section lies on the reference: a matrix, for the elastic model a smooth field, and any pieces."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from napari_pamreg.core.sections.pieces import NO_PIECE, Pieces
+from napari_pamreg.core.sections.pieces import NO_PIECE, Pieces, by_piece
 from napari_pamreg.core.sections.transforms import corners, move
 
 ALL_KNOTS = 2_000_000  # in a series; a long one gets a coarser grid, so that it is solved again quickly
@@ -77,6 +78,12 @@ class Warp:
     field: Field | None = None
     pieces: Pieces | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether pixels of the main piece land on pixels, so that they can be copied bit for bit."""
+        inverse = np.linalg.inv(self.matrix)
+        return self.field is None and np.allclose(inverse, np.rint(inverse), rtol=0, atol=1e-9)
+
     def to_section(self, points: np.ndarray) -> np.ndarray:
         mended = move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
         return self.pieces.unmended(mended)[0] if self.pieces else mended
@@ -91,6 +98,10 @@ class Warp:
             return grid
         places, shown = self.pieces.unmended(np.moveaxis(grid, 0, -1))
         return np.where(shown == NO_PIECE, NOWHERE, np.moveaxis(places, -1, 0))
+
+    def grid_by_piece(self, y: np.ndarray, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray | bool]]:
+        """For each piece that shows at these rows and columns, yield its (Y, X, 2) source and where it shows."""
+        return by_piece(self.pieces, np.moveaxis(self.grid_to_mended(y, x), 0, -1))
 
     def grid_to_mended(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         rows, columns = y[:, None], x[None]

@@ -25,14 +25,16 @@ from napari_pamreg.viewer.layers import Result, is_aid
 from napari_pamreg.viewer.pairs import Pair, Pairing
 from napari_pamreg.viewer.recipes import Recipe
 from napari_pamreg.viewer.source import Source
-from napari_pamreg.widgets.common.dialogs import ask_folder, ask_save, ask_yes
+from napari_pamreg.widgets.common.dialogs import ask_folder, ask_yes
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import JobPanel
 from napari_pamreg.widgets.common.parts import Fold, labelled, row, tip
 from napari_pamreg.widgets.common.status import Message
+from napari_pamreg.widgets.sections.export import ExportFold
 from napari_pamreg.widgets.sections.masks import MaskFold
 from napari_pamreg.widgets.sections.repair import RepairFold
 from napari_pamreg.widgets.sections.review import QualityFold, SideFold
+from napari_pamreg.widgets.sections.stains import StainsFold
 
 SYMBOLS = [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★"), ("diamond", "◆"), ("triangle_up", "▲")]
 MARKERS = dict(zip(SOURCES, itertools.cycle(SYMBOLS)))
@@ -60,6 +62,8 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.quality = QualityFold(self.go_to, self.matches, self.legend)
         self.side, self.repair = SideFold(self, self.go_to), RepairFold(self, lambda: self.pairing, lambda: self.pair)
         self.masks = MaskFold(self)
+        self.stains = StainsFold(self)
+        self.export = ExportFold(self, self.stains)
         self.run_button = self.main_button(
             "Align sections", "Align every section, into a new layer.", self.fit, lambda: self.source
         )
@@ -67,7 +71,6 @@ class SectionsPanel(JobPanel[SectionFit]):
         group = self.button(
             "Use selected layers", "Take the selected layers as sections, lowest first.", self.use_selected
         )
-        matrices = self.button("Export matrices…", "Write them as CSV.", self.export_matrices, lambda: self.run)
         self.lay_out(
             self.picker.rows(),
             labelled("", row(folder, group)),
@@ -80,7 +83,9 @@ class SectionsPanel(JobPanel[SectionFit]):
             self.side,
             self.masks,
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
-            self.keeping_fold(matrices),
+            self.keeping_fold(),
+            self.stains,
+            self.export,
         )
 
     def fit(self) -> None:
@@ -119,11 +124,6 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.picker.choose(layers)
         self.say("")
 
-    def export_matrices(self) -> None:
-        if self.run and (path := ask_save(self, "Export the matrices", "matrices.csv")):
-            self.run.fit.save_matrices(path)
-            self.say(f"Saved {path}.")
-
     def go_to(self, index: int) -> None:
         if self.pairing:
             self.pairing.grid.go_to(self.viewer.dims, {self.pairing.axis: index})
@@ -136,6 +136,8 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
         self.side.show_result(self.result)
         self.repair.refresh()
+        self.stains.refresh()
+        self.export.refresh()
         self.masks.refresh()
         self.switch.offer_after(run is not None)
         self.switch.setEnabled(not self.repair.is_editing)

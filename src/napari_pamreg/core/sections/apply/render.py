@@ -11,7 +11,6 @@ import numpy as np
 from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.pieces import by_piece
 from napari_pamreg.core.sections.series import Section, Series
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.values import stored
@@ -100,8 +99,8 @@ def _tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.n
     shrink = 1 / np.sqrt(abs(np.linalg.det(warp.matrix / warp.matrix[2, 2])))
     blur = BLUR * np.sqrt(shrink**2 - 1) if shrink > ALIASING and not labels else 0
     tile = np.broadcast_to(fill, (len(y), len(x), len(fill)))
-    for places, shown in by_piece(warp.pieces, np.moveaxis(warp.grid_to_mended(y, x), 0, -1)):
-        nearest = labels or (_is_whole(warp) and np.array_equal(places[0], np.rint(places[0])))
+    for places, shown in warp.grid_by_piece(y, x):
+        nearest = labels or (warp.is_whole and np.array_equal(places[0], np.rint(places[0])))
         drawn = _sampled(section, np.moveaxis(places, -1, 0), fill, nearest, blur)
         tile = drawn if np.all(shown) else np.where(np.expand_dims(shown, -1), drawn, tile)
     return tile
@@ -130,12 +129,6 @@ def _sampled(section: Section, grid: np.ndarray, fill: np.ndarray, nearest: bool
         tile = np.stack([_interpolate(window[..., c], grid, blur) for c in range(section.channels)], -1)
     np.copyto(tile, fill, where=outside[..., None])
     return tile
-
-
-def _is_whole(warp: Warp) -> bool:
-    """Whether pixels of the main piece land on pixels, so that they can be copied bit for bit."""
-    inverse = np.linalg.inv(warp.matrix)
-    return warp.field is None and np.allclose(inverse, np.rint(inverse), rtol=0, atol=1e-9)
 
 
 def _interpolate(plane: np.ndarray, grid: np.ndarray, blur: float) -> np.ndarray:
