@@ -107,6 +107,12 @@ def test_counts_are_told_from_a_digitisers_values(photons, field, rng):
     assert not are_counts(rng.normal(200 + 1000 * field, 14, counts.shape).round())
 
 
+def test_a_clean_eight_bit_movie_is_not_taken_for_counts(scene, rng):
+    frames = np.stack([np.roll(scene, 9 * t, 0) for t in range(4)])
+    for noise in (0, 0.7, 5):
+        assert not are_counts(rng.normal(250 * frames, noise).clip(0).round())
+
+
 def test_the_option_overrides(field, rng):
     raw = rng.poisson(50 * seen(field, gain=0.8)).astype("u2")
     kept, toned = (pr.correct_lines(raw, counts=counts)[INNER] for counts in ("auto", "no"))

@@ -23,6 +23,8 @@ POISSON = 0.8, 1.25  # variance over mean, with room for dead time, afterpulses 
 CHANCE = 3  # standard errors that are allowed beyond that
 DARKEST = 0.1  # the share of runs in which the scene's grain is least
 DARK_COUNT = 32  # photons a sample. A darkest part above this may be a digitiser's black level.
+LEAST_CAPPED, CAPPED_SPREAD = 0.47, 0.4  # mean and spread of a squared normal value of variance 0.8, capped at 1
+FIRST_SMOOTH_OCTAVE = 2  # from four photons on, a difference of counts is about normal
 
 PHOTONS, SHARES, DRAWS = 31, 64, 256  # the extent of the table of binomial draws
 
@@ -45,11 +47,14 @@ def are_counts(frames: np.ndarray) -> bool:
     if not are_whole(lines):
         return False
     pairs = np.stack([lines[:-1].ravel(), lines[1:].ravel()], 1)
-    return _is_poisson(lines.reshape(-1, size), ROUGHNESS) or _is_poisson(pairs, FLICKER)
+    return _is_poisson(lines.reshape(-1, size), ROUGHNESS, DARK_COUNT) or _is_poisson(pairs, FLICKER, 0)
 
 
-def _is_poisson(runs: np.ndarray, weights: np.ndarray) -> bool:
-    """Judge (run, sample) values by a weighted difference, which cancels the scene and keeps the noise's variance."""
+def _is_poisson(runs: np.ndarray, weights: np.ndarray, dark_count: float) -> bool:
+    """Judge (run, sample) values by a weighted difference, which cancels the scene and keeps the noise's variance.
+
+    If the darkest runs lie below `dark_count` and are Poisson's, the brighter ones may vary more.
+    """
     mean = runs @ np.full(len(weights), 1 / len(weights), np.float32)
     runs, mean = runs[mean > 0], mean[mean > 0]
     if not len(mean):
@@ -63,9 +68,12 @@ def _is_poisson(runs: np.ndarray, weights: np.ndarray) -> bool:
 
     octaves, dark = np.frexp(mean)[1], np.quantile(mean, DARKEST)
     least, most = np.transpose([limits(octaves == octave) for octave in np.unique(octaves)])
-    # The scene's grain can only add to the variance, so bright parts may exceed Poisson's if the dark ones are clear.
-    highest = limits(mean <= dark)[0] if dark < DARK_COUNT else least.max()
-    return bool(most.min() >= POISSON[0] and highest <= POISSON[1])
+    highest = limits(mean <= dark)[0] if dark < dark_count else least.max()
+    # Sharp edges could make up for a variance that is too low, but not once each run counts for at most 1.
+    capped = (found / expected).clip(max=1)
+    brighter = (capped[mean >= 2**octave] for octave in range(FIRST_SMOOTH_OCTAVE, octaves.max()))
+    is_rough = all(each.mean() + CHANCE * CAPPED_SPREAD / len(each) ** 0.5 >= LEAST_CAPPED for each in brighter)
+    return bool(is_rough and most.min() >= POISSON[0] and highest <= POISSON[1])
 
 
 def draws_for(frames: np.ndarray, device: torch.device) -> Tensor:
