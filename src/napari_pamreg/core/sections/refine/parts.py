@@ -26,7 +26,7 @@ from napari_pamreg.core.sections.transforms import (
 )
 
 SLIGHT_TURNS = [rotation(np.radians(degrees)) for degrees in range(-24, 25, 4)]
-HINGED_TURNS = SLIGHT_TURNS[3:-3]  # the two sides of a crack, which have not floated apart
+HINGED_TURNS = SLIGHT_TURNS[2:-2]  # the two sides of a crack, which have not floated apart
 ANY_TURN = [rotation(np.radians(degrees)) @ face for face in (np.eye(3), MIRROR) for degrees in range(0, 360, 6)]
 # Distances, as shares of the tissue's side.
 LEAST_JUMP = 0.02  # between the two sides of a seam; distortion alone reaches about this
@@ -36,7 +36,8 @@ SURE, CONFIRMED = 3.2, 1.6
 # The significance of a second patch, in standard deviations. Chance reaches 4.5 once a map has been fitted to it.
 WORTH_FITTING, SIGNIFICANT = 3.5, 5
 RIVALS = 3  # poses tried for the other side of a crack; the first may be those of the same side, further on
-SMALLEST_CRACKED = 0.1  # of the tissue; in a smaller part neither side of a crack could be significant
+SMALL = 0.1  # of the tissue. A smaller part fits somewhere by chance, so it is not cut, and must match closely.
+CLOSE = 0.5  # a correlation
 MOST_OVERLAP = 0.3  # of a piece, with those placed before it
 RIM = 4  # FINE pixels around a part that the texture of its outline reaches
 # Level, search radius and whether to shear, from a swept pose to a settled one.
@@ -47,6 +48,7 @@ class Placed(NamedTuple):
     part: np.ndarray
     found: Blocks  # from the section to its neighbour
     evidence: float
+    similarity: float
     is_confirmed: bool = False  # two levels agree on the pose, among few turns
 
     @property
@@ -75,7 +77,8 @@ class Pair:
             tried = (self.matched(part, pose) for pose in ([middle] if on_both else [coarse, middle]))
             for one in sorted(filter(None, tried), key=lambda one: -one.evidence):
                 if one.evidence >= CONFIRMED and self._has_room(one):
-                    yield one._replace(is_confirmed=on_both and turns is SLIGHT_TURNS)
+                    is_telling = part.sum() > SMALL * self.tissue.sum() or one.similarity > CLOSE
+                    yield one._replace(is_confirmed=on_both and turns is SLIGHT_TURNS and is_telling)
 
     def matched(self, part: np.ndarray, pose: np.ndarray) -> Placed | None:
         """Refine a part's pose by block correlation."""
@@ -84,7 +87,8 @@ class Pair:
         own, found = [only(mask, level) for level in self.own[FINE:]], blocks.start(np.linalg.inv(pose))
         for level, radius, shear in ROUNDS:
             found = blocks.improved(own[level], self.other[level], found, radius, shear) or found
-        return Placed(part, found, blocks.support(own, self.other, found).evidence) if len(found.fixed) else None
+        support = blocks.support(own, self.other, found)
+        return Placed(part, found, support.evidence, support.similarity) if len(found.fixed) else None
 
     def occupy(self, placed: Placed) -> None:
         """Keep later parts from the place that this one takes, but for its edge."""
@@ -94,7 +98,7 @@ class Pair:
         """Cut a part at every crack or fold across which it moves differently."""
         self.setup.check_cancelled()
         room, everywhere = _with_rim(part), np.ones_like(self.vacant)
-        if part.sum() < SMALLEST_CRACKED * self.tissue.sum():
+        if part.sum() < SMALL * self.tissue.sum():
             return [part]
         if (pose := self._swept(room, everywhere, MIDDLE, HINGED_TURNS, near)) is None:
             return [part]

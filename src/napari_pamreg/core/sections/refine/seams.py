@@ -16,14 +16,16 @@ from napari_pamreg.core.sections.transforms import move, swap_xy
 SMALLEST_PIECE = 0.015  # of the tissue; less holds too few blocks to be matched
 STRONG = 0.98  # the quantile of contrast that counts as strong
 FLAT = 0.2  # of the tissue's strong contrast; glass has less
-GLASS_TOLERANCE = 8  # grey levels
+GLASS_NOISE = 8  # grey levels
+PALE = 0.15  # of the tissue's usual difference from the glass; anything paler is dirt
 NARROWEST_GAP = 3  # pixels; thinner streaks of glass are the tissue's own
+NECK = 12  # pixels; pieces that meet along less than this merely touch
 CORE = 12  # pixels inside a matched patch from which it cannot have spread over the seam
 LOOKS = 16, 12  # bins of grey level, and of contrast in half octaves
 SEAM_BLUR = 1.5  # pixels
 ROUNDS = 4  # of learning what the seam looks like, and moving the border onto it
 LEVELS = 20  # of that probability; few enough that an even gap is level, and is shared equally
-LIKE_SEAM, PLAINLY_SEAM = 0.6, 0.75  # probabilities
+LIKE_SEAM, PLAINLY_SEAM = 0.6, 0.7  # probabilities
 # Shares of the border that must show the seam, and that must do so or be a hinge. Real seams have 0.9 and more.
 VISIBLE, ACCOUNTED_FOR = 0.4, 0.85
 BANK = 8  # pixels of tissue beside a seam
@@ -48,16 +50,28 @@ def glass_of(picture: np.ndarray) -> np.ndarray:
     """Flag the pixels that are as flat and as bright as the background."""
     if not (flat := is_flat(picture)).any():
         return flat
-    level = np.abs(picture - np.median(picture[flat])) < GLASS_TOLERANCE
+    contrast = np.abs(picture - np.median(picture[flat]))
+    level = contrast < max(GLASS_NOISE, PALE * np.median(contrast[~flat]) if not flat.all() else 0)
     broad = cv2.morphologyEx(level.view(np.uint8), cv2.MORPH_OPEN, np.ones((NARROWEST_GAP,) * 2))
     return _reached(broad > 0, flat)
 
 
 def parts_of(tissue: np.ndarray) -> list[np.ndarray]:
-    """Return the separate parts of the tissue that are large enough to match, largest first."""
-    labels, _ = ndimage.label(tissue)
-    areas = np.bincount(labels.ravel())[1:]
-    return [labels == k + 1 for k in np.argsort(-areas) if areas[k] >= SMALLEST_PIECE * areas.sum()]
+    """Return the parts of the tissue that are large enough to match, largest first. They may touch at a neck."""
+    solid, smallest = ndimage.binary_fill_holes(tissue), SMALLEST_PIECE * tissue.sum()
+    cores, _ = ndimage.label(_depth(np.pad(solid, 1))[1:-1, 1:-1] > NECK / 2)
+    cores *= (np.bincount(cores.ravel()) > smallest)[cores]
+    separate, _ = ndimage.label(tissue)
+    parts = []
+    for number in np.flatnonzero(np.bincount(separate.ravel())[1:] >= smallest) + 1:
+        whole = separate == number
+        own = np.setdiff1d(cores[whole], 0)
+        if len(own) < 2:
+            parts.append(whole)
+        else:
+            nearest = np.argmin([_depth(cores != core) for core in own], 0)
+            parts += [whole & (nearest == k) for k in range(len(own))]
+    return sorted((part for part in parts if part.sum() >= smallest), key=np.sum, reverse=True)
 
 
 def parted_by_seam(picture: np.ndarray, part: np.ndarray, rift: Rift, hinge: float) -> list[np.ndarray]:

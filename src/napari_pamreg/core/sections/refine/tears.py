@@ -6,6 +6,7 @@ a fold. And it must match the neighbour in a place of its own, clearly better th
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import MAX_PIECES, NO_PIECE, Pieces
@@ -16,6 +17,7 @@ from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import estimate_robustly, is_mirrored, move, resizing, swap_xy
 
 LEAST_MOVE = 0.01  # of the tissue's side; a part that lies nearer to its place stays with the main piece
+LEAST_TEAR = 0.03  # likewise, for one that touches another, and so may be joined to it
 GAIN = 0.8  # in evidence, over the place that the main piece gives
 RESCALED = 0.03  # a pose that scales by more may be a compromise between two pieces
 SLACK = 2  # times the scatter of their matches: how far from its place matching may leave a piece
@@ -99,7 +101,8 @@ class _Puzzle:
 
     def _lay(self, placed: Placed, matrix: np.ndarray) -> None:
         self.pair.occupy(placed)
-        if self.pair.distance(placed.part, matrix, np.eye(3)) < LEAST_MOVE:
+        touches = (ndimage.binary_dilation(placed.part) & ~placed.part & (self.tissue != NO_PIECE)).any()
+        if self.pair.distance(placed.part, matrix, np.eye(3)) < (LEAST_TEAR if touches else LEAST_MOVE):
             self.laid |= placed.part
             return
         self.tissue[placed.part] = len(self.matrices)
