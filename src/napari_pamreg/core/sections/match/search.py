@@ -14,7 +14,7 @@ from napari_pamreg.core.sections.match.features import Features, match
 from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.match.resnet_check import ALIKE, CLEARLY_ALIKE, resnet_likeness
 from napari_pamreg.core.sections.match.rotations import likely_poses
-from napari_pamreg.core.sections.match.silhouettes import Overlay, ShapeMatch, lie_alike
+from napari_pamreg.core.sections.match.silhouettes import CLOSE, Overlay, ShapeMatch, lie_alike
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import corners, degrees_turned, is_mirrored, move
@@ -24,12 +24,13 @@ FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
 HINTED = 2.2  # accepted for a pose that was given, not searched for
 ACCEPTED = 3.0
 CONVINCING = 3.5  # ends the search
-OVER_SHAPE = 4.0  # overrules a firm match by shape; below it the blocks follow the growth as much as the pose
+ON_GLASS = 4.2  # takes the place of both where outlines show, which lift unrelated tissue to 3.9
 SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
 HALF_TURN = 1.04  # likewise, before it is turned by 180°
 STAYING = 1.04  # likewise, before it is moved at all
 RIVAL_SHAPE = 3  # times the least misfit of the silhouettes; a worse pose is no rival
+DECIDING = 0.09  # of quality, between two angles; unrelated tissues in like outlines differ by up to 0.06
 IN_PLACE = 0.05  # the correlation as they lie, below which staying put is no rival
 RIVAL = 0.7  # of the best ring correlation
 LEAST_RIVAL = 0.4
@@ -89,7 +90,7 @@ def verified(fixed: WorkingImage, moving: WorkingImage, proposal: Proposal) -> C
     found = blocks.improved(*fine, found, radius=3) or found
     support = blocks.support(fixed.levels, moving.levels, found)
     if support.similarity > SAME_PICTURE and not (fixed.silhouette and fixed.silhouette.is_plain):
-        support = support._replace(evidence=max(support.evidence, OVER_SHAPE))  # even if it shows only edges
+        support = support._replace(evidence=max(support.evidence, ON_GLASS))  # even if it shows only edges
     return Candidate(found, support, proposal.matches)
 
 
@@ -129,7 +130,7 @@ class Search:
                 break
         for proposal in self._rivals():
             self.consider(proposal)
-        if self._most_evidence() >= (OVER_SHAPE if self._has_firm_shape() else ACCEPTED):
+        if self._most_evidence() >= (ON_GLASS if self._overlay else ACCEPTED):
             return self._best()
         if quick or self._has_firm_shape():
             return None
@@ -144,11 +145,19 @@ class Search:
         """Of all the poses tried, whether or not one was accepted."""
         return max((c.quality for c in self._candidates), default=0)
 
-    def quality_of(self, shape: ShapeMatch) -> float:
-        """Measure a match by shape with blocks too, which keeps every link's quality on one scale."""
-        matrix = shape.pose.matrix
+    def measured(self, shape: ShapeMatch) -> tuple[ShapeMatch, float]:
+        """Return a match by shape with its quality by blocks, which keeps all links on one scale.
+
+        Where a close outline fits at several angles, the blocks' view of the anatomy inside it may decide.
+        """
+        matrix, misfit = shape.pose
         self.consider(Proposal(matrix))
-        return max((c.quality for c in self._candidates if lie_alike(c.matrix, matrix)), default=0)
+        quality = max((c.quality for c in self._candidates if lie_alike(c.matrix, matrix)), default=0)
+        same_face = (c for c in self._candidates if is_mirrored(c.matrix) == is_mirrored(matrix))
+        rival = max((c.quality for c in same_face if not lie_alike(c.matrix, matrix)), default=1)
+        if shape.basis == Basis.OUTLINE and misfit < CLOSE and quality > rival + DECIDING:
+            shape = shape._replace(basis=Basis.SHAPE)
+        return shape, quality
 
     def consider(self, proposal: Proposal) -> None:
         """Add a pose to the candidates, unless it has been tried."""
@@ -167,6 +176,8 @@ class Search:
 
     def _ways(self) -> list[Way]:
         costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+        if self.shape:  # the outlines have proposed the likely angles already
+            costly = costly[:1]
         ways: dict[str, list[Way]] = {
             "auto": [self._silhouettes, self._cells, self._rings, self._keypoints, *costly],
             "both": [self._cells_and_keypoints, self._keypoints, *costly],
@@ -176,9 +187,9 @@ class Search:
         return ways[self.settings.features]
 
     def _is_settled(self, wanted: float) -> bool:
-        if self._most_evidence() >= wanted:
+        if self._most_evidence() >= max(wanted, ON_GLASS if self._overlay else 0):
             return True
-        if wanted > CONVINCING:  # the series shares plenty of detail, so nothing less will do
+        if wanted > ON_GLASS:  # the series shares plenty of detail, so nothing less will do
             return False
         nearly = (c for c in self._candidates if c.evidence >= HINTED)
         return self._has_firm_shape() or any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly)

@@ -39,7 +39,7 @@ CUT_OFF = 0.15  # of the image's edge; if the tissue covers more, its outline is
 # A misfit is one less the thumbnails' correlation. Consecutive sections of a brain measure 0.005, every
 # fifth to tenth 0.01 to 0.1, and those on either side of where a lobe ends up to 0.2.
 LEAST_MISFIT = 0.003  # added to each, so that two near-perfect poses tie
-ALIKE, UNLIKE = 0.12, 0.3
+CLOSE, UNLIKE = 0.12, 0.3
 # Ratios of misfits.
 TIE = 1.3  # poses within this are equally good
 DISTINCT = 1.5  # every other angle must be this much worse before the shape is believed
@@ -123,19 +123,19 @@ class Overlay:
             return None
         pose = self.refined(pose.matrix)  # once more, so that where it started leaves no trace
         if not self.may_turn:
-            return ShapeMatch(pose, Basis.SHAPE if pose.misfit < ALIKE else Basis.OUTLINE)
+            return ShapeMatch(pose, Basis.SHAPE if pose.misfit < CLOSE else Basis.OUTLINE)
 
         askew, across, upside_down = (self._turned(pose, degrees).misfit for degrees in (45, 90, 180))
         if max(askew, across) < TIE * pose.misfit:
             return ShapeMatch(self.refined(self._as_it_lies, may_turn=False), Basis.POSITION)
         rivals = [rival.misfit for rival in face if not lie_alike(rival.matrix, pose.matrix)]
-        is_believed = pose.misfit < ALIKE and min(askew, across, upside_down, *rivals) > DISTINCT * pose.misfit
+        is_believed = pose.misfit < CLOSE and min(askew, across, upside_down, *rivals) > DISTINCT * pose.misfit
         return ShapeMatch(pose, Basis.SHAPE if is_believed else Basis.OUTLINE, TIE < advantage <= OTHER_FACE)
 
     def near(self, matrix: np.ndarray) -> ShapeMatch | None:
         """Match the shapes in a pose that is known roughly."""
         pose = self.refined(matrix)
-        return ShapeMatch(pose, Basis.SHAPE) if pose.misfit < ALIKE else None
+        return ShapeMatch(pose, Basis.SHAPE) if pose.misfit < CLOSE else None
 
     def refined(self, matrix: np.ndarray, may_turn: bool = True) -> Pose:
         """Improve a rough rigid pose, by maximising the thumbnails' correlation."""

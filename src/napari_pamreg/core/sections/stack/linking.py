@@ -1,6 +1,6 @@
 """One walk along the series, which links each section to several before it and across any bad ones."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from napari_pamreg.core.sections.match.search import (
     ACCEPTED,
     CONVINCING,
     HINTED,
-    OVER_SHAPE,
+    ON_GLASS,
     Proposal,
     Search,
     overlay_of,
@@ -27,7 +27,7 @@ from napari_pamreg.core.sections.transforms import is_mirrored
 
 LONGEST_GAP = 5  # bad sections in a row that are bridged; blank ones do not count
 RECENT = 7  # sections whose evidence says what is usual
-TRIES = 2  # neighbours that are searched in every way before a series is taken to share no detail
+TRIES = 2  # searches in every way that find no detail, after which a section, or a series, gets only quick ones
 USUAL = 0.6  # a match with less than this share of the usual evidence is searched further
 RECENT_FACES = 25  # sections whose majority says which face is up
 LEAST_POLARITY = 4  # grey levels between an image's mean and its background
@@ -64,6 +64,7 @@ class _Walk:
         self._poses: dict[int, np.ndarray] = {}  # rough, into a frame that its group shares
         self._evidence: list[float] = []  # of each section's first link; 0 for one by shape
         self._second_evidence: list[float] = []
+        self._misses = Counter[int]()  # the searches in which each section showed no shared detail
 
     def add(self, index: int, image: WorkingImage) -> None:
         earlier = sorted(self._images, reverse=True)
@@ -103,8 +104,9 @@ class _Walk:
         are_neighbours = not any(min(other, index) < k < max(other, index) for k in self._images)
         # Features are slow to find nothing, so a series that has shown no detail so far goes by its shapes.
         if usual < HINTED and not are_neighbours and search.shape and self._evidence:
-            return shape_link((other, index), moving, search.shape, search.quality_of(search.shape))
-        quick = usual < HINTED and len(self._evidence) >= TRIES and search.shape is not None
+            return shape_link((other, index), moving, *search.measured(search.shape))
+        is_plain = usual < HINTED and len(self._evidence) >= TRIES and search.shape is not None
+        quick = is_plain or (self._misses[index] >= TRIES and not are_neighbours)
         found = search.run(wanted, quick)
         if not (found and found.evidence >= wanted) and self._is_alone(index) and has_other_polarity(fixed, moving):
             inverted = Search(fixed, moving.inverted, self.settings, mirrored).run(wanted, quick)
@@ -114,11 +116,12 @@ class _Walk:
         if found and (link := link_from((other, index), fixed, moving, found, self.settings)):
             self._evidence.append(found.evidence)
             return link
+        self._misses[index] += 1
         if not search.shape:
             return None
-        if search.shape.basis == Basis.SHAPE or are_neighbours:
-            self._evidence.append(0)
-        return shape_link((other, index), moving, search.shape, search.quality_of(search.shape))
+        link = shape_link((other, index), moving, *search.measured(search.shape))
+        self._evidence += [0] if link.is_firm or are_neighbours else []
+        return link
 
     def _confirm(self, other: int, index: int, insist: bool) -> None:
         """Link to a section of the same group, starting from the pose that the group implies."""
@@ -133,7 +136,7 @@ class _Walk:
         fixed, moving = self._images[other], self._images[index]
         implied = np.linalg.solve(self._poses[other], self._poses[index])
         found = verified(fixed, moving, Proposal(implied))
-        if found and found.evidence >= OVER_SHAPE:
+        if found and found.evidence >= ON_GLASS:
             return link_from((other, index), fixed, moving, found, self.settings)
         overlay = overlay_of(fixed, moving, self.settings)
         shape = overlay and overlay.near(implied)

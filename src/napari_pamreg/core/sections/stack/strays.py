@@ -71,5 +71,5 @@ def _quickly_linked(
     if found := search.run(quick=True):
         return link_from(pair, fixed, moving, found, settings)
     if search.shape and search.shape.basis == Basis.SHAPE:
-        return shape_link(pair, moving, search.shape, search.quality_of(search.shape))
+        return shape_link(pair, moving, *search.measured(search.shape))
     return None
