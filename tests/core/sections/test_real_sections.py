@@ -46,3 +46,12 @@ def test_electron_microscopy_is_matched_across_a_lost_section(shared_data):
     bridged = fit_sections(sections, reference=0)
     assert bridged.failed == [2]
     assert np.abs(bridged.map_points(4, [256, 256]) - whole.map_points(4, [256, 256])).max() < 8
+
+
+def test_every_fifth_section_of_a_brain_is_placed_upright_at_its_own_size(shared_data):
+    sections = [read(shared_data / "far-apart" / f"2568_s{number:03}.jpg") for number in range(39, 64, 5)]
+    sections[3] = np.rot90(sections[3])
+    fit = fit_sections(sections, model="affine", reference=0)
+    assert fit.failed == fit.doubtful == fit.flipped == [] and fit.suggested_order == list(range(5))
+    assert np.allclose(fit.matrices[:, 0, 0], [1, 1, 1, 0, 1], atol=0.08)
+    assert np.abs(np.linalg.det(fit.matrices) - 1).max() < 0.03

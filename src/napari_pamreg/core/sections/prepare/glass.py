@@ -34,7 +34,7 @@ def slide_of(image: np.ndarray) -> Slide | None:
     small = blurred(resized(image, zoom).astype(np.float32), 0.7)
     rim, width = np.ones(small.shape, bool), max(1, round(RIM * min(small.shape)))
     rim[width:-width, width:-width] = False
-    glass = _glass(small, rim)
+    glass = glass_under(small, rim)
     contrast = np.abs(small - glass)
     noise = float(np.median(contrast[rim])) + LEAST_NOISE
     visible = contrast > VISIBLE * noise
@@ -50,7 +50,7 @@ def depth_in(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
 
 
-def _glass(image: np.ndarray, rim: np.ndarray) -> np.ndarray:
+def glass_under(image: np.ndarray, rim: np.ndarray) -> np.ndarray:
     """Fit a paraboloid, which follows a vignette, to the bare pixels: first those of the rim, then all."""
     y, x = np.indices(image.shape, np.float32) / max(image.shape) - 0.5
     terms = np.stack([np.ones_like(y), y, x, y * y, x * x, y * x])
