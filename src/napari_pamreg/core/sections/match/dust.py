@@ -48,10 +48,10 @@ def fixed_pattern(images: Sequence[np.ndarray], setup: Setup, settings: SectionS
     tissue = tissue_mask(sample[0])
     if not HARMLESS * tissue.sum() < (shared & tissue).sum() < EVERYTHING * tissue.sum():
         return NO_PATTERN
-    for pair in spread_sample(list(itertools.pairwise(images)), PROBES):
+    for number, pair in enumerate(spread_sample(list(itertools.pairwise(images)), PROBES)):
         fixed, moving = (without_dust(pattern, image, setup) for image in pair)
-        found = Search(fixed, moving, settings).run()
-        if found and _leaves_behind(found.matrix, *pair, np.argwhere(shared)):
+        pose = Search(fixed, moving, settings).firm_pose(quick=number > 0)
+        if pose is not None and _leaves_behind(pose, *pair, np.argwhere(shared)):
             return pattern
     return NO_PATTERN
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.progress import Stage
-from napari_pamreg.core.sections.links import Basis
 from napari_pamreg.core.sections.match.search import Search
 from napari_pamreg.core.sections.match.working import WorkingImage, setup_for
 from napari_pamreg.core.sections.prepare.marks import lines_on, painted_out
@@ -38,11 +37,8 @@ def _go_along(images: list[np.ndarray], lines: list[np.ndarray], settings: Secti
         setup = setup_for(pair, settings, stage)
         return Search(WorkingImage(pair[0], None, setup), WorkingImage(pair[1], None, setup), settings)
 
-    search = search_on(list(map(painted_out, images, lines)))
-    if found := search.run():
-        return _overlap(lines[0], lines[1], found.matrix) > CARRIED
-    if search.shape and search.shape.basis == Basis.SHAPE:
-        return _overlap(lines[0], lines[1], search.shape.pose.matrix) > CARRIED
+    if (pose := search_on(list(map(painted_out, images, lines))).firm_pose()) is not None:
+        return _overlap(lines[0], lines[1], pose) > CARRIED
     # The rest has no pose of its own. Then the lines must show detail, which ink does not.
     return search_on(images).run() is not None
 

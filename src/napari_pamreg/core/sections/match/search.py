@@ -140,6 +140,12 @@ class Search:
         faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
         return max((c for c in faint if self._likeness(c) >= ALIKE), key=self._likeness, default=None)
 
+    def firm_pose(self, quick: bool = False) -> np.ndarray | None:
+        """Run the search, and return the matrix that detail or else shape leaves no doubt of."""
+        if found := self.run(quick=quick):
+            return found.matrix
+        return self.shape.pose.matrix if self.shape and self._has_firm_shape() else None
+
     @property
     def best_quality(self) -> float:
         """Of all the poses tried, whether or not one was accepted."""
@@ -259,7 +265,8 @@ class Search:
     def _best(self) -> Candidate:
         supported = [c for c in self._candidates if c.evidence >= HINTED]
         best, closest = max(supported, key=self._merit), max(supported, key=lambda c: c.closeness)
-        return best._replace(face_in_doubt=bool(is_mirrored(best.matrix) != is_mirrored(closest.matrix)))
+        opinions = [closest.matrix, *(pose.matrix for pose in (self._overlay.poses[:1] if self._overlay else []))]
+        return best._replace(face_in_doubt=bool((is_mirrored(np.array(opinions)) != is_mirrored(best.matrix)).all()))
 
     def _merit(self, candidate: Candidate) -> float:
         """Rank the candidates by how well they match, and near ties by how little they move the section."""
