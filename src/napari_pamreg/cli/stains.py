@@ -10,12 +10,12 @@ import typer
 
 import napari_pamreg as pr
 from napari_pamreg.cli.display import progress_bar
-from napari_pamreg.cli.flags import CanvasFlag, Input, Overwrite, with_flag_names, with_flags
+from napari_pamreg.cli.flags import CanvasFlag, CompressionFlag, Input, Overwrite, with_flag_names, with_flags
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import check_side_output, fit_path, writer_of
+from napari_pamreg.io.paths import check_side_output, fit_path
 
 if TYPE_CHECKING:
     from napari_pamreg.core.sections.fit import SectionFit
@@ -67,6 +67,7 @@ def merge(
     fit: Annotated[Path | None, typer.Option(help="The rounds' fit. Without it they are aligned first.")] = None,
     target: Target = "canvas",
     canvas: CanvasFlag = "union",
+    compression: CompressionFlag = "auto",
     overwrite: Overwrite = False,
     *,
     layout: Layout,
@@ -77,20 +78,19 @@ def merge(
     from napari_pamreg.core.sections.transfer.routes import Routes, in_fitted_order
     from napari_pamreg.jobs.fitting import fit_stack
     from napari_pamreg.jobs.opening import open_stack
-    from napari_pamreg.jobs.transfer import write_drawing
-    from napari_pamreg.jobs.writing import claiming
+    from napari_pamreg.jobs.transfer import write_merged
+    from napari_pamreg.jobs.writing import check_format, claiming
 
     if fit and options:
         raise PamregError(f"The fit is given, so the {next(iter(options))} option would do nothing.")
     settings = SectionSettings.of(**options)
-    writer_of(output)
+    check_format(output, compression)
     with claiming(output, [source, *filter(None, [fit])], overwrite=overwrite), progress_bar() as progress:
         stack = open_stack(source, "sections", layout)
         found: Any = _section_fit(fit) if fit else fit_stack(stack, settings, progress)
         rounds = in_fitted_order(found, stack)
         drawing = merged(Routes.of(found, rounds, canvas=canvas), rounds, target)
-        write_drawing(drawing, output, progress)
-        found.save(fit_path(output))
+        write_merged(drawing, found, output, progress, compression)
     channels = ", ".join(drawing.empty.channels)
     _report(drawing.remarks, f"Wrote {output} and {fit_path(output).name}. The channels are {channels}.")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.labels import is_mask
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.transfer.geojson import carried_geojson
@@ -16,7 +17,9 @@ from napari_pamreg.core.sections.transfer.routes import Place, Routes
 from napari_pamreg.io import geojson, point_tables
 from napari_pamreg.io.formats import read, writing
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import writer_of
+from napari_pamreg.io.paths import Compression, writer_of
+from napari_pamreg.jobs.changes import Snapshot
+from napari_pamreg.jobs.writing import saving
 
 ENDINGS = {"objects": geojson.ENDINGS, "points": point_tables.ENDINGS}
 
@@ -62,6 +65,7 @@ def transfer_file(
         moved, remarks = route.moved(points), route.remarks(points)
         table.write(output, moved, there)
         return Transferred(moved, remarks)
+    before = Snapshot([path])
     if is_guess := labels is None:
         with warnings.catch_warnings(action="ignore"), read(path, layout, lazy=True) as stack:
             labels = is_mask(stack) != "no"  # the nearest pixel does a picture little harm, but new values spoil a mask
@@ -70,12 +74,16 @@ def transfer_file(
             raise PamregError(f"{path} holds {len(stack.variables)} images. Choose one with the variable option.")
         image = one_section(stack, layout.axes if layout else None, len(routes.fit))
         drawing = carried_image(routes, image, source, target, labels)
-        write_drawing(drawing, output, progress)
+        blank = drawing.empty.data
+        with writing(output, blank.shape, blank.dtype, drawing.empty, overwrite=True, progress=progress) as out:
+            drawing.fill(out, progress)
+            before.check_unchanged()
     note = f"{path.name} was taken for a mask, so it gained no new values." if is_guess and labels else ""
     return Transferred(None, drawing.remarks, note)
 
 
-def write_drawing(drawing: Drawing, output: Path, progress: Progress | None) -> None:
-    empty = drawing.empty
-    with writing(output, empty.data.shape, empty.data.dtype, empty, overwrite=True, progress=progress) as out:
+def write_merged(
+    drawing: Drawing, fit: Fit, output: Path, progress: Progress | None, compression: Compression = "auto"
+) -> None:
+    with saving(drawing.empty, fit, output, progress, compression) as out:
         drawing.fill(out, progress)

@@ -11,12 +11,11 @@ from napari.layers import Image, Labels, Layer
 from napari_pamreg.core.axes import plane_last
 from napari_pamreg.core.labels import is_mask
 from napari_pamreg.core.lazy import Stacked
-from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.transfer.geojson import GeoJson
 from napari_pamreg.core.sections.transfer.images import Drawing, merged
-from napari_pamreg.core.sections.transfer.routes import Routes
+from napari_pamreg.core.sections.transfer.routes import Routes, in_fitted_order
 from napari_pamreg.core.sections.transforms import translation
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.pyramid import pyramid
@@ -49,7 +48,13 @@ class Stains:
 
     @cached_property
     def routes(self) -> Routes:
-        return Routes.of(replace(self.fit, names=()), self.source.stack)  # in the order in which they are shown
+        return Routes.of(self.fit, self.source.stack)
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Where the viewer has each section. A fit that was loaded may have the same files in another order."""
+        shown, fitted = self.source.stack.names, in_fitted_order(self.fit, self.source.stack).names
+        return list(range(len(self.fit))) if shown == fitted else list(map(shown.index, fitted))
 
     def home(self, index: Index) -> tuple[Grid, list[int]]:
         """Return the grid for what lies on a section, and the coordinates on it that come before y and x."""
@@ -57,12 +62,12 @@ class Stains:
             grid, position = self.home(self.fit.reference)
             return grid.plane(position, translation(self.routes.area.origin)), []
         if len(self.source.layers) > 1:
-            return self.source.grids[index].plane(), []
+            return self.source.grids[self.order[index]].plane(), []
         grid = self.source.grid()
-        return grid, [index * (axis == self.along) for axis in range(grid.ndim - 2)]
+        return grid, [self.order[index] * (axis == self.along) for axis in range(grid.ndim - 2)]
 
     def merged(self, end: Index) -> Drawing:
-        return merged(self.routes, named(self.source.stack, None, "sections"), end)
+        return merged(self.routes, in_fitted_order(self.fit, self.source.stack), end)
 
     def each_stain(self, end: Index, progress: Progress) -> Arrival:
         """Return a layer for each brightfield stain, or for each channel of each round, that shows on every section."""

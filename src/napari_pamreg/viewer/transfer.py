@@ -96,7 +96,7 @@ def _rows_on(stains: Stains, layer: Points | Shapes, index: Index) -> list[int]:
     if rows and position and layer.ndim == grid.ndim:
         firsts = layer.data if isinstance(layer, Points) else np.array([shape[0] for shape in layer.data])
         *weights, offset = Grid.of(layer).onto(grid)[stains.along]
-        rows = np.flatnonzero(np.rint(firsts @ weights + offset) == index).tolist()
+        rows = np.flatnonzero(np.rint(firsts @ weights + offset) == position[stains.along]).tolist()
     if not rows:
         raise PamregError(f"{layer.name} has nothing on {stains.routes.title(index)}. Choose its section as From.")
     return rows
@@ -104,7 +104,8 @@ def _rows_on(stains: Stains, layer: Points | Shapes, index: Index) -> list[int]:
 
 def _image_in(stains: Stains, copy: Source, index: Index, slider: int) -> Stack:
     """Return the image that a layer has for one section."""
-    stack, along, shapes, wanted = copy.stack, stains.along, stains.routes.shapes, slider if index is None else index
+    stack, along, shapes = copy.stack, stains.along, stains.routes.shapes
+    wanted = slider if index is None else stains.order[index]
     if isinstance(stack.data, list):
         section = as_series(stack)[wanted]
         return Stack(section.data, section.axes, channels=stack.channels if "C" in section.axes else ())

@@ -17,7 +17,7 @@ from napari_pamreg.core.sections.transfer.routes import Routes
 from napari_pamreg.io.formats import read, write
 from napari_pamreg.io.geojson import write_geojson
 from napari_pamreg.io.paths import stem
-from napari_pamreg.jobs.transfer import kind_of, transfer_file, write_drawing
+from napari_pamreg.jobs.transfer import kind_of, transfer_file, write_merged
 from napari_pamreg.jobs.writing import RESULT_NAMES, check_spares_inputs
 from napari_pamreg.viewer.files import path_of
 from napari_pamreg.viewer.layers import find, result_in
@@ -90,10 +90,9 @@ class StainsFold(Fold):
             self.stains = Stains(source, run.fit)
         self.start.offer(self.stains.routes, run.fit.reference)
         self.end.offer(self.stains.routes, None)
-        active = self.panel.viewer.layers.selection.active
-        is_new = isinstance(active, Shapes | Points | Labels) and active not in self._places
-        known = self.picker.layers
-        self.picker.sync((active,) if is_new and self.picker.findText(active.name) < 0 else ())
+        active, known = self.panel.viewer.layers.selection.active, self.picker.layers
+        is_new = isinstance(active, Shapes | Points | Labels) and self.picker.findText(active.name) < 0
+        self.picker.sync((active,) if active is not None and is_new and active not in self._places else ())
         if self.picker.layers != known:
             self._follow_layer()
 
@@ -103,11 +102,11 @@ class StainsFold(Fold):
         layers = stains.source.layers
         panel.overlay.setCurrentText(OFF)
         for at, layer in enumerate(layers):
-            layer.visible = shown and place is not None and (len(layers) == 1 or at == place)
-        if (aligned := find(panel.viewer, layers, RESULT_NAMES["sections"])) is not None:
+            layer.visible = shown and place is not None and (len(layers) == 1 or at == stains.order[place])
+        if (aligned := self._aligned) is not None:
             aligned.visible = shown and place is None
-        for layer in self._stain_layers:
-            layer.visible = False
+        for layer, lies_on in self._places.items():
+            layer.visible = lies_on == place and layer not in self._stain_layers
         grid, position = stains.home(place)
         grid.go_to(panel.viewer.dims, {axis: at for axis, at in enumerate(position) if axis == stains.along})
 
@@ -115,8 +114,7 @@ class StainsFold(Fold):
         (layer,), stains, end = self.picker.layers, self._stains, self.end.place
         if result_in(layer) and self.start.place is not None:
             raise PamregError(f"{layer.name} is aligned already. Choose the aligned canvas as From.")
-        slider = stains.source.grid().position(self.panel.viewer.dims)[stains.along]
-        work = carrying(stains, layer, self.start.place, end, min(max(slider, 0), len(stains.fit) - 1))
+        work = carrying(stains, layer, self.start.place, end, self._slider)
         self.panel.start(work, partial(self._arrive, end, f"Carried {layer.name} {self._journey()}."), [layer])
 
     def transfer_file(self) -> None:
@@ -159,12 +157,31 @@ class StainsFold(Fold):
     def merge(self) -> None:
         drawing = self._stains.merged(self.end.place)
         if path := self._ask_save(Path(f"{_plain(self._stains.source.name)}_merged.ome.tif")):
-            self._write(path, partial(write_drawing, drawing, path), drawing.remarks)
+            self._write(path, partial(write_merged, drawing, self._stains.fit, path), drawing.remarks)
 
     @property
     def _stains(self) -> Stains:
         assert self.stains
         return self.stains
+
+    @property
+    def _aligned(self) -> Layer | None:
+        return find(self.panel.viewer, self._stains.source.layers, RESULT_NAMES["sections"])
+
+    @property
+    def _slider(self) -> int:
+        stains = self._stains
+        at = stains.source.grid().position(self.panel.viewer.dims)[stains.along]
+        return min(max(at, 0), len(stains.fit) - 1)
+
+    @property
+    def _on_show(self) -> Index:
+        """The original section that the user sees, or None if they see the aligned ones."""
+        layers = self._stains.source.layers
+        shown = [at for at, layer in enumerate(layers) if layer.visible]
+        if not shown or (self._aligned is not None and self._aligned.visible):
+            return None
+        return self._stains.order.index(shown[-1] if len(layers) > 1 else self._slider)
 
     @property
     def _latest(self) -> Layer | None:
@@ -182,7 +199,9 @@ class StainsFold(Fold):
             if layer in self._places:
                 self.start.choose(self._places[layer])
             elif layer in layers and len(layers) > 1:
-                self.start.choose(layers.index(layer))
+                self.start.choose(self._stains.order.index(layers.index(layer)))
+            elif isinstance(layer, Shapes | Points) and not len(layer.data):  # it will be drawn on what is in view
+                self.start.choose(self._on_show)
 
     def _arrive(self, end: Index, outcome: str, arrival: Arrival) -> None:
         self.look_at(end)
@@ -192,7 +211,13 @@ class StainsFold(Fold):
     def _add(self, arrival: Arrival, end: Index) -> list[Layer]:
         layers = [Layer.create(*each) for each in arrival.layers]
         self._places.update(dict.fromkeys(layers, end))
-        return list(map(self.panel.viewer.add_layer, layers))
+        listed = self.panel.viewer.layers
+        for layer in layers:
+            images = [at for at, other in enumerate(listed) if isinstance(other, Image)]
+            self.panel.viewer.add_layer(layer)
+            if isinstance(layer, Image):  # under the annotations
+                listed.move(len(listed) - 1, images[-1] + 1)
+        return layers
 
     def _ask_save(self, suggestion: Path, inputs: Sequence[Path] = ()) -> Path | None:
         if path := ask_save(self, "Save", str(suggestion)):
