@@ -117,9 +117,9 @@ def _by_wavelength(path: Path, stack: Stack, layout: Layout) -> Stack:
     remarks = [f"The last {rest} lines of {path.name} are left out, since not every wavelength had its turn."] * bool(
         rest
     )
-    if layout.turns == "line" and count % 2 == 0:
+    if layout.turns == "line":
         remarks.append(
-            f"If {path.name} was scanned both ways, each wavelength has the lines of one direction only. Correct it "
+            f"If {path.name} was scanned both ways, its wavelengths' lines differ in direction. Correct it "
             "with method move and one wavelength, then read that result with the wavelengths option."
         )
     split = replace(stack, data=InTurns(stack.data, axis, count, turn), axes="C" + stack.axes, channels=())

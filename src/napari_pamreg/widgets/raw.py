@@ -18,6 +18,7 @@ from napari_pamreg.widgets.common.parts import Fold, Table, labelled
 
 Listing = Mapping[str, tuple[int, ...]]
 OF_PULSES = "sampling_rate", "sound_speed", "wavelengths", "turns", "photodiode_samples", "photodiode_channel"
+BLANKS = {"sampling_rate": "MHz", "photodiode_samples": "none", "photodiode_channel": "none"}
 
 
 class RawPanel(Panel):
@@ -31,6 +32,9 @@ class RawPanel(Panel):
         self.arrays.hide()
         self._names: list[str] = []
         form = self.reading.form
+        for name, hint in BLANKS.items():
+            form.controls[name].native.setPlaceholderText(hint)
+        form.controls["sound_speed"].native.setSuffix(" m/s")
         self.lay_out(
             labelled("File", self.file.native),
             form.rows("shape", "dtype", "axes"),

@@ -40,9 +40,16 @@ def peaks(traces: np.ndarray, pulse: Pulse) -> np.ndarray:
     return result
 
 
+def trace_by_trace(traces: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
+    """Return a copy in which each (..., sample) trace lies in one piece."""
+    if traces.strides[-1] != traces.itemsize:  # turning a compact copy over is three times as quick
+        traces = traces.copy("K")
+    return traces.astype(dtype, order="C")
+
+
 def _with_mean(traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a float32 copy and each trace's mean. NaN and infinite samples are set to the mean of the others."""
-    samples = traces.astype(np.float32, order="C")
+    samples = trace_by_trace(traces, np.float32)
     with np.errstate(invalid="ignore"):
         mean = (samples @ np.ones((samples.shape[1], 1), np.float32)) / samples.shape[1]
     if not np.isfinite(mean).all():

@@ -67,6 +67,7 @@ class PicturesFold(Fold):
         panel, layers = self.panel, self.panel.viewer.layers
         self._made = {key: made for key, made in self._made.items() if all(layer in layers for layer in key)}
         run, made = panel.run, self.made
+        self.rig.controls["sound_speed"].enabled = bool(self.rig.controls["sampling_rate"].value)
         is_fitted_volume = run is not None and "A" in run.fit.axes
         self.setVisible(bool(is_fitted_volume or made or (panel.source and "A" in (panel.source.axes or ""))))
         if run and is_fitted_volume and run.fit not in self._seen:
@@ -127,5 +128,5 @@ class PicturesFold(Fold):
                 made.shown_by = wanted
         except PamregError as error:
             return self.live.note.fail(error)
-        is_known = self._in_units(made).depth_step
-        self.live.note.say("" if is_known else "Depth is in samples. For µm, give the sampling rate below.")
+        step = self._in_units(made).depth_step
+        self.live.note.say(f"A sample is {step:.3g} µm deep." if step else "For depths in µm, give the sampling rate.")

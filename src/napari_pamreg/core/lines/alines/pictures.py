@@ -15,6 +15,7 @@ from napari_pamreg.core.lines.recording import WHOLE, Recording
 from napari_pamreg.core.progress import Progress, tracked
 
 STRIP = 2**17  # pixels whose taps are held at once
+NOISE_PEAK = 2.5  # standard deviations: about the amplitude of an A-line without an echo
 
 
 @torch.inference_mode()
@@ -35,7 +36,8 @@ def correct_pictures(
             backward = frame.backward[0]
             if any(a_lines.jitter):
                 planes[:, 1] -= a_lines.lateness(planes, frame, raster)
-            planes[:, 0, backward] /= np.reshape(a_lines.gain, (-1, 1, 1))
+            if set(a_lines.gain) != {1}:
+                planes[:, 0, backward] = _without_gain(planes[:, 0, backward], a_lines)
             planes[:, 1, backward] -= np.reshape(a_lines.delay, (-1, 1, 1))
         if frame.changed(raster)[0] or frame.rigid.any():
             geometry = Geometry(frame, raster, recording.channels)
@@ -45,6 +47,13 @@ def correct_pictures(
                     planes[channel, :, strip] = _mixed(stored, geometry.taps(channel, strip), pictures.pulse.width)
         flat.write(pictures.amplitude, here, WHOLE, planes[None, :, 0])
         flat.write(pictures.depth, here, WHOLE, planes[None, :, 1])
+
+
+def _without_gain(amplitude: np.ndarray, a_lines: ALineFit) -> np.ndarray:
+    """The gain is the echoes' alone. Undoing it on the noise too would stripe the background."""
+    power = amplitude**2
+    noise = np.minimum(power, (NOISE_PEAK * a_lines.pulse.noise) ** 2)
+    return np.asarray(np.sqrt(noise + (power - noise) / np.reshape(a_lines.gain, (-1, 1, 1)) ** 2))
 
 
 def _mixed(stored: Tensor, taps: Taps, width: float) -> np.ndarray:

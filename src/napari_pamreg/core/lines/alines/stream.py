@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.arrays import Output, cast
+from napari_pamreg.core.echoes.envelope import trace_by_trace
 from napari_pamreg.core.echoes.sample import are_counts, sampled
 from napari_pamreg.core.lines.alines.jitter import TAPS, earlier
 from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
@@ -89,7 +90,7 @@ class _Volume:
         )
         top = max(0, depths.start - self.reach)
         raw = recording.a_lines(self.index, Piece(lines, slice(top, depths.stop + self.reach)))
-        result = np.empty_like(raw, shape=(len(raw), len(taps[0].weights), *raw.shape[2:]))
+        result = self._laid_out_as_stored((len(raw), len(taps[0].weights), *raw.shape[2:]))
         step = max(FEWEST_LINES, CACHED // raw[0, 0].size)
         for channel, start in itertools.product(range(len(raw)), range(0, result.shape[1], step)):
             a_lines, weights = (each[start : start + step] for each in taps[channel])
@@ -99,13 +100,19 @@ class _Volume:
             result[channel, start : start + step] = self._mixed(part, channel, needed, local)
         return result[..., depths.start - top : depths.stop - top]
 
+    def _laid_out_as_stored(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return an empty (channel, line, sample, depth) array that is quick to copy into the result."""
+        recording = self.stream.recording
+        order = np.argsort([recording.axes.find(letter) for letter in ("CYXA" if recording.rows else "CXYA")])
+        return np.empty(np.take(shape, order), recording.data.dtype).transpose(np.argsort(order))
+
     def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps) -> np.ndarray:
         """Return the corrected A-lines that the taps make of these (line, sample, depth) stored ones."""
         (a_lines, weights), device = taps, self.stream.device
         if self.stream.labels:
             return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy()]
         is_wide = not np.can_cast(raw.dtype, np.float32) and device.type != "mps"  # which has no float64
-        traces = torch.from_numpy(raw.astype(np.float64 if is_wide else np.float32, order="C")).to(device)
+        traces = torch.from_numpy(trace_by_trace(raw, np.float64 if is_wide else np.float32)).to(device)
         if self.a_lines:
             self._even(traces, self.a_lines, channel, lines)
         if raw.dtype.kind == "f":  # NaN times a weight of 0 would spread
