@@ -196,7 +196,7 @@ class LineFit:
         if recording.is_volume:
             VolumeStream(recording, fit.frames, fit.raster, fit.a_lines, labels, processor).run(out, progress)
         else:
-            method = Method(self.settings, self.network, self.format, labels, False, processor)
+            method = Method(self.settings, self.network, self.format, labels, processor)
             Stream(recording, fit.frames, fit.raster, method).run(out, progress)
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 

@@ -35,12 +35,7 @@ class Method(NamedTuple):
     weights: Network | None  # None stands for the shipped ones
     format: int  # of the fit
     labels: bool
-    a_lines: bool
     device: torch.device
-
-    @property
-    def only_moves(self) -> bool:
-        return self.labels or self.a_lines
 
     @property
     def repaints(self) -> bool:
@@ -49,7 +44,7 @@ class Method(NamedTuple):
 
     @property
     def denoises(self) -> bool:
-        return self.settings.denoise and not self.only_moves
+        return self.settings.denoise and not self.labels
 
     @property
     def network(self) -> Network | None:
@@ -83,8 +78,6 @@ class Batch:
         names = np.unique(raw) if self.method.labels else None
         pixels = to_tensor(raw if names is None else np.searchsorted(names, raw), self.method.device)
         pixels, sources, result = self.places.arranged(pixels), self.places.sources, raw
-        if sources.shape[1] not in (1, raw.shape[1]):  # a volume's depths share their channel's lag
-            sources = sources.repeat_interleave(raw.shape[1] // sources.shape[1], 1)
 
         for frames in alike(np.c_[self.places.backward, needs, self._moving, self._orders]):
             first = frames[0]
@@ -121,7 +114,7 @@ class Batch:
         lags = frames.changed(self.raster)[:, None]
         moves = np.broadcast_to(lags | self._moving[:, None] | method.denoises, self.raw.shape[:2])
         needs = np.where(moves, Need.PLACES, Need.NOTHING)
-        if method.only_moves:
+        if method.labels:
             return needs
         differs = frames.response.any(2) | (frames.evening != 0)
         if method.repaints:
@@ -134,7 +127,7 @@ class Batch:
     def _renderer(self, frames: list[int], lines: Tensor, sources: Tensor) -> Renderer:
         method, first = self.method, frames[0]
         motion = picked(self.positions, frames) if self.positions is not None and self._moving[first] else None
-        if motion is None and self.raster.times is None and not (method.only_moves or method.repaints):
+        if motion is None and self.raster.times is None and not (method.labels or method.repaints):
             sources = kept_out_of_padding(lines, sources)
         return Renderer(sources, self.places.backward[first], motion, int(self._orders[first]))
 
@@ -162,11 +155,8 @@ class Batch:
         return values
 
     def _in_dtype(self, result: Tensor, raw: Tensor, across: bool) -> np.ndarray:
-        """No value leaves its own frame's range. A volume is read in pieces, so its range is that of its dtype."""
+        """No value leaves its own frame's range."""
         dtype = self.raw.dtype
-        # A signal that swings about zero is rounded up as often as down.
-        if self.method.repaints or (self.method.a_lines and (dtype.kind not in "iu" or self.raw.min() < 0)):
+        if self.method.repaints:
             return cast(result.cpu().numpy(), dtype)
-        if self.method.a_lines:
-            return stored(result, dtype, np.iinfo(dtype.name).min, np.iinfo(dtype.name).max, across=across)
         return stored(result, dtype, raw.amin(PLANE, True), raw.amax(PLANE, True), across=across)

@@ -13,11 +13,9 @@ from napari_pamreg.core.lines.brightness import SIZE
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.look import counted_channels, measure_look
 from napari_pamreg.core.lines.places import Raster
-from napari_pamreg.core.lines.recording import Piece, Recording
+from napari_pamreg.core.lines.recording import WHOLE, Recording
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.progress import Progress
-
-REACH = 4  # lines beyond a moved strip that interpolation and filling may read
 
 
 @dataclass(frozen=True)
@@ -29,42 +27,26 @@ class Stream:
 
     @torch.inference_mode()
     def run(self, out: Output, progress: Progress | None) -> None:
-        recording, pieces = self.recording, self.recording.pieces()
+        recording = self.recording
 
         def work(batch: slice) -> None:
-            for done, piece in enumerate(pieces, batch.start * len(pieces)):
-                if progress:
-                    progress(done, recording.count * len(pieces), "Correcting")
-                recording.write(out, batch, piece, self._corrected(batch, piece))
+            recording.write(out, batch, WHOLE, self._corrected(batch))
 
-        list(in_batches(work, recording.count, recording.batch_size(batch_pixels(self.method.device))))
-        if progress:
-            progress(recording.count * len(pieces), recording.count * len(pieces), "Correcting")
+        size = recording.batch_size(batch_pixels(self.method.device))
+        list(in_batches(work, recording.count, size, progress, "Correcting"))
 
-    def _corrected(self, batch: slice, piece: Piece) -> np.ndarray:
-        """Read a piece, with the lines round it that it needs, and return it corrected."""
-        frames, recording, strip, device = self.frames.take(batch), self.recording, piece.lines, self.method.device
-        positions, reach = None, 1
-        if frames.rigid.any():
-            positions = frames.motion(device).positions((recording.lines, recording.length))
-            travel = positions[:, 0, strip] - torch.arange(strip.start, strip.stop, device=device)[:, None]
-            reach = int(travel.abs().max()) + REACH
-        lines = slice(max(0, strip.start - reach), min(recording.lines, strip.stop + reach))
-        if positions is not None:
-            positions = positions[:, :, lines]
-            positions[:, 0] -= lines.start
-
-        raw = recording.read(batch, piece._replace(lines=lines))
-        if not self.method.only_moves:
+    def _corrected(self, batch: slice) -> np.ndarray:
+        frames, recording, device = self.frames.take(batch), self.recording, self.method.device
+        positions = frames.motion(device).positions((recording.lines, recording.length)) if frames.rigid.any() else None
+        raw = recording.read(batch)
+        if not self.method.labels:
             frames = self._with_look(frames, raw)
         if frames.reversed.any():
-            opposite = slice(recording.lines - lines.stop, recording.lines - lines.start)
-            turned = raw if opposite == lines else recording.read(batch, piece._replace(lines=opposite))
-            raw = np.where(frames.reversed[:, None, None, None], turned[:, :, ::-1], raw)
-        places = frames.places(self.raster, device, recording.channels).strip(lines)
-        places = places._replace(reversed=np.zeros_like(frames.reversed))
-        result = Batch(raw, frames, self.raster, places, positions, self.method).corrected()
-        return result[:, :, strip.start - lines.start : strip.stop - lines.start]
+            raw = np.where(frames.reversed[:, None, None, None], raw[:, :, ::-1], raw)
+        places = frames.places(self.raster, device, recording.channels)._replace(
+            reversed=np.zeros_like(frames.reversed)
+        )
+        return Batch(raw, frames, self.raster, places, positions, self.method).corrected()
 
     def _with_look(self, frames: Frames, raw: np.ndarray) -> Frames:
         """The look belongs to the channel and the day, so other data than the fitted has its own measured."""
