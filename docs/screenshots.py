@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
+from napari_pamreg.core.echoes.settings import FigureSettings
+from napari_pamreg.jobs.figure import Scales, figure
 from napari_pamreg.widgets.docks import PLUGIN
 
 FOLDER = Path(__file__).with_name("images")
@@ -80,6 +82,13 @@ def lines(viewer: napari.Viewer) -> None:
     save("rois", *grab(panel))
 
 
+def a_lines(viewer: napari.Viewer) -> None:
+    panel = run(viewer, "volume", "Correct lines")
+    save("a-lines", *grab(panel))
+    pictures = panel.pictures.made.pictures
+    save("a-lines-figure", figure(pictures, Scales.of(pictures, FigureSettings())))
+
+
 def sections(viewer: napari.Viewer) -> None:
     panel = run(viewer, "sections", "Align sections")
     save_before_and_after("sections", panel)
@@ -93,7 +102,7 @@ def sections(viewer: napari.Viewer) -> None:
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for job in (lines, sections):
+    for job in (lines, a_lines, sections):
         shown = napari.Viewer()
         shown.theme = "dark"
         shown.window.resize(1280, 700)
