@@ -83,6 +83,19 @@ def test_shallow_vessels_and_flat_targets_are_not_ringing(amplitude, rng):
         assert pr.project(target + rng.normal(0, 0.005, target.shape), axes="YXA").pulse.gate == 0
 
 
+@pytest.mark.parametrize("padding", [10, 100])
+def test_noise_before_a_padded_end_is_not_ringing(padding, volume, rng):
+    volume[2:] = 0  # too sparse to stand out
+    padded = np.pad(volume + rng.normal(0, 0.005, volume.shape), ((0, 0), (0, 0), (0, padding)))
+    assert pr.project(padded, axes="YXA").pulse.gate == 0
+
+
+def test_the_gate_spares_vessels_in_the_ringings_tail(amplitude, rng):
+    volume = amplitude[..., None] * burst(np.arange(128) - 22) + 2 * ringing(128, rng)
+    found = pr.project(volume + rng.normal(0, 0.002, volume.shape), axes="YXA")
+    np.testing.assert_allclose(found.amplitude[amplitude > 0.3], amplitude[amplitude > 0.3], 0.05)
+
+
 def test_the_users_gate_wins(volume, rng):
     volume = volume + 3 * ringing(128, rng)
     assert pr.project(volume, axes="YXA", gate=0).depth.max() < 10
