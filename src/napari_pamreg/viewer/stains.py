@@ -9,6 +9,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 
 from napari_pamreg.core.axes import plane_last
+from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import is_mask
 from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.core.progress import Progress
@@ -27,6 +28,7 @@ from napari_pamreg.viewer.sections import series_of
 from napari_pamreg.viewer.source import Source
 
 MOST_SHAPES = 5000  # that a file's result shows; napari takes some seconds to draw so many
+MOST_LAYERS = 128  # above the largest panels of markers, and below a long series that was chosen by mistake
 STROKE = 1 / 300  # of a section's side: the width of outlines, and a third of the size of points
 CHANNEL_COLOURS = ("blue", "green", "red", "magenta", "cyan", "yellow")  # blue first, as DAPI usually is
 
@@ -72,6 +74,8 @@ class Stains:
     def each_stain(self, end: Index, progress: Progress) -> Arrival:
         """Return a layer for each brightfield stain, or for each channel of each round, that shows on every section."""
         drawing, layers = self.merged(end), []
+        if (count := len(drawing.empty.channels)) > MOST_LAYERS:
+            raise PamregError(f"That would add {count} layers, but the limit is {MOST_LAYERS}. Save them merged.")
         stains = each_channel(drawn(drawing, self.source, progress))
         for stain, name, colour in zip(stains, drawing.empty.channels, itertools.cycle(CHANNEL_COLOURS)):
             look = {} if "S" in stain.axes else {"colormap": colour, "blending": "additive"}

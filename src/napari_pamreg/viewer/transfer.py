@@ -106,9 +106,10 @@ def _image_in(stains: Stains, copy: Source, index: Index, slider: int) -> Stack:
     """Return the image that a layer has for one section."""
     stack, along, shapes = copy.stack, stains.along, stains.routes.shapes
     wanted = slider if index is None else stains.order[index]
+    channels = list(stack.parts.values())[wanted].channels if len(stack.parts) == len(shapes) else stack.channels
     if isinstance(stack.data, list):
         section = as_series(stack)[wanted]
-        return Stack(section.data, section.axes, channels=stack.channels if "C" in section.axes else ())
+        return Stack(section.data, section.axes, channels=channels if "C" in section.axes else ())
     shape, axes, count = tuple(stack.data.shape), stack.axes, copy.grid().ndim
     key: list[int | slice] = [slice(None)] * len(shape)
     if count == stains.source.grid().ndim and shape[along] in (1, len(shapes)):
@@ -116,4 +117,4 @@ def _image_in(stains: Stains, copy: Source, index: Index, slider: int) -> Stack:
     if index is not None and shape[count - 2 : count] == tuple(shapes.max(0)):  # sections are shown padded to that
         key[count - 2 : count] = map(slice, shapes[index].tolist())
     own = "".join(letter for letter, part in zip(axes, key, strict=True) if isinstance(part, slice))
-    return Stack(Part(stack.data, key), own, channels=stack.channels if "C" in own else ())
+    return Stack(Part(stack.data, key), own, channels=channels if "C" in own else ())

@@ -108,7 +108,7 @@ class StainsFold(Fold):
         for layer, lies_on in self._places.items():
             layer.visible = lies_on == place and layer not in self._stain_layers
         grid, position = stains.home(place)
-        grid.go_to(panel.viewer.dims, {axis: at for axis, at in enumerate(position) if axis == stains.along})
+        grid.go_to(panel.viewer.dims, dict(enumerate(position)))
 
     def transfer(self) -> None:
         (layer,), stains, end = self.picker.layers, self._stains, self.end.place
