@@ -177,6 +177,8 @@ class StainsFold(Fold):
     @property
     def _on_show(self) -> Index:
         """The original section that the user sees, or None if they see the aligned ones."""
+        if stains := [layer for layer in self._stain_layers if layer.visible and layer in self.panel.viewer.layers]:
+            return self._places[stains[-1]]
         layers = self._stains.source.layers
         shown = [at for at, layer in enumerate(layers) if layer.visible]
         if not shown or (self._aligned is not None and self._aligned.visible):
