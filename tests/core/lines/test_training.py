@@ -18,7 +18,7 @@ SMALL = {"method": "paper", "width": 8, "learning_rate": 2e-3, "device": "cpu"}
 @pytest.fixture(scope="module")
 def frames():
     rng = np.random.default_rng(0)
-    scanner = Scanner(lag=3, gain=0.7)
+    scanner = Scanner(lag=3, gain=0.7, anchor="forward")  # the paper takes the forward lines for the truth
     return np.stack([scanner.scan(vessels((96, 96), rng)[24:-24, 16:-16], rng) for _ in range(40)])
 
 
