@@ -99,7 +99,7 @@ def test_stains_in_a_layer_each_are_shown_and_saved_merged(user, viewer, sample,
 
     choose(user, panel, 0, 1)
     user.press(panel, "Show each stain")
-    first, second = viewer.layers[-4:-2]  # under the shapes
+    first, second = viewer.layers[-5:-3]  # under the three layers of shapes
     np.testing.assert_array_equal([first.data, second.data], [fit.transfer(images[0], 0, 1), images[1]])
     assert first.rgb == is_colour and list(first.data_to_world((0, 0))) == [0, 300] and not layers[1].visible
     user.press(panel, "Save merged…", tmp_path / "merged.ome.tif")
