@@ -6,7 +6,8 @@ from napari.layers import Image
 
 import napari_pamreg as pr
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.scanner import sample_recording
+from napari_pamreg.core.lines.phantoms import vessels
+from napari_pamreg.core.lines.scanner import Scanner, sample_recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.jobs import pictures
 from napari_pamreg.viewer import lines, scratch
@@ -45,8 +46,20 @@ def test_a_volume_is_previewed_on_its_projection_and_corrected_on_disk(monkeypat
 
 
 def test_what_cannot_be_shown_live_is_said_without_reading_it():
-    for data, axes, reason in [((9000, 9000), "YX", "too large"), ((20, 20, 20), "YXT", "ends in YX")]:
-        layer = Image(np.zeros((16,) * len(axes)))
-        source = replace(Source.of([layer], axes), levels=(np.broadcast_to(0, data),))
-        with pytest.raises(PamregError, match=reason):
-            lines.Scan(source, ignore).raw((0,) * len(axes))
+    source = replace(Source.of([Image(np.zeros((16, 16)))]), levels=(np.broadcast_to(0, (9000, 9000)),))
+    with pytest.raises(PamregError, match="too large"):
+        lines.Scan(source, ignore).raw((0, 0))
+
+
+@pytest.mark.parametrize("anchor", ["middle", "forward"])
+def test_a_preview_agrees_with_a_run_where_frames_start_in_turn(anchor):
+    rng = np.random.default_rng(0)
+    scene = vessels((128, 128), rng)
+    frames = np.stack([Scanner(5, gain=0.7, starts_backward=bool(t % 2)).scan(scene, rng) for t in range(6)])
+    source, fit = Source.of([Image(frames)]), pr.fit_lines(frames, anchor=anchor)
+    scan, run = lines.Scan(source, ignore), fit.apply(frames)
+    for index in (0, 3, 4):
+        frame = scan.preview((index, 0, 0), LineSettings(anchor=anchor), ignore)
+        assert np.abs(frame.after - run[index]).mean() < 0.002
+        red, green, _ = frame.picture(pictures.stretched_alike(frame.before)[0], lines.DIRECTIONS).mean((0, 1))
+        assert green < 0.8 * red  # the dim lines are the backward ones, whichever come first

@@ -42,7 +42,7 @@ def test_the_table_the_plot_the_map_and_the_csv_equal_the_api(user, viewer, pane
     panel.show_map.setChecked(True)
     user.wait()
     local = viewer.layers["local VCI"]
-    np.testing.assert_array_equal(local.data, pr.vci_map(fit.apply(recording)[2]))
+    np.testing.assert_array_equal(local.data, pr.vci_map(fit.apply(recording)[2], relative=True))
     np.testing.assert_allclose(local.data_to_world((3, 4)), viewer.layers["raw"].data_to_world((2, 3, 4))[1:])
 
     user.press(panel, "Export CSV…", tmp_path / "scores.csv")

@@ -53,8 +53,8 @@ def test_the_preview_follows_the_key_the_slider_and_the_settings(user, viewer, r
 
     panel.lag.value = -5
     user.wait()
-    np.testing.assert_allclose(panel.along.curves[""], -5, atol=1e-3)
-    assert len(panel.across.curves[""]) == 64
+    np.testing.assert_allclose(panel.lag_fold.along.curves[""], -5, atol=1e-3)
+    assert len(panel.lag_fold.across.curves[""]) == 64
 
     panel.overlay.setCurrentText("hot")
     user.wait()
@@ -81,7 +81,7 @@ def test_a_blank_frame_is_reported_and_a_click_goes_to_it(user, viewer, recordin
     viewer.show()
     panel.lag_fold.expand(False)
     user.wait()
-    user.click_plot(panel.confidence, 3)
+    user.click_plot(panel.lag_fold.confidence, 3)
     assert viewer.dims.current_step[0] == 3 and "Frame 3 failed" in panel.live.note.text()
 
 

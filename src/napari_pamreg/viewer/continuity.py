@@ -27,6 +27,9 @@ class Readout:
         self._scores = lru_cache(1024)(self._score)
         self.local = lru_cache(2)(self._local)
 
+    def plane(self, after: bool) -> np.ndarray:
+        return self.frame.after if after and self.frame.after is not None else self.frame.before
+
     def table(self, rois: Iterable[Roi]) -> list[tuple[str, Scores]]:
         """Return a row for the whole frame, then one for each ROI."""
         outlines = [(roi.name, tuple(map(tuple, roi.polygon()))) for roi in rois]
@@ -34,12 +37,11 @@ class Readout:
 
     def _score(self, outline: tuple[tuple[float, float], ...] | None) -> Scores:
         where = region(outline, self.frame.before.shape)
-        return {
+        return {"pixels": float(where.mask.sum())} | {
             f"{name}_{when}": score
             for when, scorer in self._scorers.items()
             for name, score in scorer.over(where).items()
         }
 
     def _local(self, after: bool, window: int) -> np.ndarray:
-        plane = self.frame.after if after and self.frame.after is not None else self.frame.before
-        return vci_map(plane, window, lines="rows" if self.frame.rows else "columns")
+        return vci_map(self.plane(after), window, lines="rows" if self.frame.rows else "columns", relative=True)

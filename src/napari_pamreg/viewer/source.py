@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.stack import Stack, unnamed
 from napari_pamreg.viewer.axes import file_of, named_axes
+from napari_pamreg.viewer.edits import revision
 from napari_pamreg.viewer.grid import Grid
 
 LOOKS: dict[type[Layer], tuple[str, ...]] = {
@@ -49,6 +50,8 @@ class Source:
         What its file said, if this plugin read it.
     labels
         Whether it is a mask, where its kind of layer or the user says so.
+    revisions
+        For each layer, a number that rises when its pixels are changed in place.
     """
 
     layers: tuple[Layer, ...]
@@ -59,6 +62,10 @@ class Source:
     look: dict[str, Any]
     file: Stack | None
     labels: bool | None = None
+    revisions: tuple[int, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "revisions", tuple(map(revision, self.layers)))
 
     @classmethod
     def of(cls, layers: Sequence[Layer], axes: str | None = None) -> Self:
@@ -91,7 +98,14 @@ class Source:
         spacing = {stack.axes[axis]: size for axis, size in sizes if stack.axes[axis] not in "TC"}
         file = self.file or stack
         channels = file.channels if "C" in stack.axes else ()
-        return replace(file, data=self.data, axes=stack.axes, guessed=stack.guessed, spacing=spacing, channels=channels)
+        known: dict[str, Any] = {"spacing": spacing, "channels": channels, "interval": self._interval or file.interval}
+        return replace(file, data=self.data, axes=stack.axes, guessed=stack.guessed, **known)
+
+    @property
+    def _interval(self) -> float | None:
+        """The seconds between frames, if one of the layer's axes is in a unit of time."""
+        steps = zip(self.grid().scale, self.grid().units, strict=True)
+        return next((abs(float(step.m_as("s"))) for size, unit in steps if (step := size * unit).check("[time]")), None)
 
     @property
     def _guess(self) -> Stack:
@@ -118,11 +132,15 @@ class Source:
         return self.grids[0] if len(self.layers) == 1 else self.grids[reference].stacked()
 
     def has_pixels_of(self, other: "Source") -> bool:
+        """Whether the other is of the same arrays, though they may have been edited since."""
         return self.axes == other.axes and list(map(id, self._images)) == list(map(id, other._images))
+
+    def is_unedited_since(self, other: "Source") -> bool:
+        return self.has_pixels_of(other) and self.revisions == other.revisions
 
     def is_like(self, other: "Source") -> bool:
         """Whether the other is a snapshot of the same layers, with the same pixels in the same place."""
-        return (self.layers, self.grids) == (other.layers, other.grids) and self.has_pixels_of(other)
+        return (self.layers, self.grids) == (other.layers, other.grids) and self.is_unedited_since(other)
 
     @property
     def _images(self) -> list[Any]:

@@ -104,3 +104,24 @@ def test_a_stack_is_scored_by_frame_and_channel_in_any_order_of_axes(score, raw,
     np.testing.assert_array_equal(score(pr.Stack(image, "TCYX")), expected)
     turned = score(pr.Stack(image.transpose(3, 2, 1, 0), "XYCT"))
     np.testing.assert_array_equal(turned.swapaxes(2, 3) if turned.ndim > 2 else turned, expected)
+
+
+def test_a_row_gives_each_channels_mean_with_its_time_and_area(scene):
+    image = np.array([[[t * c * scene for c in (1, 0.5)]] * 2 for t in (1, 2, 3)])
+    image[2, 1, 1, 50, 50] = np.nan
+    stack = pr.Stack(image, "TZCYX", {"Y": 2, "X": 3}, interval=0.25)
+    rows = pr.score_lines(stack, rois={"box": BOX})
+    means = np.nanmean(image[..., 40:160, 30:130], (-2, -1))
+    np.testing.assert_allclose([row["mean"] for row in rows], means.ravel(), rtol=1e-5)
+    assert [row["seconds"] for row in rows[::2]] == [0, 0, 0.25, 0.25, 0.5, 0.5]
+    assert (rows[0]["pixels"], rows[0]["area_um2"]) == (12_000, 72_000)
+    (bare,) = pr.score_lines(scene)
+    assert np.isnan([bare["seconds"], bare["area_um2"]]).all()
+
+
+def test_the_relative_map_marks_combs_and_not_bright_vessels(scene, rng):
+    image = Scanner().scan(scene, rng)
+    image[128:] = Scanner(lag=4).scan(scene, rng)[128:]
+    local = pr.vci_map(image, relative=True)
+    assert np.nanquantile(local[:110], 0.01) > 0.95 and np.nanmedian(local[146:]) < 0.7
+    np.testing.assert_allclose(pr.vci_map(image.T, relative=True), local.T, atol=1e-5)

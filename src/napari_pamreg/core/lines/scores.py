@@ -18,6 +18,7 @@ from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.vci import NO_VESSEL, Continuity, Direction, runs_in_rows, unit_lines
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.roi import Region, region
+from napari_pamreg.core.stack import Stack
 
 WHOLE = "whole frame"
 MOTION = ("motion_y", "motion_x", "motion_degrees")
@@ -27,7 +28,7 @@ class FrameScorer:
     """One (Y, X) frame, prepared once so that each region is scored quickly. Only `valid` pixels count."""
 
     def __init__(self, frame: np.ndarray, rows: bool, valid: np.ndarray | None = None) -> None:
-        self.rows, self.continuity = rows, Continuity.of(frame, rows)
+        self.frame, self.rows, self.continuity = frame, rows, Continuity.of(frame, rows)
         lines = torch.from_numpy(unit_lines(frame, rows))
         self.lines, self.known = lines.nan_to_num(), lines.isfinite()
         if valid is not None:
@@ -41,18 +42,23 @@ class FrameScorer:
         self.similarity = metrics.ssim_map(*(self.lines[each] for each in self.pairs))
 
     def over(self, where: Region, previous: "FrameScorer | None" = None) -> dict[str, float]:
-        """Return the VCI, and the NCC, SSIM and PSNR of each backward line with the forward line before it."""
+        """Return the VCI, and the NCC, SSIM and PSNR of each backward line with the forward line before it.
+
+        `mean` is that of the pixels, in their own unit.
+        """
         inside = np.zeros(self.continuity.vessel.shape, bool)
         inside[where.box] = where.mask
         mask = torch.from_numpy(inside if self.rows else inside.T).contiguous() & self.known
         forward, backward = (self.lines[each] for each in self.pairs)
         both = mask[self.pairs[0]] & mask[self.pairs[1]]
+        pixels = self.frame[where.box][(mask if self.rows else mask.T).numpy()[where.box]]
         return {
             "vci": self.continuity.over(where),
             "ncc": float(metrics.ncc(forward, backward, both)),
             "ssim": float(metrics.masked_mean(self.similarity, both)),
             "psnr": float(metrics.psnr(forward, backward, both)),
             "frame_ncc": float(metrics.ncc(self.lines, previous.lines, mask & previous.known)) if previous else np.nan,
+            "mean": float(pixels.mean(dtype=float)) if pixels.size else np.nan,
         }
 
 
@@ -72,6 +78,11 @@ def as_scanned(frame: np.ndarray, fit: LineFit) -> np.ndarray:
     return (lines if rows else lines.T).numpy()
 
 
+def backward_lines(fit: LineFit) -> np.ndarray:
+    """Return which lines of a corrected frame ran backward, given its own fit."""
+    return fit.backward[::-1] if fit.frames.reversed.any() else fit.backward
+
+
 def score_lines(
     image: Any,
     fit: LineFit | None = None,
@@ -85,7 +96,8 @@ def score_lines(
     """Return a row of scores for each frame, channel and ROI. Volumes are scored on their projections.
 
     The columns are `frame`, `channel`, `roi`, `vci`, `ncc`, `ssim`, `psnr` in dB, `frame_ncc` with the frame
-    before, and `note`. A score that does not exist is NaN.
+    before, the `mean` amplitude, the frame's time in `seconds`, the ROI's area in `pixels` and `area_um2`, and `note`.
+    What does not exist is NaN, and so are times and areas unless a `Stack` gives the interval and the pixel size.
 
     Parameters
     ----------
@@ -106,6 +118,10 @@ def score_lines(
     regions = {name: region(roi, recording.plane) for name, roi in (rois or {WHOLE: None}).items()}
     letters = [recording.axes[axis] for axis in recording.frame_axes]
     lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
+    stack = image if isinstance(image, Stack) else Stack(recording.data, recording.axes)
+    seconds = _seconds(recording, stack.interval)
+    counts = {name: int(where.mask.sum()) for name, where in regions.items()}
+    areas = {name: {"pixels": count, "area_um2": count * pixel_area(stack)} for name, count in counts.items()}
     rows = []
     earlier: dict[tuple[int, int], dict[str, FrameScorer]] = {}
     for index in tracked(range(recording.count) if frames is None else frames, progress, "Scoring"):
@@ -117,6 +133,7 @@ def score_lines(
                 scores = {suffix: scorer.over(where, before.get(suffix)) for suffix, scorer in stages.items()}
                 row: dict[str, Any] = {"frame": index, "channel": channel, "roi": name}
                 row |= {key + suffix: scores[suffix][key] for key in next(iter(scores.values())) for suffix in scores}
+                row |= {"seconds": float(seconds[index]), **areas[name]}
                 notes = [NO_VESSEL] if any(np.isnan(each["vci"]) for each in scores.values()) else []
                 if part:
                     row["confidence"] = float(part.confidence)
@@ -125,6 +142,20 @@ def score_lines(
                     row |= dict(zip(MOTION, part.motion_trace.tolist(), strict=True))
                 rows.append(row | {"note": "; ".join(notes)})
     return rows
+
+
+def pixel_area(stack: Stack) -> float:
+    """Return the square micrometres of a pixel, or NaN."""
+    return float(stack.spacing.get("Y", np.nan) * stack.spacing.get("X", np.nan))
+
+
+def _seconds(recording: Recording, interval: float | None) -> np.ndarray:
+    """Return each frame's time since the first, or NaN. Frames that are not named T or Z are taken for a series."""
+    letters = "".join(recording.axes[axis] for axis in recording.frame_axes)
+    counts = np.zeros(recording.count)
+    if "T" in letters or letters.strip("Z"):
+        counts = np.indices(recording.frame_shape)[letters.index("T" if "T" in letters else letters.strip("Z")[0])]
+    return counts.ravel() * (interval or np.nan)
 
 
 def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict[str, FrameScorer]]:

@@ -56,6 +56,31 @@ class Continuity(NamedTuple):
         return _index(total / np.where(count > FEWEST - 0.5, count, np.nan))
 
 
+def _without_combs(frame: np.ndarray, rows: bool, window: int) -> np.ndarray:
+    """Return the share of the steps between lines, in the square round each pixel, that are not a comb's teeth.
+
+    A tooth is how far a pixel lies beyond both its neighbours. Thin vessels and noise make teeth too, and no fewer
+    among the lines of one direction, so only the excess counts.
+    """
+    lines, vessel = np.nan_to_num(unit_lines(frame, rows)), Continuity.of(frame, rows).vessel
+    vessel = vessel if rows else vessel.T
+    near = vessel | np.roll(vessel, 1, 0)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return cv2.boxFilter((values * near).astype(np.float32), -1, (window, window), normalize=False)
+
+    def steps_and_teeth(apart: int) -> tuple[np.ndarray, np.ndarray]:
+        padded = np.pad(lines, ((apart, apart), (0, 0)), "reflect")
+        earlier, later = padded[: -2 * apart], padded[2 * apart :]
+        steps = np.abs(lines - earlier) + np.abs(lines - later)
+        return total(steps), total(steps - np.abs(later - earlier))
+
+    (steps, teeth), (_, usual) = steps_and_teeth(1), steps_and_teeth(2)
+    share = 1 - (teeth - usual).clip(0) / (steps + 1e-6)
+    share[(total(vessel) < FEWEST - 0.5) | ~near] = np.nan
+    return share if rows else share.T
+
+
 def unit_lines(frame: np.ndarray, rows: bool) -> np.ndarray:
     """Return a (Y, X) frame as (line, sample), with black at 0, white at 1, and NaN for what is not finite."""
     lines, missing = patched(to_tensor(frame if rows else frame.T, torch.device("cpu")))
@@ -89,13 +114,23 @@ def vci(image: Any, roi: Any = None, *, lines: Direction = "auto") -> Any:
     return _reported(_of_each(recording, lines, lambda frame, rows: Continuity.of(frame, rows).over(where)))
 
 
-def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto") -> np.ndarray:
+def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto", relative: bool = False) -> np.ndarray:
     """Return the VCI of the `window`-pixel square round each pixel, or NaN where it holds no vessel.
 
     Frames and channels come first, as in `vci`. Y and X are in the image's own order.
+
+    Parameters
+    ----------
+    relative
+        The VCI is lower at bright, sharp vessels, even without a comb. This measures it against the vessels' own
+        contrast instead: 1 wherever there is no comb, towards 0 where there is nothing else, and NaN off the vessels.
     """
+
+    def local(frame: np.ndarray, rows: bool) -> np.ndarray:
+        return _without_combs(frame, rows, window) if relative else Continuity.of(frame, rows).local(window)
+
     recording = Recording.of(image, None)
-    maps = _of_each(recording, lines, lambda frame, rows: Continuity.of(frame, rows).local(window))
+    maps = _of_each(recording, lines, local)
     return maps if recording.axes.index("Y") < recording.axes.index("X") else maps.swapaxes(-2, -1)
 
 

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+from napari import Viewer
+
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.widgets.common.dialogs import ask_open, ask_save
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.panel import Panel
 from napari_pamreg.widgets.common.parts import row
+
+
+def latest_layout(viewer: Viewer) -> tuple[str, Layout] | None:
+    """Return the name and the layout of the top layer that Open raw file needed one for."""
+    layouts = ((layer.name, layer.metadata.get("layout")) for layer in reversed(viewer.layers))
+    return next(((name, each) for name, each in layouts if isinstance(each, Layout) and each != Layout()), None)
 
 
 class LayoutForm:

@@ -5,15 +5,18 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
-from qtpy.QtCore import QSignalBlocker
+from qtpy.QtCore import QSignalBlocker, QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_pamreg.core.axes import JobName
+from napari_pamreg.viewer import edits
 from napari_pamreg.viewer.axes import answer, named_axes, open_question
 from napari_pamreg.viewer.layers import is_aid, result_in
 from napari_pamreg.viewer.source import Source, name_of
 from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.parts import Choice, column, labelled
+
+LOOK = 500  # milliseconds between looks for pixels that were changed in place
 
 
 class LayerPicker(Choice):
@@ -76,22 +79,30 @@ class LayerPicker(Choice):
 
 
 class ImagePicker(LayerPicker):
-    """Chooses a job's input, and asks what its axes are if that is in doubt."""
+    """Chooses a job's input, and asks what its axes are if that is in doubt. An edit counts as a new choice."""
 
     def __init__(self, viewer: ViewerModel, job: JobName, hint: str) -> None:
         super().__init__(viewer, (Image,), hint)
         self.job, self.question = job, AxesQuestion()
         self.question.answered.connect(self._answer)
+        self._looks = QTimer(self)
+        self._looks.timeout.connect(self.look_for_edits)
+        self._looks.start(LOOK)
 
     def rows(self) -> QWidget:
         return column(labelled("Layer", self), self.question)
 
     def source(self, axes: str | None) -> Source | None:
         """Return a snapshot of the chosen layers, or None while there are none or their axes are unknown."""
+        edits.look(self.layers, self.viewer.dims)
         readings = open_question(self.layers[0], self.job) if len(self.layers) == 1 and not axes else {}
         answered = named_axes(self.layers[0]) if readings else None
         self.question.ask(readings, answered)
         return Source.of(self.layers, axes) if self.layers and (answered or not readings) else None
+
+    def look_for_edits(self) -> None:
+        if edits.look(self.layers, self.viewer.dims, again=True):
+            self.currentIndexChanged.emit(self.currentIndex())
 
     def _answer(self, axes: str) -> None:
         answer(self.layers[0], axes)

@@ -1,6 +1,5 @@
 """Small plots that suit both of napari's themes."""
 
-import html
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,13 +8,10 @@ import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, Qt, Signal
 from qtpy.QtGui import QMouseEvent, QPalette, QWheelEvent
-from qtpy.QtWidgets import QLabel, QSizePolicy, QWidget
+from qtpy.QtWidgets import QLabel, QSizePolicy, QToolButton, QWidget
 
-from napari_pamreg.widgets.common.parts import GREY, column, tip
-
-RED = "#e5534b"
-COLOURS = ("#3d9be9", "#e08a1e", "#3fae6a", "#b877d9", "#d9608f", "#29b0b8")
-MOST_DOTS = 100
+from napari_pamreg.widgets.common.charts import Chart, ChartWindow
+from napari_pamreg.widgets.common.parts import GREY, column, row, tip
 
 
 class _Canvas(pg.PlotWidget):
@@ -51,71 +47,77 @@ class _Canvas(pg.PlotWidget):
 
 
 class Plot(QWidget):
-    """Curves over an index. `picked` gives the index nearest to a click."""
+    """Curves over an index, under a title such as "VCI by frame". `picked` gives the index nearest to a click."""
 
     picked = Signal(int)
 
     def __init__(self, title: str, hint: str, height: int = 100, limits: tuple[float, float] | None = None) -> None:
         super().__init__()
         self.title, self.limits = title, limits
-        self.curves: dict[str, np.ndarray] = {}
-        self.caption, self.canvas = QLabel(title), _Canvas(height)
+        self.large: ChartWindow | None = None
+        self.caption, self.canvas, self.enlarger = QLabel(), _Canvas(height), QToolButton()
         self.caption.setTextFormat(Qt.TextFormat.RichText)
         self.caption.setWordWrap(True)
         self.setToolTip(tip(hint))
-        column(self.caption, self.canvas, into=self)
+        self.enlarger.setText("Enlarge")
+        self.enlarger.setToolTip(tip("Open the plot in a window, to zoom it or to save it as SVG or PNG."))
+        self.enlarger.clicked.connect(self.enlarge)
+        column(row(self.caption, self.enlarger, stretch=0), self.canvas, into=self)
         self.canvas.clicked.connect(self._pick)
         self._cursor = pg.InfiniteLine(pen=pg.mkPen(GREY, style=Qt.PenStyle.DashLine))
+        self.draw({})
+
+    @property
+    def curves(self) -> Mapping[str, np.ndarray]:
+        return self.chart.curves
 
     def draw(
         self,
         curves: Mapping[str, ArrayLike],
         *,
         faint: Mapping[str, ArrayLike] | None = None,
+        colours: Mapping[str, str] | None = None,
         flagged: ArrayLike = (),
         least_span: float = 0,
+        interval: float | None = None,
     ) -> None:
-        """Replace the curves. A `faint` one is dotted, in the colour of its namesake. Flagged points are red."""
-        self.canvas.clear()
-        self.curves = {name: np.asarray(values, float).ravel() for name, values in curves.items()}
-        legend = [self.title]
-        for index, (name, values) in enumerate(self.curves.items()):
-            colour = COLOURS[index % len(COLOURS)]
-            dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": colour}
-            self.canvas.plot(values, pen=colour, connect="finite", **(dots if len(values) <= MOST_DOTS else {}))
-            if faint and name in faint:
-                dotted = pg.mkPen(colour, width=2, style=Qt.PenStyle.DotLine)
-                self.canvas.plot(np.asarray(faint[name], float), pen=dotted, connect="finite")
-            if len(marked := np.asarray(flagged, int)):
-                self.canvas.plot(marked, values[marked], pen=None, symbol="x", symbolPen=RED, symbolBrush=RED)
-            legend += [f'<span style="color: {colour}">{html.escape(name)}</span>'] * bool(name)
-        self.caption.setText(" &nbsp; ".join(legend))
-        self._frame(least_span)
+        """Replace the curves; see `Chart`. With the `interval` in seconds between their points, they run over time."""
+        solid, dotted = ({name: np.ravel(v).astype(float) for name, v in of.items()} for of in (curves, faint or {}))
+        quantity, _, along = self.title.partition(" by ")
+        limits = self.limits or (
+            _widened(np.concatenate([*solid.values()]), least_span) if solid and least_span else None
+        )
+        along, marked = "time (s)" if interval else along, np.asarray(flagged, int)
+        self.chart = chart = Chart(quantity, along, solid, dotted, colours or {}, marked, interval or 1, limits)
+        chart.paint(self.canvas.plotItem)
+        chart.frame(self.canvas.plotItem)
+        self.caption.setText(f"{quantity} by {along}{', before dotted' * bool(dotted)} &nbsp; {chart.legend}")
+        self.enlarger.setEnabled(bool(solid))
+        if self.large and self.large.isVisible():
+            self.large.draw(chart)
 
     def mark(self, index: int) -> None:
         if self.curves and self._cursor.scene() is None:
             self.canvas.addItem(self._cursor, ignoreBounds=True)
-        self._cursor.setPos(index)
+        self._cursor.setPos(index * self.chart.step)
 
-    @property
-    def _count(self) -> int:
-        return max(map(len, self.curves.values()), default=0)
-
-    def _frame(self, least_span: float) -> None:
-        self.canvas.setXRange(-0.5, max(self._count, 1) - 0.5, padding=0.01)
-        self.canvas.getAxis("bottom").setTickSpacing(*((1, 1) if self._count < 12 else ()))
-        if self.limits:
-            self.canvas.setYRange(*self.limits, padding=0.08)
-        elif self.curves and least_span:
-            values = np.concatenate(list(self.curves.values()))
-            spare = max(0, least_span - np.ptp(values)) / 2
-            self.canvas.setYRange(values.min() - spare, values.max() + spare)
+    def enlarge(self) -> None:
+        if self.large:
+            self.large.draw(self.chart)
         else:
-            self.canvas.enableAutoRange(axis="y")
+            self.large = ChartWindow(self, self.chart)
+            self.large.picked.connect(self.picked)
+        self.large.show()
+        self.large.raise_()
 
     def _pick(self, x: float, y: float) -> None:
-        if self._count:
-            self.picked.emit(min(max(0, round(x)), self._count - 1))
+        if self.chart.count:
+            self.picked.emit(self.chart.index_at(x))
+
+
+def _widened(values: np.ndarray, least_span: float) -> tuple[float, float]:
+    spare = max(0, least_span - np.ptp(values)) / 2
+    return values.min() - spare, values.max() + spare
 
 
 class Picture(QWidget):
