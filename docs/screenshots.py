@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_pamreg.core.echoes.settings import FigureSettings
 from napari_pamreg.jobs.figure import Scales, figure
+from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.widgets.docks import PLUGIN
 
 FOLDER = Path(__file__).with_name("images")
@@ -100,9 +101,25 @@ def sections(viewer: napari.Viewer) -> None:
     save("side-view", *grab(panel))
 
 
+def stains(viewer: napari.Viewer) -> None:
+    panel = run(viewer, "sections", "Align sections")
+    panel.quality.collapse(False)
+    panel.stains.expand(False)
+    panel.stains.look_at(2)
+    outer, hole = [[110, 110], [110, 270], [260, 280], [280, 120]], [[160, 160], [220, 170], [180, 220]]
+    outline = [[2, *vertex] for vertex in (*outer, outer[0], *hole, hole[0])]
+    grid = Grid.of(viewer.layers[0]).options()
+    viewer.add_shapes([outline], shape_type="polygon", name="lesion", face_color="#00c8ff50", edge_width=2, **grid)
+    panel.stains.start.choose(2)
+    panel.stains.end.choose(3)
+    before, _ = grab(panel, "From")
+    panel.stains.transfer()
+    save("stains", before, *grab(panel, "To"))
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for job in (lines, a_lines, sections):
+    for job in (lines, a_lines, sections, stains):
         shown = napari.Viewer()
         shown.theme = "dark"
         shown.window.resize(1280, 700)

@@ -36,6 +36,9 @@ def users_files(tmp_path, monkeypatch):
     savemat("scan.mat", {"rf": volume})
     Path("scan.dat").write_bytes(bytes(512) + volume.astype(">i2").tobytes())
     Path("rois.csv").write_text("name,shape_type,vertex,y,x\nvein,rectangle,0,10,20\nvein,rectangle,1,80,110\n")
+    Path("cells.csv").write_text("y,x,area\n80,60,12\n")
+    Path("pairs.csv").write_text("section,y,x,onto,onto_y,onto_x\n0,80,60,2,82,61\n")
+    pr.write_geojson("lesion.geojson", {"type": "Polygon", "coordinates": [[[40, 40], [99, 40], [70, 99], [40, 40]]]})
     pr.fit_lines(frames).save("fit.pamreg")
 
 

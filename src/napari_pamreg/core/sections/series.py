@@ -106,7 +106,7 @@ class Series:
     def check_channels(self) -> None:
         """Refuse sections that one array cannot hold. A grey one suits any others, and RGB suits RGBA."""
         count = math.prod(self.channel_shape)
-        for index, section in enumerate(self.sections):
+        for index, section in enumerate(() if self._has_only_channels else self.sections):
             if section.channels not in (1, count) and not (self._has_alpha and section.is_rgb):
                 raise PamregError(
                     f"Section {index} has {section.channels} channels and another has {count}, "
@@ -118,11 +118,18 @@ class Series:
         if self._has_alpha and tile.shape[2] < 4:
             colours = np.broadcast_to(tile, (*tile.shape[:2], 3))
             tile = np.dstack([colours, np.full(tile.shape[:2], self._opaque, self.dtype)])
+        if self._has_only_channels and 1 < tile.shape[2] < self.channel_shape[0]:
+            tile = np.pad(tile, ((0, 0), (0, 0), (0, self.channel_shape[0] - tile.shape[2])))
         tile = np.broadcast_to(tile, (*tile.shape[:2], math.prod(self.channel_shape)))
         tile = tile.reshape(*tile.shape[:2], *self.channel_shape).astype(self.dtype, copy=False)
         own, chosen = self.axes.replace(self.along, ""), {self.along: index, "Y": rows, "X": columns}
         key = tuple(chosen.get(axis, slice(None)) for axis in self.axes)
         out[key] = np.moveaxis(tile, (0, 1), (own.index("Y"), own.index("X")))
+
+    @property
+    def _has_only_channels(self) -> bool:
+        """Staining rounds may differ in their number of channels. Those that a round lacks are 0."""
+        return set(self.axes.replace(self.along, "")) == set("CYX")
 
     @property
     def _has_alpha(self) -> bool:
