@@ -13,7 +13,7 @@ from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.scores import score_lines
+from napari_pamreg.core.lines.scores import as_scanned, backward_lines, score_lines
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.prepare.reduce import reduced, stretched
@@ -54,8 +54,9 @@ def _review_lines(stack: Stack, fit: LineFit, result: Array, progress: Progress 
     worst = min(_fitted(fit, len(quality)) or [0], key=quality.__getitem__)
     before = Recording(stack.data, fit.axes, rows=True, pulse=fit.a_lines.pulse if fit.a_lines else None)
     after = Recording(result, fit.axes.replace("A", ""), rows=True)  # the result of volumes is their amplitude
-    planes = (_middle(each.pictures(slice(worst, worst + 1))[0].mean(0, np.float32)) for each in (before, after))
-    pictures = tuple(by_direction(plane, rows) for plane in stretched_alike(*planes))
+    raw, mended = (each.pictures(slice(worst, worst + 1))[0].mean(0, np.float32) for each in (before, after))
+    planes, backward = stretched_alike(as_scanned(raw, fit.frame(worst)), mended), backward_lines(fit.frame(worst))
+    pictures = tuple(_middle(by_direction(plane, rows, backward)) for plane in planes)
     return Review(quality, scores, f"frame {worst}", pictures)
 
 
@@ -73,14 +74,14 @@ def _fitted(fit: Fit, count: int) -> list[int]:
 
 
 def _means(rows: list[dict[str, Any]]) -> dict[str, float]:
-    names = [name for name in (rows[0] if rows else ()) if name.endswith(SIDES)]
+    names = [name for name in (rows[0] if rows else ()) if name.endswith(SIDES) and not name.startswith("mean")]
     columns = {name: [row[name] for row in rows if math.isfinite(row[name])] for name in names}
     return {name: sum(values) / len(values) for name, values in columns.items() if values}
 
 
 def _middle(plane: np.ndarray) -> np.ndarray:
-    """Crop, from a forward line on, since reducing would hide a lag of a few pixels."""
-    top, left = (max(0, (size - SIDE) // 4 * 2) for size in plane.shape)
+    """Crop, since reducing would hide a lag of a few pixels."""
+    top, left = (max(0, (size - SIDE) // 2) for size in plane.shape[:2])
     return plane[top : top + SIDE, left : left + SIDE]
 
 
