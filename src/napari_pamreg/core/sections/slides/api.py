@@ -13,6 +13,7 @@ from napari_pamreg.core.axes import of_unnamed
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.sections.names import ENDING
 from napari_pamreg.core.sections.prepare.overview import contrast_in, overview
 from napari_pamreg.core.sections.series import Section, Sections, as_series
 from napari_pamreg.core.sections.slides.bodies import Body, mask_of, tissue_on
@@ -123,7 +124,7 @@ def surveyed(stack: Stack, settings: SplitSettings, progress: Progress | None, n
         opacity = image.read(slice(0, 1), slice(0, 1))[0, 0, len(glass) :] if image.channels > len(glass) else []
         glass = cast(np.r_[glass, opacity], image.data.dtype)
         described = replace(stack, spacing={**parts[index].spacing, **stack.spacing})
-        slides.append(Slide(names[index], image, described, shape, sections_among(bodies, settings.per_slide), glass))
+        slides.append(Slide(ENDING.sub("", names[index]), image, described, shape, sections_among(bodies, settings.per_slide), glass))
     return slides
 
 

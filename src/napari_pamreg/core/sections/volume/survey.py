@@ -1,0 +1,65 @@
+"""What each aligned section shows, at a small size: its glass, its tissue, and how the two differ."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from napari_pamreg.core.sections.prepare.glass import VISIBLE
+from napari_pamreg.core.sections.prepare.overview import Contrast, contrast_in
+from napari_pamreg.core.sections.slides.bodies import LACE, Body, bodies_in, mask_of, tissue_on
+from napari_pamreg.core.sections.slides.grouping import CRUMB
+
+ONE_SIDED = 0.85  # of the tissue; if less is darker than the glass, and less is brighter, that is no glass
+NEAR = 0.03  # of the image's side; crumbs further than this from the tissue are dirt
+
+
+class Look(NamedTuple):
+    """One section, as its overview shows it."""
+
+    tissue: np.ndarray  # flags
+    glass: np.ndarray  # the level of each channel; NaN where the tissue fills the frame
+    is_dark: bool  # whether the tissue is darker than the glass
+
+
+def look_at(small: np.ndarray) -> Look:
+    slide = contrast_in(small)
+    if bodies := tissue_on(slide):
+        covered = mask_of(bodies, small.shape[:2])
+        darker = float((slide.tint[covered].sum(-1) < 0).mean())
+        if max(darker, 1 - darker) > ONE_SIDED:
+            tissue, bare = _with_pale_parts(bodies, slide), slide.strength <= VISIBLE * slide.noise
+            return Look(tissue, np.median(small[bare & ~tissue if (bare & ~tissue).any() else bare], axis=0), darker > 0.5)
+    return Look(~_padding(small), np.full(small.shape[2], np.nan), False)
+
+
+def _with_pale_parts(bodies: list[Body], slide: Contrast) -> np.ndarray:
+    """Take in the pale or thin tissue among the bodies, such as white matter or lung, but no hole that is bare."""
+    shape, largest = slide.picture.shape[:2], max(body.area for body in bodies)
+    reach = NEAR * np.sqrt(np.prod(shape))
+    away = ndimage.distance_transform_edt(~mask_of([body for body in bodies if body.area > CRUMB * largest], shape))
+    covered = mask_of([body for body in bodies if body.of(away).min() < reach or body.area > CRUMB**2 * largest], shape)
+    enclosed = ndimage.binary_fill_holes(_closed(covered, reach))
+    bare = _opened(slide.strength <= VISIBLE * slide.noise / 2, LACE)
+    rim = enclosed & ~ndimage.binary_fill_holes(covered)  # bays, which are glass unless something shows in them
+    bare |= rim & (slide.strength <= VISIBLE * slide.noise)
+    return covered | (enclosed & ~bare)
+
+
+def _closed(mask: np.ndarray, radius: float) -> np.ndarray:
+    grown = ndimage.distance_transform_edt(~mask) <= radius
+    return mask | (ndimage.distance_transform_edt(np.pad(grown, 1))[1:-1, 1:-1] > radius)
+
+
+def _opened(mask: np.ndarray, width: int) -> np.ndarray:
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((width, width))) > 0
+
+
+def _padding(small: np.ndarray) -> np.ndarray:
+    """Flag the canvas around a section, which has one value throughout and reaches the edge."""
+    flat = np.ptp([ndimage.maximum_filter(small, (3, 3, 1)), ndimage.minimum_filter(small, (3, 3, 1))], 0).max(-1)
+    edge = np.ones(flat.shape, bool)
+    edge[1:-1, 1:-1] = False
+    patches = bodies_in(flat <= 1e-6 * np.abs(small).max())
+    return ndimage.binary_dilation(mask_of([patch for patch in patches if patch.of(edge).any()], flat.shape))
