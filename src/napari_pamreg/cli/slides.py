@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_pamreg.cli.display import progress_bar
-from napari_pamreg.cli.flags import CompressionFlag, Input, Output, Overwrite, with_flags
+from napari_pamreg.cli.flags import CompressionFlag, Input, Overwrite, with_flags
 from napari_pamreg.core.sections.slides.settings import SplitSettings
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
 from napari_pamreg.io.layout import Layout
@@ -69,4 +69,22 @@ def volume(
     settings = VolumeSettings.of(**options)
     with progress_bar() as progress:
         print(volume_file(source, output, settings, table, layout, compression, overwrite, progress))
+    print(f"Wrote {output}.")
+
+
+@with_flags()
+def place(
+    field: Annotated[Path, typer.Argument(metavar="FIELD", help="A part of the section, at a higher magnification.")],
+    section: Annotated[Path, typer.Argument(metavar="SECTION", help="The whole section.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .pamreg file: 0 is the section, 1 the field.")],
+    magnification: Annotated[float | None, typer.Option(help="The field's pixels to one of the section's.")] = None,
+    overwrite: Overwrite = False,
+    *,
+    layout: Layout,
+) -> None:
+    """Find where a small field lies within its whole section."""
+    from napari_pamreg.jobs.slides import place_file
+
+    with progress_bar() as progress:
+        print(place_file(field, section, output, magnification, layout, overwrite, progress))
     print(f"Wrote {output}.")

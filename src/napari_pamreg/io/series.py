@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path, PurePosixPath
 
 from napari_pamreg.core.errors import PamregError
@@ -14,6 +15,7 @@ from napari_pamreg.core.sections.gaps import cuts_of, planes_of
 from napari_pamreg.core.sections.table import Row, SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike
+from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.opening import open_file, stacked
 from napari_pamreg.io.paths import format_of, stem, visible
 from napari_pamreg.io.request import Request
@@ -63,20 +65,19 @@ def read_series(path: PathLike) -> SeriesTable:
     lengths = [columns[meaning] for meaning in ("z", "pixel_size") if meaning in columns]
     records = read_csv(path, [heading], lengths)  # again, so that these columns settle the decimal mark together
     rows = [_row(record, heading, columns) for record in records]
+    counts = Counter(row.file for row in rows)
     for record, row in zip(records, rows, strict=True):
-        if sum(other.file == row.file for other in rows) > 1:
+        if counts[row.file] > 1:
             raise record.error(f"{row.file} is listed more than once")
     places = _places(records, rows, columns.get("order", ""))
-    table = SeriesTable(tuple(row for _, row in sorted(zip(places, rows, strict=True), key=_place)), Path(path).parent)
+    table = SeriesTable(
+        tuple(row for _, row in sorted(zip(places, rows, strict=True), key=itemgetter(0))), Path(path).parent
+    )
     try:
         table.planes()
     except PamregError as error:
         raise PamregError(f"{path}: {error}") from None
     return table
-
-
-def _place(entry: tuple[float, Row]) -> float:
-    return entry[0]
 
 
 def _records(path: PathLike) -> tuple[str, Sequence[Record]]:
@@ -98,9 +99,9 @@ def _columns(path: PathLike, records: Sequence[Record]) -> dict[str, str]:
                 if meaning in columns:
                     raise PamregError(f"{path} has two columns for {meaning}: {columns[meaning]} and {heading}.")
                 columns[meaning] = heading
-            elif meaning in ("z", "pixel_size") and re.fullmatch(f"({pattern})_?[(\\[].*", heading):
-                if not re.search(f"_{UNIT}$", _plain(heading)):
-                    raise PamregError(f"{path}: give the column {heading} in nm, µm or mm.")
+        is_length = re.fullmatch(f"({HEADINGS['z']}|{HEADINGS['pixel_size']})_?[(\\[].*", heading)
+        if is_length and heading not in columns.values():
+            raise PamregError(f"{path}: give the column {heading} in nm, µm or mm.")
     return columns
 
 
@@ -139,7 +140,9 @@ def _places(records: Sequence[Record], rows: list[Row], column: str) -> list[flo
     """Return what the rows are sorted by. One that is left out, and has no place, stays after the row above it."""
     given: list[float | None] = [row.z for row in rows]
     if column and any(record.text(column) for record in records):
-        skipped = [row.left_out and record.text(column).lower() in EMPTY for record, row in zip(records, rows, strict=True)]
+        skipped = [
+            row.left_out and record.text(column).lower() in EMPTY for record, row in zip(records, rows, strict=True)
+        ]
         given = [None if skip else record.number(column) for record, skip in zip(records, skipped, strict=True)]
         counts = Counter(place for place, row in zip(given, rows, strict=True) if not row.left_out)
         for record, place in zip(records, given, strict=True):
@@ -153,9 +156,14 @@ def _places(records: Sequence[Record], rows: list[Row], column: str) -> list[flo
     return places[1:]
 
 
-def files_listed(table: SeriesTable) -> list[Path]:
-    """Find the file of each row that is kept."""
-    return [_found(table.folder or Path(), row.file) for row in table.kept]
+def files_listed(path: Path) -> list[Path]:
+    """List those files of a table that can be found."""
+    files = []
+    with suppress(PamregError):
+        for row in read_series(path).rows:
+            with suppress(PamregError):
+                files.append(_found(path.parent, row.file))
+    return files
 
 
 def _found(folder: Path, file: str) -> Path:
@@ -181,26 +189,31 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def open_images(table: SeriesTable, request: Request) -> tuple[SeriesTable, Stack]:
-    """Return the images of the rows that are kept, and the table with its rows named as those are."""
-    paths = dict(zip(table.kept, files_listed(table), strict=True))
-    homes = {path.parent for path in paths.values()}
-    if len(homes) == 1:
-        rows = (row._replace(file=paths[row].name if row in paths else PurePosixPath(row.file).name) for row in table.rows)
-        table = SeriesTable(tuple(rows), *homes)
-    parts = {row.file: open_file(path, request) for row, path in zip(table.kept, paths.values(), strict=True)}
-    for name, part in parts.items():
-        if part.variables or isinstance(part.data, list):
-            raise PamregError(f"{name} holds several images. Choose one with the variable option.")
-    return table, stacked(table.folder or Path(), parts)
+def open_table(path: Path, request: Request | None = None) -> tuple[SeriesTable, Stack]:
+    """Return a table, with its rows named as its files are, and their images. One that is left out need not exist."""
+    table, request = read_series(path), request or Request(Layout())
+    paths, images = {}, {}
+    for row in table.rows:
+        with suppress(*[PamregError] * row.left_out):
+            found = _found(path.parent, row.file)
+            if (image := open_file(found, request)).variables or isinstance(image.data, list):
+                raise PamregError(f"{found} holds several images. Choose one with the variable option.")
+            paths[row], images[row] = found, image
+    names = {row: row.file for row in table.rows}
+    if len(homes := {found.parent for found in paths.values()}) == 1:
+        names = {row: paths[row].name if row in paths else PurePosixPath(row.file).name for row in table.rows}
+        table = SeriesTable(tuple(row._replace(file=name) for row, name in names.items()), *homes)
+    return table, stacked(path, {names[row]: image for row, image in images.items()})
 
 
 def open_series(path: Path, request: Request) -> Stack:
-    """Stack the sections that a table lists."""
-    table, images = open_images(read_series(path), request)
+    """Stack the sections that a table keeps."""
+    table, images = open_table(path, request)
     stack = replace(table.arranged(images), remarks=images.remarks)
     planes = list(stack.planes)
     if planes[-1] >= len(planes) and planes != planes_of(cuts_of(stack.names))[0]:  # a fit tells of gaps in the names
-        remark = f"The {len(planes)} sections of {path.name} span {planes[-1] + 1} planes, which their volume will have."
+        remark = (
+            f"The {len(planes)} sections of {path.name} span {planes[-1] + 1} planes, which their volume will have."
+        )
         stack = replace(stack, remarks=(*stack.remarks, remark))
     return stack

@@ -1,23 +1,23 @@
 """From slides to sections, from a folder to its table, and from an aligned file to its volume."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.sections.field import place_field, whereabouts
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.gaps import gaps_in
 from napari_pamreg.core.sections.slides import api as slides
 from napari_pamreg.core.sections.slides.settings import SplitSettings
-from napari_pamreg.core.sections.table import SeriesTable, names_in
+from napari_pamreg.core.sections.table import SeriesTable
 from napari_pamreg.core.sections.volume.api import volume_of
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
 from napari_pamreg.io.boxes import read_boxes, write_boxes
-from napari_pamreg.io.formats import read, write
+from napari_pamreg.io.formats import write
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import Compression, fit_path, stem, writer_of
+from napari_pamreg.io.paths import Compression, check_side_output, fit_path, stem, writer_of
 from napari_pamreg.io.series import read_series, write_series
 from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.jobs.writing import check_format, claiming
@@ -72,7 +72,9 @@ def list_series(
     if fit:
         found = _section_fit(fit)
         table = as_suggested(table, found)
-        changes = ["Took the order that the fit suggests." if found.looks_out_of_order else "The fit suggests no other order."]
+        changes = [
+            "Took the order that the fit suggests." if found.looks_out_of_order else "The fit suggests no other order."
+        ]
     write_series(output, table)
     return " ".join([f"Listed {len(table.rows)} sections.", *changes, *gaps_in([row.file for row in table.rows])[:-1]])
 
@@ -112,3 +114,21 @@ def _section_fit(path: Path) -> SectionFit:
     if not isinstance(fit := load_fit(path), SectionFit):
         raise PamregError(f"{path} is a {fit.KIND}, but a {SectionFit.KIND} is needed.")
     return fit
+
+
+def place_file(
+    field: Path,
+    section: Path,
+    output: Path,
+    magnification: float | None,
+    layout: Layout,
+    overwrite: bool,
+    progress: Progress | None,
+) -> str:
+    """Write the fit of a field on its section, and say where it lies."""
+    check_side_output(output, ".pamreg", [field, section], overwrite=overwrite)
+    with open_stack(field, "sections", layout) as part, open_stack(section, "sections", layout) as whole:
+        fit = place_field(part, whole, magnification=magnification, progress=progress)
+    where = whereabouts(fit)
+    fit.save(output)
+    return where

@@ -1,15 +1,14 @@
 """The table of a layer's sections, and the layer that shows them as the table says."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
 
 from napari_pamreg.core.sections.series import as_series
-from napari_pamreg.core.sections.table import SeriesTable, images_of
-from napari_pamreg.core.stack import Stack, combined
+from napari_pamreg.core.sections.table import SeriesTable
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer.axes import file_of
 from napari_pamreg.viewer.files import path_of
 from napari_pamreg.viewer.reader import layer_data
@@ -28,14 +27,8 @@ class Listing:
     @classmethod
     def of(cls, source: Source) -> "Listing":
         stack, path = source.stack, path_of(source.layers[0])
-        if len(source.layers) > 1:
-            folders = {path.parent if path else None for path in map(path_of, source.layers)}
-            if len(folders) == 1 and (folder := folders.pop()):  # layers are named without their files' endings
-                names = [path.name for path in map(path_of, source.layers) if path]
-                if len(set(names)) == len(names):
-                    stack = replace(stack, parts=dict(zip(names, stack.parts.values(), strict=True)))
-            return cls(SeriesTable.of(stack, folders and None), stack, source)
-        return cls(SeriesTable.of(stack, path if path and path.is_dir() and stack.parts else None), stack, source)
+        is_folder = len(source.layers) == 1 and path and path.is_dir() and stack.parts
+        return cls(SeriesTable.of(stack, path if is_folder else None), stack, source)
 
     def show(self, viewer: ViewerModel, table: SeriesTable) -> bool:
         """Take a changed table, and return whether the sections or their relative sizes changed with it.
@@ -47,9 +40,10 @@ class Listing:
         self.table = table
         if not is_rearranged:
             _calibrate(layer, self.source.stack, stack)
+            self.source = Source.of([layer], self.source.axes)
             return False
         data, options, _ = layer_data(stack, f"{self.source.name} series")
-        if self.is_own and layer.multiscale == options["multiscale"]:  # type: ignore[attr-defined]
+        if self.is_own and layer.multiscale == options["multiscale"]:
             layer.data, layer.metadata = data, options["metadata"]
             layer.scale, layer.units = options["scale"], options["units"]
         else:
@@ -69,7 +63,9 @@ def _calibrate(layer: Any, shown: Stack, arranged: Stack) -> None:
     """Give a layer the depths and the pixel size of the arranged stack, which has the same sections."""
     letters = shown.axes[: layer.ndim].replace(as_series(shown).along, arranged.axes[0])
     steps = [arranged.spacing.get(letter) for letter in letters]
-    was_depth = [letter == arranged.axes[0] and unit != "pixel" for letter, unit in zip(letters, layer.units, strict=True)]
+    was_depth = [
+        letter == arranged.axes[0] and unit != "pixel" for letter, unit in zip(letters, layer.units, strict=True)
+    ]
     layer.scale = [step or (1 if was else old) for step, was, old in zip(steps, was_depth, layer.scale, strict=True)]
     layer.units = [
         "micrometer" if step else "pixel" if was else old

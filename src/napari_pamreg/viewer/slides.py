@@ -8,7 +8,6 @@ from napari.layers import Shapes
 
 from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.slides.boxes import Box
-from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.source import Source
 
 COLOUR = "#0072e6"  # which shows on both bright and dark glass
@@ -28,7 +27,7 @@ class Boxes:
             name=f"{source.name} boxes",
             features={"number": np.zeros(0, int)},
             feature_defaults={"number": -1},
-            text={"string": "{number}", "color": COLOUR, "size": 14, "anchor": "upper_left", "translation": self._inset(grid, line)},
+            text={"string": "{number}", "color": COLOUR, "size": 14, "anchor": "upper_left"},
             edge_color=COLOUR,
             face_color="transparent",
             edge_width=line,
@@ -37,10 +36,6 @@ class Boxes:
         )
         viewer.add_layer(self.layer)
         self.layer.mode = "select"
-
-    @staticmethod
-    def _inset(grid: Grid, line: float) -> list[float]:
-        return [0.0] * grid.ndim
 
     @property
     def ranks(self) -> list[int]:

@@ -8,7 +8,6 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from napari_pamreg.core.axes import plane_last
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.prepare.overview import overview
 from napari_pamreg.core.sections.series import as_series
@@ -85,14 +84,18 @@ def model_of(result: Result, settings: VolumeSettings, table: SeriesTable, progr
     return Model(pictures, (step * every, *sizes), "micrometer" if is_known else "pixel", is_known)
 
 
-def _pictures(voxels: np.ndarray, sample: np.ndarray, is_rgb: bool, names: list[str]) -> dict[str, tuple[np.ndarray, Any]]:
-    look, tissue = look_at(sample), voxels.any(-1)
+def _pictures(
+    voxels: np.ndarray, sample: np.ndarray, is_rgb: bool, names: list[str]
+) -> dict[str, tuple[np.ndarray, Any]]:
+    look, tissue = look_at(sample), np.asarray(voxels.any(-1))
     if look.is_dark:
         typical = np.median(sample[look.tissue], axis=0) / look.glass
         # A voxel that was blended with an empty one is darker than any stain, but holds less.
         stain = np.where(tissue, (1 - voxels / look.glass).clip(0, 1).mean(-1), 0)
         colour = typical / typical.max() if is_rgb else np.ones(3)
-        return {"": (_in_8_bits(stain, tissue), {"colors": [np.zeros(3), colour * 0.8, (colour + 2) / 3], "name": "stain"})}
+        return {
+            "": (_in_8_bits(stain, tissue), {"colors": [np.zeros(3), colour * 0.8, (colour + 2) / 3], "name": "stain"})
+        }
     light = np.moveaxis(voxels - np.nan_to_num(look.glass), -1, 0)
     if len(light) == 1:
         return {"": (_in_8_bits(light[0], tissue), "gray")}

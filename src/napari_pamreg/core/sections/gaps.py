@@ -1,5 +1,6 @@
 """Where the sections of a series lie along z, and which are missing between them."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,7 +46,7 @@ def gaps_in(names: Sequence[str]) -> list[str]:
         return []
     every = f", in steps of {step:g}" if step > 1 else ""
     missing = []
-    for first, last in map(sorted, zip(cuts, cuts[1:], strict=False)):
+    for first, last in map(sorted, itertools.pairwise(cuts)):
         first, last = first + round(step), last - round(step)
         missing += [] if first > last else [f"{first} to {last}" if last > first else str(first)]
     return [

@@ -72,7 +72,9 @@ class SeriesTable:
     def with_thickness(self, thickness: float | None) -> Self:
         """Set every z to the number in the section's name, or else its place, times the thickness as cut."""
         _check_length(thickness, "The thickness")
-        return self._with(row._replace(z=thickness and cut * thickness) for row, cut in zip(self.rows, self.cuts, strict=True))
+        return self._with(
+            row._replace(z=thickness and cut * thickness) for row, cut in zip(self.rows, self.cuts, strict=True)
+        )
 
     def with_pixel_size(self, size: float | None) -> Self:
         _check_length(size, "The pixel size")
@@ -82,6 +84,15 @@ class SeriesTable:
         """Change one row, as in `with_row(3, left_out=True)`."""
         _check_length(cells.get("pixel_size"), "The pixel size")
         return self._with(row._replace(**cells) if at == index else row for at, row in enumerate(self.rows))
+
+    def with_depth(self, index: int, z: float | None) -> Self:
+        """Change one row's z, and move the row if that puts it past others."""
+        if all(row.z is None for row in self.rows):
+            raise PamregError("Give the thickness first. It sets every z, and each can then be changed.")
+        table, depths = self.with_row(index, z=z), [row.z for row in self.rows if row.z is not None]
+        if any(row.z is None for row in table.rows):
+            return table
+        return self._with(sorted(table.rows, key=lambda row: row.z or 0, reverse=depths[-1] < depths[0]))
 
     def moved(self, index: int, to: int) -> Self:
         """Put one row in another place. The depths stay where they are."""
@@ -123,6 +134,14 @@ class SeriesTable:
         planes, step = planes_of(grid)
         kept = [planes[grid.index(depth)] for depth in depths]
         return [plane - kept[0] for plane in kept], step if len(grid) > 1 else None
+
+    def gaps(self) -> str:
+        """Say how many planes of the volume have no section, if any."""
+        planes = self.planes()[0] if self.rows else [-1]
+        missing = planes[-1] + 1 - len(self.kept)
+        return f"{len(self.kept)} sections span {planes[-1] + 1} planes, so the volume has {missing} gaps." * bool(
+            missing
+        )
 
     def arranged(self, sections: Sections) -> Stack:
         """Return the table's sections, picked by name from a stack: in its order, with its depths and pixel sizes."""

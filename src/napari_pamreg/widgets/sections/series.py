@@ -12,7 +12,6 @@ from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.table import SeriesTable, images_of
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.series import open_table, read_series, write_series
-from napari_pamreg.io.spreadsheet import LOCALES, Record
 from napari_pamreg.viewer.series import Listing, add_series
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_open, ask_save
@@ -50,7 +49,7 @@ class SeriesFold(Fold):
     @property
     def listing(self) -> Listing | None:
         source = self.panel.source
-        return next((each for each in self._listings if source and _shows(each, source)), None)
+        return next((each for each in self._listings if source and source.is_like(each.source)), None)
 
     def refresh(self) -> None:
         source, layers = self.panel.source, self.panel.viewer.layers
@@ -58,8 +57,7 @@ class SeriesFold(Fold):
         if source and not self.listing and _is_series(source):
             self._listings = [each for each in self._listings if each.source.layers != source.layers]
             self._listings.append(Listing.of(source))
-        if (listing := self.listing) and source and source.grids != listing.source.grids:
-            listing.follow(source)
+        listing = self.listing
         self.fields.setEnabled(listing is not None and not self.panel.jobs.is_busy)
         self.table.setEnabled(self.fields.isEnabled())
         if (table := listing.table if listing else SeriesTable(())) != self._shown:
@@ -108,7 +106,7 @@ class SeriesFold(Fold):
             if field.isModified() and self.listing:
                 field.setModified(False)
                 self._shown = None
-                self._take(change(self.listing.table, _number(field.text())))
+                self._take(change(self.listing.table, typed_number(field.text())))
 
         field.editingFinished.connect(lambda: self.panel.attempt(finish))
         return field
@@ -118,7 +116,7 @@ class SeriesFold(Fold):
         table, index, self._shown = self.listing.table, cell.row(), None  # so that a refused entry is taken back
         if cell.column() == LEFT_OUT:
             table = table.with_row(index, left_out=cell.checkState() == Qt.CheckState.Checked)
-        elif (number := _number(cell.text())) is not None and cell.column() == ORDER:
+        elif (number := typed_number(cell.text())) is not None and cell.column() == ORDER:
             table = table.moved(index, round(number))
         elif cell.column() == Z:
             table = table.with_depth(index, number)
@@ -155,10 +153,6 @@ class SeriesFold(Fold):
                 cells[LEFT_OUT].setCheckState(Qt.CheckState.Checked if each.left_out else Qt.CheckState.Unchecked)
 
 
-def _shows(listing: Listing, source: Source) -> bool:
-    return listing.source.layers == source.layers and source.has_pixels_of(listing.source)
-
-
 def _is_series(source: Source) -> bool:
     try:
         return bool(as_series(source.stack).along)
@@ -170,8 +164,8 @@ def _text(length: float | None) -> str:
     return "" if length is None else f"{length:.8g}"
 
 
-def _number(text: str) -> float | None:
-    """Read a number with either decimal mark. Nothing that is typed here is so large as to need its thousands parted."""
+def typed_number(text: str) -> float | None:
+    """Read a number with either decimal mark. Nobody parts the thousands in so small a field."""
     if not text.strip():
         return None
     try:
@@ -179,4 +173,4 @@ def _number(text: str) -> float | None:
             return number
     except ValueError:
         pass
-    raise PamregError(f"{text!r} is no number of micrometres.")
+    raise PamregError(f"{text!r} is not a number.")

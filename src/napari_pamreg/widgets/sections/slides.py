@@ -1,6 +1,5 @@
 """The Split slides widget."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from napari import Viewer
@@ -39,6 +38,7 @@ class SlidesPanel(Panel):
         self.table = Table(["Section", "Slide", "Pixels"], wide=1, most=10)
         self.found: list[slides.Slide] = []
         self.boxes: Boxes | None = None
+        self.field, self._is_drawing = FieldFold(self), False
         self.picker.currentIndexChanged.connect(self.poke)
         self.table.cellClicked.connect(lambda line, _: self._go_to(line))
         for name in ("order", "start"):
@@ -54,50 +54,59 @@ class SlidesPanel(Panel):
         self.lay_out(
             self.picker.rows(),
             labelled("", folder),
-            self.main_button("Find sections", "Draw a box around each section.", self.find, lambda: self.picker.layers),
+            self.main_button(
+                "Find sections", "Draw a box around each section.", self.find_sections, lambda: self.picker.layers
+            ),
             self.form.rows("order", "start"),
             self.table,
             row(
-                self.button("Earlier", "Count the selected box one place earlier.", lambda: self.move(-1), has_selection),
-                self.button("Later", "Count the selected box one place later.", lambda: self.move(1), has_selection),
+                self.button(
+                    "Earlier", "Count the selected box one place earlier.", lambda: self.shift(-1), has_selection
+                ),
+                self.button("Later", "Count the selected box one place later.", lambda: self.shift(1), has_selection),
                 self.button("Join", "Make one box of the selected ones.", self.join, has_selection),
                 self.button("Renumber", "Count all boxes as Order and Start say.", self.renumber, has_boxes),
             ),
             self.note,
             self.main_button("Split", "Add the sections as a layer, to be aligned.", self.split, has_boxes),
             row(
-                self.button("Save sections…", "Write a TIFF for each, and the boxes beside them.", self.save, has_boxes),
+                self.button(
+                    "Save sections…", "Write a TIFF for each, and the boxes beside them.", self.save, has_boxes
+                ),
                 self.button("Load boxes…", "Take boxes that were saved.", self.load, lambda: self.picker.layers),
             ),
             Fold("More settings", self.form.other_rows()),
-            field := FieldFold(self),
+            self.field,
         )
-        self.field = field
 
     def ask_for_folder(self) -> None:
         if folder := ask_folder(self, "Open a folder of slides"):
-            self.start(lambda progress: read(folder), lambda stack: self.picker.choose([add_stack(self.viewer, stack, folder)]))
+            self.start(
+                lambda progress: read(folder), lambda stack: self.picker.choose([add_stack(self.viewer, stack, folder)])
+            )
 
-    def find(self, saved: Path | None = None) -> None:  # type: ignore[override]
+    def find_sections(self, saved: Path | None = None) -> None:
         if not (source := self.picker.source(None)):
             raise PamregError("First choose what the image holds.")
         settings = self.form.value()
 
         def work(progress: Progress) -> tuple[list[slides.Slide], list[Box]]:
             found = slides.surveyed(slides.as_slides(source.stack, None), settings, progress, source.name)
-            return found, read_boxes(saved, [slide.name for slide in found]) if saved else slides.boxes_on(found, settings)
+            return found, read_boxes(saved, [slide.name for slide in found]) if saved else slides.boxes_on(
+                found, settings
+            )
 
         self.start(work, lambda result: self._show(source, *result), source.layers)
 
     def load(self) -> None:
         if path := ask_open(self, "Load boxes", "Tables (*.csv)"):
-            self.find(path)
+            self.find_sections(path)
 
     def renumber(self) -> None:
         if self.boxes:
             self.boxes.show(in_order(self.boxes.boxes, self.form.value()))
 
-    def move(self, by: int) -> None:  # type: ignore[override]
+    def shift(self, by: int) -> None:
         assert self.boxes
         ranks, selected = self.boxes.ranks, self.boxes.layer.selected_data
         for place in range(len(ranks))[::-by]:
@@ -147,9 +156,10 @@ class SlidesPanel(Panel):
     def refresh(self) -> None:
         self.picker.sync()
         self.picker.source(None)  # asks what the axes are, if that is in doubt
-        if hasattr(self, "field"):
-            self.field.refresh()
-        if self.boxes and any(layer not in self.viewer.layers for layer in (self.boxes.layer, *self.boxes.source.layers)):
+        self.field.refresh()
+        if self.boxes and any(
+            layer not in self.viewer.layers for layer in (self.boxes.layer, *self.boxes.source.layers)
+        ):
             self.boxes, self.found = None, []
         boxes = self.boxes.boxes if self.boxes else []
         self.table.setVisible(bool(boxes))

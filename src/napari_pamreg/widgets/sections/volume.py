@@ -7,6 +7,7 @@ from weakref import ref
 
 from napari.layers import Image
 
+from napari_pamreg.core.sections.table import SeriesTable
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import write
@@ -48,10 +49,10 @@ class VolumeFold(Fold):
         self.form.controls["trend"].enabled = self.form.controls["even"].value
 
     def build(self) -> None:
-        result, *choices = self._chosen()
+        result, settings, table = self._chosen()
         self._leave_3d()
         self.panel.start(
-            lambda progress: volume.built(result, *choices, progress), lambda stack: self._show(stack, result)
+            lambda progress: volume.built(result, settings, table, progress), lambda stack: self._show(stack, result)
         )
 
     def save(self) -> None:
@@ -72,16 +73,16 @@ class VolumeFold(Fold):
     def switch_3d(self) -> None:
         if self.view:
             return self._leave_3d()
-        result, *choices = self._chosen()
+        result, settings, table = self._chosen()
 
         def done(model: volume.Model) -> None:
             self.view = volume.View3D(self.panel.viewer, model, result.source.name)
             if not model.is_depth_known:
                 self.panel.say("Its depth is a guess. Give the pixel size and the thickness to see it true.", "warning")
 
-        self.panel.start(lambda progress: volume.model_of(result, *choices, progress), done)
+        self.panel.start(lambda progress: volume.model_of(result, settings, table, progress), done)
 
-    def _chosen(self) -> tuple[Any, ...]:
+    def _chosen(self) -> tuple[Any, VolumeSettings, SeriesTable]:
         assert self.panel.result and self.series.listing
         return self.panel.result, self.form.value(), self.series.listing.table
 

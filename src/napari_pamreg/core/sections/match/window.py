@@ -41,7 +41,9 @@ class Find(NamedTuple):
         return self.lead >= CLEARLY
 
 
-def located(field: np.ndarray, section: np.ndarray, zoom: float | None, check_cancelled: Callable[[], object]) -> Find | None:
+def located(
+    field: np.ndarray, section: np.ndarray, zoom: float | None, check_cancelled: Callable[[], object]
+) -> Find | None:
     """Return the best pose of one grey image in another. `zoom` is the section's pixels to one of the field's."""
     field, section = field.astype(np.float32), section.astype(np.float32)
     ratio = np.sqrt(section.size) / min(field.shape)
@@ -52,7 +54,7 @@ def located(field: np.ndarray, section: np.ndarray, zoom: float | None, check_ca
         rough += _searched(field, section, each)
     rough = _distinct(rough, field.shape, FINDS)
     check_cancelled()
-    finds = _distinct([_checked(field, section, find, may_grow=not zoom) for find in rough], field.shape, 2)
+    finds = _distinct([_checked(field, section, find) for find in rough], field.shape, 2)
     if not finds or not finds[0].correlation:
         return None
     best, other = np.arctanh(np.clip([abs(find.correlation) for find in (finds[0], finds[-1])], 0.05, 0.99))
@@ -82,7 +84,9 @@ def _searched(field: np.ndarray, section: np.ndarray, zoom: float) -> list[Find]
             square = (square - square.mean()) / (side * square.std() + 1e-20)
             scores = cv2.matchTemplate(whole, square, cv2.TM_CCORR) * weights
             place = np.unravel_index(np.abs(scores).argmax(), scores.shape)
-            finds.append(Find(resizing(zoom / shrink) @ translation(place) @ turn @ resizing(shrink), float(scores[place])))
+            finds.append(
+                Find(resizing(zoom / shrink) @ translation(place) @ turn @ resizing(shrink), float(scores[place]))
+            )
     return finds
 
 
@@ -99,25 +103,24 @@ def _distinct(finds: Sequence[Find], shape: tuple[int, ...], count: int) -> list
     return kept
 
 
-def _checked(field: np.ndarray, section: np.ndarray, find: Find, may_grow: bool) -> Find:
+def _checked(field: np.ndarray, section: np.ndarray, find: Find) -> Find:
     """Refine a pose on the whole field, and correlate finer detail than the search saw."""
-    matrix, sign, correlation = find.matrix, np.sign(find.correlation), 0.0
+    matrix, sign, correlation = find.matrix, float(np.sign(find.correlation)), 0.0
     zoom = np.sqrt(abs(np.linalg.det(matrix)))
     for side in (COARSE * 1.3, np.clip(zoom * min(field.shape), COARSE * 1.3, FINE)):
         shrink = side / min(field.shape)
         small = resized(field, shrink)
         seen = _seen(section, matrix @ resizing(1 / shrink), small.shape)
-        pair = _detail(small, COARSE) * sign, _detail(seen, COARSE)
+        small, everywhere = _detail(small, COARSE) * sign, np.ones(small.shape, np.uint8)
         try:
             correlation, change = cv2.findTransformECC(
-                *pair, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, ECC_STOP, None, 1
+                small, _detail(seen, COARSE), np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, ECC_STOP, everywhere, 1
             )
         except cv2.error:  # it did not converge
             return find._replace(correlation=0)
         moved = matrix @ resizing(1 / shrink) @ swap_xy(np.vstack([change, (0, 0, 1)])) @ resizing(shrink)
         outline, face = corners(field.shape), bool(is_mirrored(matrix))
-        model = "similarity" if may_grow else "rigid"
-        matrix = estimate(model, outline * zoom, move(moved, outline), mirrored=face) @ np.diag([zoom, zoom, 1])
+        matrix = estimate("similarity", outline, move(moved, outline), mirrored=face)
     return Find(matrix, sign * correlation)
 
 

@@ -14,12 +14,12 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.names import ENDING
+from napari_pamreg.core.sections.prepare.bodies import Body, mask_of, tissue_on
+from napari_pamreg.core.sections.prepare.grouping import Group, sections_among
 from napari_pamreg.core.sections.prepare.overview import contrast_in, overview
 from napari_pamreg.core.sections.series import Section, Sections, as_series
-from napari_pamreg.core.sections.slides.bodies import Body, mask_of, tissue_on
 from napari_pamreg.core.sections.slides.boxes import Box, in_order
 from napari_pamreg.core.sections.slides.crops import Crop, intruders
-from napari_pamreg.core.sections.slides.grouping import Group, sections_among
 from napari_pamreg.core.sections.slides.settings import SplitSettings
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack, combined
@@ -121,10 +121,14 @@ def surveyed(stack: Stack, settings: SplitSettings, progress: Progress | None, n
             bodies = [Body((slice(0, shape[0]), slice(0, shape[1])), np.ones(shape, bool))]
         bare = small[~mask_of(bodies, shape)]
         glass = np.median(bare if len(bare) else small[0], axis=0)
-        opacity = image.read(slice(0, 1), slice(0, 1))[0, 0, len(glass) :] if image.channels > len(glass) else []
+        opacity = image.read(slice(0, 1), slice(0, 1))[0, 0, 3:] if image.channels > len(glass) else np.zeros(0)
         glass = cast(np.r_[glass, opacity], image.data.dtype)
         described = replace(stack, spacing={**parts[index].spacing, **stack.spacing})
-        slides.append(Slide(ENDING.sub("", names[index]), image, described, shape, sections_among(bodies, settings.per_slide), glass))
+        slides.append(
+            Slide(
+                ENDING.sub("", names[index]), image, described, shape, sections_among(bodies, settings.per_slide), glass
+            )
+        )
     return slides
 
 
@@ -136,14 +140,16 @@ def _coarsest(image: Section, file: Stack) -> Section:
 
 
 def boxes_on(slides: list[Slide], settings: SplitSettings) -> list[Box]:
-    return in_order([box for index, slide in enumerate(slides) for box in slide.boxes(index, settings.margin)], settings)
+    return in_order(
+        [box for index, slide in enumerate(slides) for box in slide.boxes(index, settings.margin)], settings
+    )
 
 
 def cropped(slides: list[Slide], boxes: list[Box]) -> Stack:
     """Return the boxes as one lazy series. Each section is named after its slide, with its number in the series."""
     if not boxes:
         raise PamregError("No section was found: there is no tissue that stands out from the glass.")
-    boxes, crops = [_within(slides, box) for box in boxes], {}
+    boxes, crops = [_within(slides, box) for box in boxes], dict[Box, Crop]()
     for index in {box.slide for box in boxes}:
         own = [box for box in boxes if box.slide == index]
         crops |= dict(zip(own, slides[index].crops(own), strict=True))

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_pamreg.core import lazy
+from napari_pamreg.core.sections.prepare.bodies import Body, mask_of
 from napari_pamreg.core.sections.series import Section
-from napari_pamreg.core.sections.slides.bodies import Body, mask_of
 from napari_pamreg.core.sections.slides.boxes import Box
 
 MOSTLY = 0.9  # of a body; a box that holds less has been drawn through it, and does not own it
@@ -38,7 +38,11 @@ class Crop(lazy.LazyArray):
 
     def __init__(self, slide: Section, box: Box, hidden: np.ndarray, glass: np.ndarray) -> None:
         """`hidden` covers the whole slide, at any size. `glass` has a value for each channel."""
-        cuts: dict[str, Any] = {slide.along: slide.index, "Y": slice(box.top, box.bottom), "X": slice(box.left, box.right)}
+        cuts: dict[str, Any] = {
+            slide.along: slide.index,
+            "Y": slice(box.top, box.bottom),
+            "X": slice(box.left, box.right),
+        }
         self.part = lazy.Part(slide.data, [cuts.get(letter, slice(None)) for letter in slide.axes])
         super().__init__(self.part.shape, self.part.dtype)
         self.slide, self.corner, self.hidden = slide, (box.top, box.left), hidden if hidden.any() else None
@@ -51,7 +55,9 @@ class Crop(lazy.LazyArray):
             return values
         rows, columns = (
             (np.array(box[axis]) + start) * small // full
-            for axis, start, small, full in zip(self.plane, self.corner, self.hidden.shape, self.slide.shape, strict=True)
+            for axis, start, small, full in zip(
+                self.plane, self.corner, self.hidden.shape, self.slide.shape, strict=True
+            )
         )
         hidden = self.hidden[np.ix_(rows, columns)]
         others = [axis for axis in range(self.ndim) if axis not in self.plane]

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_pamreg.core.arrays import cast, spread_sample
+from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.apply.render import background
-from napari_pamreg.core.sections.gaps import cuts_of, planes_of
+from napari_pamreg.core.sections.gaps import cuts_of
 from napari_pamreg.core.sections.prepare.overview import overview
 from napari_pamreg.core.sections.series import MAX_SECTIONS, Sections, Series, as_series
 from napari_pamreg.core.sections.summary import in_runs, listed
@@ -98,12 +98,16 @@ def volume_of(
 
 def _check(stack: Stack, series: Series, settings: VolumeSettings, fit: "SectionFit | None") -> None:
     if not series.along or len(np.unique(series.shapes, axis=0)) > 1:
-        raise PamregError("A volume is made of aligned sections, which are several images of one size. Align them first.")
+        raise PamregError(
+            "A volume is made of aligned sections, which are several images of one size. Align them first."
+        )
     series.check_channels()
     if fit and len(fit) != len(series):
         raise PamregError(f"The fit is for {len(fit)} sections, but the data has {len(series)}.")
     if (settings.even or settings.gaps == "fill") and holds_labels(stack, None):
-        raise PamregError("These are labels, which must gain no new values. Do not even them, and fill gaps by nearest.")
+        raise PamregError(
+            "These are labels, which must gain no new values. Do not even them, and fill gaps by nearest."
+        )
 
 
 def _placed(stack: Stack, settings: VolumeSettings, table: SeriesTable | None) -> tuple[dict[int, int], float | None]:

@@ -32,7 +32,7 @@ class Tone(NamedTuple):
     gain: np.ndarray
     absorbs: bool  # stain on bright glass adds up in optical density, and light that is given off as it is
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
+    def applied(self, values: np.ndarray) -> np.ndarray:
         level, target, gain = (part.astype(values.dtype) for part in self[:3])
         if self.absorbs:
             return target * (np.maximum(values, 0) / level) ** gain
@@ -77,7 +77,9 @@ def tones_of(samples: Sequence[Sample], planes: Sequence[int], trend: int, is_rg
     for first, second in itertools.pairwise(usable):
         shared = samples[first].inside & samples[second].inside
         pair = contrasts[first][shared], contrasts[second][shared]
-        steps.append(steps[0] if shared.sum() < FEWEST_PIXELS else _step(*pair, is_rgb) if has_glass else _spread_step(*pair))
+        steps.append(
+            steps[0] if shared.sum() < FEWEST_PIXELS else _step(*pair, is_rgb) if has_glass else _spread_step(*pair)
+        )
     gains = np.ones(glass.shape)
     if usable:
         strengths = np.cumsum(steps, axis=0)

@@ -1,7 +1,7 @@
 """The volume as a lazy array, each plane of which is made from its section, or its neighbours, when it is read."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.sections.series import Section, Series
+from napari_pamreg.core.sections.volume.evening import Tone
 
 
 class Outline(NamedTuple):
@@ -37,7 +38,7 @@ class Plane(NamedTuple):
 
     number: int
     section: Section
-    tone: Callable[[np.ndarray], np.ndarray] | None = None
+    tone: Tone | None = None
     outline: Outline | None = None
 
     def read(self, rows: range, columns: range) -> np.ndarray:
@@ -45,9 +46,11 @@ class Plane(NamedTuple):
         if self.tone:
             values, colours = values.copy(), slice(3 if self.section.is_rgb else None)
             floats = values[..., colours].astype(np.result_type(values.dtype, np.float32))
-            values[..., colours] = cast(self.tone(floats), values.dtype)
+            values[..., colours] = cast(self.tone.applied(floats), values.dtype)
         if self.outline:
-            values = np.where(self.outline.at(rows, columns, self.section.shape)[..., None], values, values.dtype.type(0))
+            values = np.where(
+                self.outline.at(rows, columns, self.section.shape)[..., None], values, values.dtype.type(0)
+            )
         return values
 
 
@@ -64,7 +67,7 @@ class Volume(LazyArray):
         channels = [letter for letter in series.axes if letter not in series.along + "YX"]
         values = np.stack([self._plane(number, wanted["Y"], wanted["X"]) for number in wanted[series.along]])
         values = values.reshape(*values.shape[:3], *series.channel_shape)
-        values = values[(..., *slices(tuple(wanted[letter] for letter in channels)))]
+        values = values[(slice(None),) * 3 + slices(tuple(wanted[letter] for letter in channels))]
         return values.transpose([[series.along, "Y", "X", *channels].index(letter) for letter in series.axes])
 
     def _plane(self, number: int, rows: range, columns: range) -> np.ndarray:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from napari_pamreg.core.sections.prepare.bodies import LACE, Body, bodies_in, mask_of, tissue_on
 from napari_pamreg.core.sections.prepare.glass import VISIBLE
+from napari_pamreg.core.sections.prepare.grouping import CRUMB
 from napari_pamreg.core.sections.prepare.overview import Contrast, contrast_in
-from napari_pamreg.core.sections.slides.bodies import LACE, Body, bodies_in, mask_of, tissue_on
-from napari_pamreg.core.sections.slides.grouping import CRUMB
 
 ONE_SIDED = 0.85  # of the tissue; if less is darker than the glass, and less is brighter, that is no glass
 NEAR = 0.03  # of the image's side; crumbs further than this from the tissue are dirt
@@ -30,7 +30,9 @@ def look_at(small: np.ndarray) -> Look:
         darker = float((slide.tint[covered].sum(-1) < 0).mean())
         if max(darker, 1 - darker) > ONE_SIDED:
             tissue, bare = _with_pale_parts(bodies, slide), slide.strength <= VISIBLE * slide.noise
-            return Look(tissue, np.median(small[bare & ~tissue if (bare & ~tissue).any() else bare], axis=0), darker > 0.5)
+            return Look(
+                tissue, np.median(small[bare & ~tissue if (bare & ~tissue).any() else bare], axis=0), darker > 0.5
+            )
     return Look(~_padding(small), np.full(small.shape[2], np.nan), False)
 
 

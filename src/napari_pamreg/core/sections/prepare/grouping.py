@@ -8,20 +8,21 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from napari_pamreg.core.sections.prepare.bodies import Body, bodies_in
 from napari_pamreg.core.sections.prepare.glass import depth_in
-from napari_pamreg.core.sections.slides.bodies import Body, bodies_in
-from napari_pamreg.core.sections.transforms import weighted_median
+from napari_pamreg.core.sections.transforms import rotation, weighted_median
 
 # Likeness is the overlap of two convex hulls over their union, at the best angle.
 TWINS = 0.8  # neighbouring sections reach 0.85 to 0.97
 LIKENESS, REACH = (0.1, 0.5, 0.7, TWINS), (0.3, 0.2, 0.07, 0)  # the widest gap within a section, over its size
-ANGLES = 24
+TURNS = np.array([rotation(angle)[:2, :2] for angle in np.radians(range(0, 360, 15))], np.float32)
 CRACK = 0.015  # of the size; a narrower gap is within one section, however alike its sides are
 TORN = 0.95  # of their joint hull, which two pieces fill when they are pushed together; two ovals fill 0.88
 WHOLE = 1.2  # times the area of the largest section nearby; pieces that add up to less may be one
@@ -86,9 +87,7 @@ def likeness(first: Group, second: Group) -> float:
     smaller, larger = sorted([first.extent, second.extent])
     if smaller < LIKENESS[1] * larger:
         return smaller / larger
-    angles = np.linspace(0, 2 * np.pi, ANGLES, endpoint=False)
-    turns = np.float32([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
-    shared = min(smaller, max(cv2.intersectConvexConvex(first.centred, second.centred @ turn)[0] for turn in turns))
+    shared = min(smaller, max(cv2.intersectConvexConvex(first.centred, second.centred @ turn)[0] for turn in TURNS))
     return shared / (smaller + larger - shared)
 
 
@@ -120,7 +119,7 @@ def _near_pairs(groups: list[Group]) -> list[tuple[float, Body, Body]]:
         for first, second in itertools.combinations(groups, 2)
         if max(*(boxes[first][0] - boxes[second][1]), *(boxes[second][0] - boxes[first][1])) < reach
     ]
-    return sorted(pairs, key=lambda pair: pair[0])
+    return sorted(pairs, key=itemgetter(0))
 
 
 def _with_joined(groups: list[Group], first: Group, second: Group) -> list[Group]:
@@ -155,9 +154,9 @@ def _are_near(first: Group, second: Group, gap: float, others: list[Group]) -> b
         return False
     smaller, both = min(first.area, second.area), first + second
     peers = [other for other in others if smaller / EVEN < other.area]
-    if len(peers) > 1 and smaller > np.median([other.area for other in peers]) / 2:  # as large as a section
-        if CLEAR_GAP * gap * _size(first, second) > min(_gap(both, other) for other in peers):
-            return False
+    is_section_sized = len(peers) > 1 and smaller > np.median([other.area for other in peers]) / 2
+    if is_section_sized and CLEAR_GAP * gap * _size(first, second) > min(_gap(both, other) for other in peers):
+        return False
     return bool(gap < max(CRACK, np.interp(alike, LIKENESS, REACH)))
 
 
@@ -172,7 +171,9 @@ def _clustered(groups: list[Group]) -> list[Group]:
     """Unlike bodies that lie in clear clusters of one area are sections of several pieces, such as needle biopsies."""
     if len(groups) < 4 or _are_even(groups):
         return groups
-    pairs = sorted(((_gap(a, b), a.bodies[0], b.bodies[0]) for a, b in itertools.combinations(groups, 2)), key=_first)
+    pairs = sorted(
+        ((_gap(a, b), a.bodies[0], b.bodies[0]) for a, b in itertools.combinations(groups, 2)), key=itemgetter(0)
+    )
     clusters, widest = groups, np.inf
     for gap, *bodies in pairs:
         first, second = _holding(clusters, *bodies)
@@ -181,10 +182,6 @@ def _clustered(groups: list[Group]) -> list[Group]:
                 return clusters
             clusters, widest = _with_joined(clusters, first, second), gap
     return groups
-
-
-def _first(entry: tuple) -> float:
-    return entry[0]
 
 
 def _are_even(groups: list[Group]) -> bool:

@@ -44,7 +44,7 @@ class Body:
     @cached_property
     def hull(self) -> np.ndarray:
         """The (x, y) corners of its convex hull, on the slide."""
-        return (hull_of(self.mask) + (self.box[1].start, self.box[0].start)).astype(np.float32)
+        return np.add(hull_of(self.mask), (self.box[1].start, self.box[0].start)).astype(np.float32)
 
     @cached_property
     def bulk(self) -> float:

@@ -1,0 +1,29 @@
+"""Telling a slide with several sections on it from one section."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+from napari_pamreg.core.arrays import spread_sample
+from napari_pamreg.core.sections.prepare.bodies import tissue_on
+from napari_pamreg.core.sections.prepare.grouping import TWINS, likeness, sections_among
+from napari_pamreg.core.sections.prepare.overview import contrast_in
+from napari_pamreg.core.sections.prepare.reduce import resized
+
+SIDE = 256  # pixels; enough to part two dozen sections
+PROBES = 4  # images; only if one of them is a slide are the others looked at
+
+
+def crowded(images: Mapping[int, np.ndarray]) -> frozenset[int]:
+    """Return those of a series' working images that show several sections."""
+    if not any(_shows_several(images[index]) for index in spread_sample(list(images), PROBES)):
+        return frozenset()
+    return frozenset(index for index, image in images.items() if _shows_several(image))
+
+
+def _shows_several(image: np.ndarray) -> bool:
+    """Bodies that lie apart may be one section's pieces, unless they have the same outline."""
+    small = resized(image, min(1, SIDE / np.sqrt(image.size))).astype(np.float32)
+    groups = sections_among(tissue_on(contrast_in(small[..., None])) or [])
+    return any(likeness(*pair) > TWINS for pair in itertools.combinations(groups, 2))
