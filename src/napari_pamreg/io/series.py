@@ -37,6 +37,10 @@ NO = ("no", "n", "false", "0", "falsch", "faux", "nein", "non")
 EMPTY = ("", "-", "–", "na", "n/a", "nan")
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() == ".csv" and path.is_file()
+
+
 def write_series(path: PathLike, table: SeriesTable) -> None:
     """Write a series' table as CSV. Its files are named from the folder that the table is in, so both can move."""
     home = Path(path).absolute().parent

@@ -18,7 +18,7 @@ from napari_pamreg.io.boxes import read_boxes, write_boxes
 from napari_pamreg.io.formats import write
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import Compression, check_side_output, fit_path, stem, writer_of
-from napari_pamreg.io.series import read_series, write_series
+from napari_pamreg.io.series import is_table, read_series, write_series
 from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.jobs.writing import check_format, claiming
 
@@ -59,7 +59,7 @@ def list_series(
     source: Path, output: Path, thickness: float | None, pixel_size: float | None, fit: Path | None, layout: Layout
 ) -> str:
     """Write the table of a folder, or another version of a table. With a fit, take its order and its exclusions."""
-    if source.suffix.lower() == ".csv":
+    if is_table(source):
         table = read_series(source)
     elif source.is_dir():
         with open_stack(source, "sections", layout) as stack:
