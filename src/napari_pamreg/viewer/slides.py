@@ -66,7 +66,7 @@ class Boxes:
         """Number the shapes in this order."""
         if (numbers := np.argsort(ranks).tolist()) != self.layer.features["number"].tolist():
             self.layer.features = {"number": np.array(numbers, int)}
-        self.layer.feature_defaults = {"number": -1}
+            self.layer.feature_defaults = {"number": -1}
 
     def _corners(self, box: Box) -> np.ndarray:
         corners: Any = np.zeros((4, self.layer.ndim))

@@ -21,8 +21,10 @@ END = 0.45  # of the slide's length, within which a label lies
 PAPER = 0.6  # of the rim of a rectangle; if so much has one colour, it is a label, a frosted end or a coverslip
 THIN = 0.25  # of the tissue's depth; pen strokes, print and the edges of a coverslip are thinner
 STROKE = 5  # a stroke is at least this many times as long as it is wide
+MESHES = 20  # holes; writing has fewer
+STRAIGHT = 12  # pixels; tissue has few straight edges as long as this
 OTHER_COLOUR = 0.96  # the cosine between two tints; one stain stays above 0.97, from pale to dark
-OTHER_STRENGTH = 2.5  # times the tissue's contrast
+OTHER_STRENGTH = 2.5  # times as dark as the tissue
 PLAIN = 0.04  # of its contrast; a blot of ink is less rough than this
 
 
@@ -57,8 +59,22 @@ class Body:
         return bool(cv2.contourArea(self.hull) > SQUARE * rectangle and self.area > DENSE * rectangle)
 
     @property
+    def is_tiled(self) -> bool:
+        """Whether its outline mostly runs along rows and columns, as that of a scanner's tiles does."""
+        outline = max(
+            cv2.findContours(self.mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len
+        )
+        steps = np.abs(outline - np.roll(outline, 1, axis=0))[:, 0]
+        is_solid = self.area > DENSE * cv2.contourArea(self.hull)
+        return bool(
+            is_solid and steps[(steps.min(1) == 0) & (steps.max(1) > STRAIGHT)].sum() > PAPER * steps.max(1).sum()
+        )
+
+    @property
     def is_stroke(self) -> bool:
-        return bool(self.area > STROKE * (2 * self.depth.max()) ** 2)
+        """Whether it is long and thin, and no net of thin walls such as lung or fat."""
+        is_long = self.area > STROKE * (2 * self.depth.max()) ** 2
+        return bool(is_long and ndimage.label(~np.pad(self.mask, 1))[1] < MESHES)
 
     def of(self, image: np.ndarray) -> np.ndarray:
         """Return its pixels of an image of the slide."""
@@ -104,7 +120,8 @@ def _without_edges(slide: Contrast) -> Contrast:
     """Take for glass the bands along the edges that are covered from side to side: a holder, or a frosted end."""
     covered, inside = slide.strength > VISIBLE * slide.noise, [slice(None), slice(None)]
     for axis in (0, 1):
-        if len(clear := np.flatnonzero(covered[tuple(inside)].mean(1 - axis) < EDGE)):
+        clear = np.flatnonzero(covered[tuple(inside)].mean(1 - axis) < EDGE)
+        if len(clear) > END * covered.shape[axis]:
             inside[axis] = slice(clear[0], clear[-1] + 1)
     glass = slide.picture.copy()
     glass[tuple(inside)] = slide.glass[tuple(inside)]
@@ -112,11 +129,11 @@ def _without_edges(slide: Contrast) -> Contrast:
 
 
 def _without_sheets(slide: Contrast) -> Contrast:
-    """Take a label for glass, print and all. On any other plain rectangle, such as a coverslip, look for tissue."""
+    """Take a label for glass, print and all. On another plain sheet, such as the scanned area, look for tissue."""
     glass, least = slide.glass.copy(), VISIBLE * slide.noise
     for body in _bodies_over(slide.strength, least):
         rim = (body.depth > LACE) & (body.depth <= 2 * LACE)
-        if not (body.is_square and rim.any()):
+        if not (rim.any() and (body.is_square or body.is_tiled)):
             continue
         picture, sheet = slide.picture[body.box], ndimage.binary_fill_holes(body.mask)
         colour = np.median(picture[rim], axis=0)
@@ -173,7 +190,7 @@ def _without_ink(bodies: list[Body], slide: Contrast) -> list[Body]:
     votes = np.array([body.bulk for body in bodies]) * np.where(plain, 0.01, 1)
     usual = np.array([weighted_median(channel, votes) for channel in tints.T])
     cosines = tints @ usual / (strengths * np.linalg.norm(usual) + 1e-6)
-    odd = (cosines < OTHER_COLOUR) | (strengths > OTHER_STRENGTH * np.linalg.norm(usual))
+    odd = (cosines < OTHER_COLOUR) | (-tints.sum(1) > OTHER_STRENGTH * np.abs(usual).sum())
     depths = np.array([body.depth.max() for body in bodies])
     small = depths < 2 * THIN * weighted_median(depths, votes)
     return [body for body, is_ink in zip(bodies, odd & (plain | small), strict=True) if not is_ink]

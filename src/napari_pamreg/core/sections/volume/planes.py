@@ -30,7 +30,7 @@ class Outline(NamedTuple):
             places = ((np.array(wanted) + 0.5) * len(cover) / length - 0.5).clip(0, len(cover) - 1)
             low, share = places.astype(int), (places % 1).astype(np.float32)[:, None]
             cover = (1 - share) * cover[low] + share * cover[np.minimum(low + 1, len(cover) - 1)]
-        return cover > 0.25
+        return cover >= 0.5
 
 
 class Plane(NamedTuple):

@@ -7,11 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from napari_pamreg.core.sections.prepare.bodies import LACE, Body, bodies_in, mask_of, tissue_on
-from napari_pamreg.core.sections.prepare.glass import VISIBLE
+from napari_pamreg.core.sections.prepare.glass import PALEST, VISIBLE
 from napari_pamreg.core.sections.prepare.grouping import CRUMB
 from napari_pamreg.core.sections.prepare.overview import Contrast, contrast_in
+from napari_pamreg.core.sections.prepare.tissue import hull_of
 
 ONE_SIDED = 0.85  # of the tissue; if less is darker than the glass, and less is brighter, that is no glass
+HALO = 0.35  # of the typical stain; a paler pixel on the outline is mostly glass
 NEAR = 0.03  # of the image's side; crumbs further than this from the tissue are dirt
 
 
@@ -42,11 +44,15 @@ def _with_pale_parts(bodies: list[Body], slide: Contrast) -> np.ndarray:
     reach = NEAR * np.sqrt(np.prod(shape))
     away = ndimage.distance_transform_edt(~mask_of([body for body in bodies if body.area > CRUMB * largest], shape))
     covered = mask_of([body for body in bodies if body.of(away).min() < reach or body.area > CRUMB**2 * largest], shape)
+    stain, least = float(np.median(slide.strength[covered])), VISIBLE * slide.noise
+    among = cv2.fillConvexPoly(np.zeros(shape, np.uint8), hull_of(covered), 1) > 0
+    is_bright = slide.tint.sum(-1) > HALO * stain * slide.tint.shape[2]  # unlike ink
+    covered |= among & _opened(is_bright, LACE)
     enclosed = ndimage.binary_fill_holes(_closed(covered, reach))
-    bare = _opened(slide.strength <= VISIBLE * slide.noise / 2, LACE)
-    rim = enclosed & ~ndimage.binary_fill_holes(covered)  # bays, which are glass unless something shows in them
-    bare |= rim & (slide.strength <= VISIBLE * slide.noise)
-    return covered | (enclosed & ~bare)
+    bare = _opened(slide.strength <= max(least / 2, PALEST * stain / 3), LACE)
+    bays = enclosed & ~ndimage.binary_fill_holes(covered)
+    tissue = covered | (enclosed & ~bare & ~(bays & (slide.strength <= max(least, PALEST * stain))))
+    return tissue & (ndimage.binary_erosion(tissue, border_value=1) | (slide.strength > HALO * stain))
 
 
 def _closed(mask: np.ndarray, radius: float) -> np.ndarray:
