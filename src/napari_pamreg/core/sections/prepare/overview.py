@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from napari_pamreg.core.sections.prepare.glass import LEAST_NOISE
-from napari_pamreg.core.sections.prepare.glass import _glass as glass_under
+from napari_pamreg.core.sections.prepare.glass import LEAST_NOISE, glass_under
 from napari_pamreg.core.sections.prepare.reduce import STRIP_VALUES, blurred
 from napari_pamreg.core.sections.series import Section
 
