@@ -131,7 +131,8 @@ class Search:
         for proposal in self._rivals():
             self.consider(proposal)
         if self._most_evidence() >= (ON_GLASS if self._overlay else ACCEPTED):
-            return self._best()
+            best = self._best()  # on the expected face it may have less evidence, and then the shape is surer
+            return None if best.evidence < ON_GLASS and self._has_firm_shape() else best
         if quick or self._has_firm_shape():
             return None
         # ResNet50 hardly tells the faces of a symmetric organ apart, so it does not overrule the shape on that.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_pamreg.core.progress import Stage
-from napari_pamreg.core.sections.links import Basis, Link, joining
+from napari_pamreg.core.sections.links import Basis, Link, ends, joining
 from napari_pamreg.core.sections.match.search import (
     ACCEPTED,
     CONVINCING,
@@ -31,7 +31,7 @@ TRIES = 2  # searches in every way that find no detail, after which a section, o
 USUAL = 0.6  # a match with less than this share of the usual evidence is searched further
 RECENT_FACES = 25  # sections whose majority says which face is up
 LEAST_POLARITY = 4  # grey levels between an image's mean and its background
-STRANGE = 0.3  # of quality; foreign tissue reaches 0.2, and neighbours that share detail about 0.55
+LOOKALIKE = 0.24  # of quality; another brain reaches 0.33, and consecutive sections of one about 0.6
 
 
 def link_sections(
@@ -41,15 +41,31 @@ def link_sections(
     walk = _Walk(settings)
     for index in stage.through(indices):
         walk.add(index, image_of(index))
-    firm = walk.links + links_to_true_neighbours(walk.links + walk.guesses, indices, image_of, settings)
-    strangers = _strangers(firm + walk.guesses)
-    links, guesses = [], [link for link in walk.guesses if not {link.fixed, link.moving} & strangers]
-    for link in firm:
-        if {link.fixed, link.moving} & strangers:
-            guesses.append(replace(link, basis=Basis.OUTLINE))
-        else:
-            links.append(link)
-    return links + joining(links, sorted(guesses, key=lambda link: (link.span, link.scatter)))
+    links = _without_lookalikes(walk.links + links_to_true_neighbours(walk.links, indices, image_of, settings))
+    firm, guesses = ([link for link in links if link.is_firm == wanted] for wanted in (True, False))
+    return firm + joining(firm, sorted(guesses, key=lambda link: (link.span, link.scatter)))
+
+
+def _without_lookalikes(links: list[Link]) -> list[Link]:
+    """Distrust a like shape where the neighbours share far more, since it may be that of another specimen.
+
+    A firm match by shape becomes a guess there, and a section that has only such guesses loses them.
+    """
+    in_detail: dict[int, float] = defaultdict(float)  # each section's best quality
+    for link in links:
+        for index in (link.fixed, link.moving) if link.basis == Basis.DETAIL else ():
+            in_detail[index] = max(in_detail[index], link.quality)
+    suspect = {
+        link
+        for link in links
+        if link.basis != Basis.DETAIL and max(in_detail[link.fixed], in_detail[link.moving]) > link.quality + LOOKALIKE
+    }
+    belonging = set(np.ravel(ends([link for link in links if link.is_firm or link not in suspect])).tolist())
+    return [
+        replace(link, basis=max(link.basis, Basis.OUTLINE)) if link in suspect else link
+        for link in links
+        if {link.fixed, link.moving} <= belonging
+    ]
 
 
 class _Walk:
@@ -58,12 +74,12 @@ class _Walk:
     def __init__(self, settings: SectionSettings) -> None:
         self.settings = settings
         self.links: list[Link] = []
-        self.guesses: list[Link] = []  # which are not firm, and so do not merge groups
         self._images: dict[int, WorkingImage] = {}
         self._groups: dict[int, list[int]] = {}  # the sections joined to each, itself included
         self._poses: dict[int, np.ndarray] = {}  # rough, into a frame that its group shares
         self._evidence: list[float] = []  # of each section's first link; 0 for one by shape
         self._second_evidence: list[float] = []
+        self._by_shape: set[int] = set()  # the sections that were joined by their shape
         self._misses = Counter[int]()  # the searches in which each section showed no shared detail
 
     def add(self, index: int, image: WorkingImage) -> None:
@@ -89,11 +105,10 @@ class _Walk:
     def _join(self, other: int, index: int) -> bool:
         """Search for a section's pose on one of another group, and merge the two groups if it is firm."""
         link = self._identical(other, index) or self._searched(other, index)
+        self.links += [link] if link else []
         if link and link.is_firm:
-            self.links.append(link)
             self._merge(other, index, link.matrix)
-        elif link:
-            self.guesses.append(link)
+            self._by_shape |= {other, index} if link.basis == Basis.SHAPE else set()
         return bool(link and link.is_firm)
 
     def _searched(self, other: int, index: int) -> Link | None:
@@ -126,7 +141,7 @@ class _Walk:
     def _confirm(self, other: int, index: int, insist: bool) -> None:
         """Link to a section of the same group, starting from the pose that the group implies."""
         link = self._identical(other, index)
-        if not link and self.links[-1].basis == Basis.SHAPE:
+        if not link and index in self._by_shape:
             link = self._confirmed_by_shape(other, index)
         elif not link:
             link = self._confirmed_by_detail(other, index, insist)
@@ -178,26 +193,6 @@ class _Walk:
         """Whether a section lies on the other face from most of those lately joined to it."""
         faces = is_mirrored(np.array([self._poses[member] for member in self._groups[index][-RECENT_FACES:]]))
         return bool(np.mean(faces != is_mirrored(self._poses[index])) > 0.5)
-
-
-def _strangers(links: list[Link]) -> set[int]:
-    """Find the sections that have a like outline, but none of the detail that all their partners share.
-
-    They are likely to come from another specimen. So a firm shape is only a guess for them, and a guess is nothing.
-    """
-    in_detail: dict[int, float] = defaultdict(float)  # each section's best quality
-    by_shape = defaultdict(list)
-    for link in links:
-        for index in (link.fixed, link.moving):
-            if link.basis == Basis.DETAIL:
-                in_detail[index] = max(in_detail[index], link.quality)
-            else:
-                by_shape[index].append(link)
-    return {
-        index
-        for index, own in by_shape.items()
-        if not in_detail[index] and all(in_detail[link.other(index)] > link.quality + STRANGE for link in own)
-    }
 
 
 def has_other_polarity(fixed: WorkingImage, moving: WorkingImage) -> bool:

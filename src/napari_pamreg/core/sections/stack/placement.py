@@ -102,7 +102,7 @@ def place(
     # Rounding error must not make an unmoved section be interpolated.
     matrices = np.where(np.abs(matrices - np.rint(matrices)) < 1e-10, np.rint(matrices), matrices) + 0.0
 
-    judged = verdicts_on(links, consistency, matrices, sizes, reference, settings.model)
+    judged = verdicts_on(links, consistency, matrices, sizes, measurements.excluded, reference, settings.model)
     for index in judged.keys() & measurements.pieces.keys():
         judged[index] = with_pieces(judged[index], measurements.pieces[index], settings.moves_pieces)
     judged |= dict.fromkeys(np.flatnonzero(measurements.excluded).tolist(), Verdict("excluded", "left out on request"))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.sparse.csgraph import shortest_path
 
 from napari_pamreg.core.sections.links import Basis, Link, graph_of, groups_of
@@ -18,6 +19,7 @@ FAINT_WEIGHT = 0.08  # that of a link whose evidence would not have been accepte
 LOOSE = 0.03  # the scatter, as a share of the section's side, beyond which the model does not fit
 TURNED = 30  # degrees worth reporting
 GUESSES = {
+    Basis.DETAIL: "it matches only faintly",
     Basis.OUTLINE: "only its outline matches that of section {other}, so its angle and face are a guess",
     Basis.POSITION: "only its round outline matches that of section {other}, which says nothing of angle or face",
     Basis.NOTHING: "the series breaks between sections {first} and {last}. Each part is aligned within itself, but "
@@ -31,7 +33,13 @@ class Verdict(NamedTuple):
 
 
 def verdicts_on(
-    links: list[Link], consistency: np.ndarray, matrices: np.ndarray, sizes: np.ndarray, reference: int, model: Model
+    links: list[Link],
+    consistency: np.ndarray,
+    matrices: np.ndarray,
+    sizes: np.ndarray,
+    excluded: np.ndarray,
+    reference: int,
+    model: Model,
 ) -> dict[int, Verdict]:
     """Judge the sections that the links join to the reference. `consistency` is each link's, with the solution."""
     touching = defaultdict(list)
@@ -39,7 +47,7 @@ def verdicts_on(
         for index in (link.fixed, link.moving):
             touching[index].append((link, share))
     steps = shortest_path(graph_of(links, len(sizes)), directed=False, indices=reference)
-    guessed, either_face = _guessed(links, steps), _either_face(links, steps)
+    guessed, either_face = _guessed(links, excluded, steps), _either_face(links, steps)
 
     verdicts = {}
     for index, own in touching.items():
@@ -76,32 +84,37 @@ def _doubts_of_fit(own: list[tuple[Link, float]], size: np.ndarray, model: Model
     doubts = []
     if np.average(shares, weights=[link.weight for link in links]) < OVERRULED:
         doubts.append("its neighbours disagree on where it lies")
-    if max(link.weight for link in links) < FAINT_WEIGHT:
-        doubts.append("it matches only faintly")
     scatters = [link.scatter if link.basis == Basis.DETAIL else 0 for link in links]
     if model != "elastic" and min(scatters) > LOOSE * size.mean():
         doubts.append(f"the {model} model fits it loosely")
     return doubts
 
 
-def _guessed(links: list[Link], steps: np.ndarray) -> dict[int, str]:
-    """Name each place where two firm parts meet, once: at the section in the part further from the reference.
+def _guessed(links: list[Link], excluded: np.ndarray, steps: np.ndarray) -> dict[int, str]:
+    """Name each place where two sound parts meet, once: at the section in the part further from the reference.
 
     `steps` counts the links between each section and the reference.
     """
-    parts = groups_of([link for link in links if link.is_firm], len(steps))
-    entries: dict[int, tuple[float, int]] = {}  # for each part, the steps to the guess that places it, and its basis
+
+    def is_sound(link: Link) -> bool:  # an excluded section's links are faint on request
+        return link.is_firm and (link.weight >= FAINT_WEIGHT or excluded[[link.fixed, link.moving]].any())
+
+    parts = groups_of(list(filter(is_sound, links)), len(steps))
+    sizes, distances = np.bincount(parts), np.asarray(ndimage.minimum(steps, parts, range(parts.max() + 1)))
+    bases = np.full(len(sizes), Basis.NOTHING)  # of the best link that leads from each part towards the reference
     for link in links:
-        if parts[link.fixed] != parts[link.moving]:
-            further = max(link.fixed, link.moving, key=steps.__getitem__)
-            entries[parts[further]] = steps[further], link.basis
-    reasons, members = {}, np.bincount(parts)
+        nearer, further = sorted(parts[[link.fixed, link.moving]], key=distances.__getitem__)
+        if nearer != further:
+            bases[further] = min(bases[further], link.basis)
+    reasons = {}
     for pair in itertools.pairwise(np.flatnonzero(np.isfinite(steps)).tolist()):
-        other, index = sorted(pair, key=lambda k: entries.get(parts[k], (0, 0)))
+        other, index = sorted(pair, key=lambda k: distances[parts[k]])
         if parts[other] != parts[index]:
-            is_break = min(members[parts[other]], members[parts[index]]) > 1
-            wording = GUESSES[Basis.NOTHING if is_break else Basis(entries[parts[index]][1])]
-            reasons[index] = wording.format(other=other, first=pair[0], last=pair[1])
+            basis = Basis(bases[parts[index]])
+            is_break = basis != Basis.DETAIL and sizes[parts[list(pair)]].min() > 1
+            reasons[index] = GUESSES[Basis.NOTHING if is_break else basis].format(
+                other=other, first=pair[0], last=pair[1]
+            )
     return reasons
 
 
