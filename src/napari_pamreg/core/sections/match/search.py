@@ -24,7 +24,7 @@ FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
 HINTED = 2.2  # accepted for a pose that was given, not searched for
 ACCEPTED = 3.0
 CONVINCING = 3.5  # ends the search
-ON_GLASS = 4.2  # takes the place of both where outlines show, which lift unrelated tissue to 3.9
+ON_GLASS = 4.2  # takes the place of both where an outline shows, which lifts unrelated tissue to 3.9
 SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
 HALF_TURN = 1.04  # likewise, before it is turned by 180°
@@ -112,6 +112,7 @@ class Search:
         self.fixed, self.moving, self.settings = fixed, moving, settings
         self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
         self._overlay = overlay_of(fixed, moving, settings, mirrored)
+        self._least_evidence = ON_GLASS if fixed.silhouette or moving.silhouette else 0
         self._tolerance = TOLERANCE * fixed.setup.side
         self._candidates: list[Candidate] = []
         self._tried: list[np.ndarray] = []
@@ -130,7 +131,7 @@ class Search:
                 break
         for proposal in self._rivals():
             self.consider(proposal)
-        if self._most_evidence() >= (ON_GLASS if self._overlay else ACCEPTED):
+        if self._most_evidence() >= max(ACCEPTED, self._least_evidence):
             best = self._best()  # on the expected face it may have less evidence, and then the shape is surer
             return None if best.evidence < ON_GLASS and self._has_firm_shape() else best
         if quick or self._has_firm_shape():
@@ -194,7 +195,7 @@ class Search:
         return ways[self.settings.features]
 
     def _is_settled(self, wanted: float) -> bool:
-        if self._most_evidence() >= max(wanted, ON_GLASS if self._overlay else 0):
+        if self._most_evidence() >= max(wanted, self._least_evidence):
             return True
         if wanted > ON_GLASS:  # the series shares plenty of detail, so nothing less will do
             return False

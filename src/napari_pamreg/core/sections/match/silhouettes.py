@@ -32,6 +32,7 @@ ROUGH = 1.7  # pixels of blur for a first pass, on top of the 1.1 that OpenCV al
 STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 2e-5  # steps, and the gain in correlation
 DENSEST = 1.5  # times typical tissue; a fold or a blot counts no more than this
 SPECKS = 0.02  # of what covers the glass; this much may lie far out, as dirt does
+ROUND = 0.9  # of the enclosing circle; an oval that fills this much is a tenth longer than wide
 PLAIN = 0.08  # the spread of density inside the outline; a pale brain has 0.15
 POINTS = 1000
 CUT_OFF = 0.15  # of the image's edge; if the tissue covers more, its outline is mostly the frame's
@@ -43,6 +44,7 @@ CLOSE, UNLIKE = 0.12, 0.3
 # Ratios of misfits.
 TIE = 1.3  # poses within this are equally good
 DISTINCT = 1.5  # every other angle must be this much worse before the shape is believed
+DISTINCT_INSIDE = 2.5  # likewise in a round outline, where unrelated anatomy has every angle to try
 OTHER_FACE = 2.5  # the two sides of a symmetric organ differ by up to 1.8 by chance
 OTHER_ANGLE = 30  # degrees
 
@@ -53,6 +55,7 @@ class Silhouette(NamedTuple):
     points: np.ndarray  # (N, 2) working pixels that are spread over the tissue
     centre: np.ndarray
     radius: float
+    is_round: bool
     is_plain: bool  # with nothing to see inside its outline
 
     def thumbnail(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +79,15 @@ def silhouette_of(image: np.ndarray) -> Silhouette | None:
     density = np.minimum(slide.density, DENSEST).astype(np.float32)
     depth = depth_in(covered)
     is_plain = bool(density[depth >= depth.max() / 3].std() < PLAIN)
-    return Silhouette(density, slide.zoom, points[:: 1 + len(points) // POINTS], centre, float(radius), is_plain)
+    return Silhouette(
+        density, slide.zoom, points[:: 1 + len(points) // POINTS], centre, float(radius), _is_round(covered), is_plain
+    )
+
+
+def _is_round(covered: np.ndarray) -> bool:
+    outlines, _ = cv2.findContours(covered.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(max(outlines, key=cv2.contourArea))
+    return cv2.contourArea(hull) > ROUND * np.pi * cv2.minEnclosingCircle(hull)[1] ** 2
 
 
 class Pose(NamedTuple):
@@ -99,7 +110,7 @@ class Overlay:
         (self._fixed, self._from_fixed), (self._moving, self._from_moving) = (
             each.thumbnail(radius) for each in (fixed, moving)
         )
-        self._centre = fixed.centre
+        self._centre, self._is_round = fixed.centre, fixed.is_round or moving.is_round
         self._as_it_lies = self._in_working_pixels(about(MIRROR, CENTRE) if mirrored else np.eye(3))
 
     @cached_property
@@ -125,12 +136,14 @@ class Overlay:
         if not self.may_turn:
             return ShapeMatch(pose, Basis.SHAPE if pose.misfit < CLOSE else Basis.OUTLINE)
 
-        askew, across, upside_down = (self._turned(pose, degrees).misfit for degrees in (45, 90, 180))
-        if max(askew, across) < TIE * pose.misfit:
+        rivals = [rival for rival in face if not lie_alike(rival.matrix, pose.matrix)]
+        rivals += [self._turned(pose, degrees) for degrees in (90, 180)]
+        lead = min(rival.misfit for rival in rivals) / pose.misfit
+        if pose.misfit < CLOSE and lead > (DISTINCT_INSIDE if self._is_round else DISTINCT):
+            return ShapeMatch(pose, Basis.SHAPE, TIE < advantage <= OTHER_FACE)
+        if self._is_round:
             return ShapeMatch(self.refined(self._as_it_lies, may_turn=False), Basis.POSITION)
-        rivals = [rival.misfit for rival in face if not lie_alike(rival.matrix, pose.matrix)]
-        is_believed = pose.misfit < CLOSE and min(askew, across, upside_down, *rivals) > DISTINCT * pose.misfit
-        return ShapeMatch(pose, Basis.SHAPE if is_believed else Basis.OUTLINE, TIE < advantage <= OTHER_FACE)
+        return ShapeMatch(pose, Basis.OUTLINE, TIE < advantage <= OTHER_FACE)
 
     def near(self, matrix: np.ndarray) -> ShapeMatch | None:
         """Match the shapes in a pose that is known roughly."""

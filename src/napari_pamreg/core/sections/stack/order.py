@@ -14,6 +14,7 @@ Pair = tuple[int, int]  # the lower index first
 UNRELATED = 0.1  # the quality that any two sections reach
 # The quality that each changed step must gain. Swapping two of 80 consecutive brain sections loses 0.01 to 0.05 a step.
 RELUCTANCE = 0.007
+END_RELUCTANCE = 0.03  # likewise, to change the first or last section; one of those 80 gains 0.02 by chance
 ROUNDS = 30  # of forbidding closed loops; a series that needs more has no clear order
 IN_TURN = 0.8  # of the sections; if so many match best at one distance beyond the next, stains take turns
 TWIN = 0.4  # a second scan differs from the first by under this share of what neighbours usually do
@@ -84,8 +85,8 @@ def _best_path(qualities: dict[Pair, float], count: int) -> np.ndarray:
     gains |= {(index, outside): gain for index, gain in enumerate(np.minimum(best, np.median(best)))}
     for pair in given:
         gains[pair] += RELUCTANCE
-    for end in (0, count - 1):  # one step is all the evidence there, so it must be clearer
-        gains[end, outside] += 2 * RELUCTANCE
+    for end in (0, count - 1):
+        gains[end, outside] += END_RELUCTANCE
 
     steps, numbers = np.array(list(gains)), np.arange(len(gains))
     touching = sparse.coo_array((np.ones(steps.size), (steps.ravel(), numbers.repeat(2))))

@@ -97,7 +97,7 @@ def _guessed(links: list[Link], excluded: np.ndarray, steps: np.ndarray) -> dict
     """
 
     def is_sound(link: Link) -> bool:  # an excluded section's links are faint on request
-        return link.is_firm and (link.weight >= FAINT_WEIGHT or excluded[[link.fixed, link.moving]].any())
+        return link.is_firm and (link.weight >= FAINT_WEIGHT or any(excluded[[link.fixed, link.moving]]))
 
     parts = groups_of(list(filter(is_sound, links)), len(steps))
     sizes, distances = np.bincount(parts), np.asarray(ndimage.minimum(steps, parts, range(parts.max() + 1)))
