@@ -9,6 +9,9 @@ contributions:
     - id: napari-pamreg.vessel_continuity
       title: Vessel continuity
       python_name: napari_pamreg.widgets.docks:VesselContinuity
+    - id: napari-pamreg.split_slides
+      title: Split slides
+      python_name: napari_pamreg.widgets.docks:SplitSlides
     - id: napari-pamreg.align_sections
       title: Align sections
       python_name: napari_pamreg.widgets.docks:AlignSections
@@ -33,6 +36,7 @@ contributions:
   widgets:
     - {command: napari-pamreg.correct_lines, display_name: Correct lines, tabify: true}
     - {command: napari-pamreg.vessel_continuity, display_name: Vessel continuity, tabify: true}
+    - {command: napari-pamreg.split_slides, display_name: Split slides, tabify: true}
     - {command: napari-pamreg.align_sections, display_name: Align sections, tabify: true}
     - {command: napari-pamreg.batch, display_name: Batch, tabify: true}
     - {command: napari-pamreg.open_raw, display_name: Open raw file, tabify: true}

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.cli import batch, cluster, measure, single, stains
+from napari_pamreg.cli import batch, cluster, measure, single, slides, stains
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.cli.flags import with_flag_names
 from napari_pamreg.cli.project import project
@@ -23,7 +23,11 @@ app = typer.Typer(add_completion=False, context_settings={"help_option_names": [
 for command in (
     single.lines,
     project,
+    slides.split,
+    slides.series,
     single.sections,
+    slides.volume,
+    slides.place,
     single.apply,
     stains.transfer,
     stains.merge,

@@ -47,7 +47,7 @@ def read(
     as_stored: bool = False,
     **options: Any,
 ) -> Stack:
-    """Read an image file, or a folder of images in natural order.
+    """Read an image file, a folder of images in natural order, or the sections that a CSV table lists.
 
     Where a folder's names can also be ordered by a later number, as 2567_s104 and 2568_s004 can, the pixels decide.
     A file that holds part of a recording gives the whole recording. This warns of the stack's `remarks`.
@@ -70,6 +70,8 @@ def read(
     if not path.exists():
         raise PamregError(f"{path} does not exist.")
     opener = open_folder if path.is_dir() and not format_of(path) else open_file
+    if path.suffix.lower() == ".csv":
+        from napari_pamreg.io.series import open_series as opener  # spares images the loading of babel
     with ExitStack() as open_files:
         stack = _overridden(path, opener(path, Request(layout, as_stored, open_files)), layout)
         size = sum(byte_count(array.shape, array.dtype) for array in _arrays(stack))

@@ -8,6 +8,7 @@ from pathlib import Path
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.io.paths import CLUTTER, images_in, is_zarr
 from napari_pamreg.io.recordings import recordings
+from napari_pamreg.io.series import files_listed, is_table
 
 
 def files_in(path: Path) -> list[Path]:
@@ -20,6 +21,8 @@ def files_of(source: Path) -> list[Path]:
     """List the files that an input is read from, with all the others of any recording that spans several."""
     if is_zarr(source):
         return files_in(source)
+    if is_table(source):
+        return [source, *files_listed(source)]
     found = recordings(images_in(source) if source.is_dir() else [source])
     return [file for files in found.values() for file in files if file.is_file()]
 

@@ -73,6 +73,10 @@ class VesselContinuity(Dock):
     PANEL = "lines.continuity.ContinuityPanel"
 
 
+class SplitSlides(Dock):
+    PANEL = "sections.slides.SlidesPanel"
+
+
 class AlignSections(Dock):
     PANEL = "sections.panel.SectionsPanel"
 

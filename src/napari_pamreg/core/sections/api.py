@@ -12,12 +12,14 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.core.sections.gaps import gaps_in
 from napari_pamreg.core.sections.match.dust import NO_PATTERN, fixed_pattern, without_dust
 from napari_pamreg.core.sections.match.pen import pen_marks
 from napari_pamreg.core.sections.match.resnet import weights_file
 from napari_pamreg.core.sections.match.working import WorkingImage, setup_for
 from napari_pamreg.core.sections.paper import chain_sections
 from napari_pamreg.core.sections.pieces import Pieces
+from napari_pamreg.core.sections.prepare.crowding import crowded
 from napari_pamreg.core.sections.prepare.marks import at_size, painted_out
 from napari_pamreg.core.sections.prepare.masks import Mask, Masks
 from napari_pamreg.core.sections.prepare.read import working_image
@@ -144,6 +146,7 @@ def _measured(
         if settings.preset != "paper":
             links, pieces = with_pieces_found(links, list(images), image_of, settings, progress)
     measured = Measurements(series.shapes, scales, blank, np.zeros_like(blank), pattern, links, ignored, pieces)
+    measured = replace(measured, crowded=crowded(images))
     return measured if repairs is None else with_repairs_of(repairs, measured, image_of, settings)
 
 
@@ -190,6 +193,6 @@ def align_sections(
         progress=progress,
         **options,
     )
-    if fit.failed or fit.doubtful or fit.looks_out_of_order or fit.duplicates:
+    if fit.flagged or gaps_in(fit.names):
         warnings.warn(fit.summary(), stacklevel=2)
     return fit.apply(sections, axes=axes, progress=progress)

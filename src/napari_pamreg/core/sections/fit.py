@@ -16,6 +16,7 @@ from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections import fit_file, repair
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
+from napari_pamreg.core.sections.gaps import gaps_in
 from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.names import in_order_of
 from napari_pamreg.core.sections.series import Sections, as_series
@@ -69,7 +70,8 @@ class SectionFit(Sharing):
         """The sections that were placed on weak evidence, or lie wrong in part, and need a look."""
         torn = self.measurements.pieces.get(self.reference)
         is_torn = torn is not None and torn.doubt(self.settings.moves_pieces)
-        return sorted([*self._with_status("doubtful"), *([self.reference] if is_torn else [])])
+        is_doubtful = is_torn or self.reference in self.measurements.crowded
+        return sorted([*self._with_status("doubtful"), *([self.reference] if is_doubtful else [])])
 
     @property
     def mended(self) -> list[int]:
@@ -130,7 +132,7 @@ class SectionFit(Sharing):
                 "Nothing was reordered, but the cutting order seems to be", in_runs(self.suggested_order)
             )
         sentences += listed("These seem to be one section scanned twice", [f"{a} and {b}" for a, b in self.duplicates])
-        return " ".join(sentences)
+        return " ".join(sentences + gaps_in(self.names))
 
     def origin(
         self, sections: Sections | None = None, *, axes: str | None = None, canvas: Extent = "union"

@@ -48,6 +48,7 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "ignored_shapes": (np.int64, ("I", 2)),
     "ignored_bits": (np.uint8, ("B",)),
     "corrected": (np.int64, ("U",)),
+    "crowded": (np.int64, ("S",)),
     "torn_sections": (np.int64, ("T",)),
     "torn_counts": (np.int64, ("T",)),  # of their pieces
     "torn_shapes": (np.int64, ("T", 2)),  # of their maps
@@ -59,7 +60,7 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
 MEASURED = ("shapes", "scales", "blank", "excluded", "pattern")
 PLACEMENT = ("matrices", "knots", "knot_grid", "quality")
 LINK = tuple(name.removeprefix("link_") for name in LAYOUT if name.startswith("link_"))
-SINCE_FORMAT_2 = ("link_basis", "link_face_in_doubt", "ignored_", "torn_")
+SINCE_FORMAT_2 = ("link_basis", "link_face_in_doubt", "ignored_", "torn_", "crowded")
 MAX_WORKING_SIDE = 20_000
 MAX_PADDING = 8  # times a working image's side: how far the map of its pieces, and their moves, may reach
 
@@ -79,6 +80,7 @@ def pack(
         "ignored_shapes": [mask.shape for mask in measurements.ignored.values()],
         "ignored_bits": np.concatenate([np.zeros(0, np.uint8), *map(np.packbits, measurements.ignored.values())]),
         "corrected": sorted(measurements.corrected),
+        "crowded": sorted(measurements.crowded),
         "torn_sections": list(measurements.pieces),
         "torn_counts": [len(pieces) for pieces in torn],
         "torn_shapes": [pieces.tissue.shape for pieces in torn],
@@ -112,12 +114,14 @@ def unpack(stored: Stored) -> tuple[SectionSettings, Measurements, Placement]:
     _require(0 < count <= MAX_SECTIONS and len(status) == len(reasons) == count, "the number of sections")
     _require(type(reference) is int and 0 <= reference < count and set(status) <= set(STATUSES), "the status")
     _require(_within(arrays["corrected"], 0, count - 1), "the repairs")
+    _require(_within(arrays["crowded"], 0, count - 1), "the slides")
     _check_geometry(arrays, reference)
     measurements = Measurements(
         **{name: arrays[name] for name in MEASURED},
         links=_links(arrays, lengths),
         ignored=_ignored(arrays, lengths),
         pieces=_pieces(arrays, lengths),
+        crowded=frozenset(arrays["crowded"].tolist()),
         corrected=frozenset(arrays["corrected"].tolist()),
     )
     solved = {name: arrays[name] for name in PLACEMENT}

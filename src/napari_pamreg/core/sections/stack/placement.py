@@ -14,7 +14,7 @@ from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.breaks import guesses_across_breaks
 from napari_pamreg.core.sections.stack.elastic import solve_fields
 from napari_pamreg.core.sections.stack.solve import chain, solve
-from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, verdicts_on, with_pieces
+from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, on_a_slide, verdicts_on, with_pieces
 from napari_pamreg.core.sections.transforms import (
     centre_of,
     corners,
@@ -47,6 +47,7 @@ class Measurements:
     # Those of the sections that are not whole, in working pixels. Links are between the mended sections.
     pieces: dict[int, Pieces] = field(default_factory=dict)
     corrected: frozenset[int] = frozenset()  # the sections whose pose the user has repaired
+    crowded: frozenset[int] = frozenset()  # the images that are slides with several sections on them
 
     def sources(self, series: Series, magnification: ArrayLike = 1) -> list[Source]:
         """Pair the sections, which may be larger than those measured, with what is known of each."""
@@ -105,6 +106,8 @@ def place(
     judged = verdicts_on(links, consistency, matrices, sizes, measurements.excluded, reference, settings.model)
     for index in judged.keys() & measurements.pieces.keys():
         judged[index] = with_pieces(judged[index], measurements.pieces[index], settings.moves_pieces)
+    for index in measurements.crowded:
+        judged[index] = on_a_slide(judged.get(index))
     judged |= dict.fromkeys(np.flatnonzero(measurements.excluded).tolist(), Verdict("excluded", "left out on request"))
     verdicts = (judged.get(k) or _failure(measurements.blank[k], k in linked) for k in range(count))
     status, reasons = zip(*verdicts, strict=True)

@@ -72,6 +72,12 @@ def with_pieces(verdict: Verdict, pieces: Pieces, moved: bool) -> Verdict:
     return Verdict(status, ", ".join(filter(None, [verdict.reason, note, doubt])))
 
 
+def on_a_slide(verdict: Verdict | None) -> Verdict:
+    """However well one slide fits another, its sections do not lie on each other."""
+    status = "failed" if verdict is None else "doubtful" if verdict.status == "placed" else verdict.status
+    return Verdict(status, "it seems to be a slide with several sections on it, so split the slides first")
+
+
 def _how_it_lay(matrix: np.ndarray) -> list[str]:
     notes, angle = ["face down"] if is_mirrored(matrix) else [], degrees_turned(matrix)
     return [*notes, f"turned by {angle:.0f}°"] if abs(angle) > TURNED else notes
