@@ -80,3 +80,10 @@ def test_fine_tuned_weights_align_sections(filled, images):
     weights = filled("resnet.safetensors", lambda key, shape: rng.normal(size=shape) / np.prod(shape[1:]) ** 0.5)
     fit = pr.fit_sections([images[2], np.roll(images[2], 16, axis=1)], features="resnet", weights=weights, reference=0)
     np.testing.assert_allclose(fit.map_points(1, [[64, 80]]), [[64, 64]], atol=0.5)
+
+
+def test_a_users_repairs_carry_into_a_new_fit(samples, images):
+    earlier, released = pr.load_fit(samples / "sections-rigid.pamreg"), np.load(samples / "sections-rigid.npz")
+    again = pr.fit_sections(images, model="affine", reference=earlier.reference, repairs=earlier)
+    assert (again.status[0], again.status[4]) == tuple(released["status"][[0, 4]])
+    np.testing.assert_allclose(again.map_points(0, released["points"]), released["mapped"][0], atol=2)

@@ -1,9 +1,14 @@
+import cv2
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 from napari_pamreg import fit_sections
 from napari_pamreg.core.sections.phantoms import TUBE, sample_sections
+from napari_pamreg.core.sections.refine import tiles
+from napari_pamreg.core.sections.series import Section
 from napari_pamreg.core.sections.stack.elastic import unfolded
 from napari_pamreg.core.sections.transforms import lattice
 from napari_pamreg.core.sections.warps import Field
@@ -60,3 +65,41 @@ def test_any_field_is_made_one_to_one(seed, roughness):
     moved = grid + np.moveaxis(field.on_grid(grid[:, 0, 0], grid[0, :, 1]), 0, -1)
     assert areas(moved).min() > 0
     assert np.abs(field.undone(moved.reshape(-1, 2)) - grid.reshape(-1, 2)).max() < 1e-2
+
+
+def lesion(radii, seed, level=40):
+    """An aligned stack through a round lesion of these radii, and its mask."""
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(len(radii) + 1, 192, 192)), (0, 2, 2))
+    noise /= noise.std()
+    mask = np.hypot(*(np.indices((192, 192)) - [[[90]], [[104]]])) < np.reshape(radii, (-1, 1, 1))
+    return np.where(mask, level + 5 * noise[1:], 150 + 15 * (noise[0] + noise[1:])), mask
+
+
+@pytest.mark.parametrize(
+    ("radii", "level"),
+    [([14, 18, 22, 26], 40), ([20, 26], 250), ([40, 42, 44], 90), ([16, 23, 16], 40)],
+    ids=["cone", "bright pair", "slow growth", "ball"],
+)
+def test_a_growing_lesion_keeps_its_areas(radii, level):
+    sections, mask = lesion(radii, len(radii), level)
+    areas = fit_sections(sections, model="elastic").apply(mask, labels=True).sum((1, 2))
+    assert np.abs(areas / mask.sum((1, 2)) - 1).max() < 0.1 and abs(areas.sum() / mask.sum() - 1) < 0.03
+
+
+@pytest.mark.parametrize("polarity", [1, -1])
+def test_shared_fine_detail_is_followed_at_full_size_in_small_reads(polarity, monkeypatch):
+    side, rng = 1024, np.random.default_rng(0)
+    scene = sum(gaussian_filter(rng.normal(size=(side, side)), grain) * grain for grain in (1, 4, 12))
+    scene = np.pad(scene[60:-60, 60:-60] + 3, 60).astype(np.float32)  # on glass, which tells the polarity
+    waves = cv2.resize(rng.normal(0, 1, (16, 16, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
+    places = (lattice((side, side)) + waves + [7, -4]).astype(np.float32)
+    again = polarity * cv2.remap(scene, places[..., 1], places[..., 0], cv2.INTER_CUBIC)
+    monkeypatch.setattr(tiles, "TILE", 256)
+    sizes, read = [], Section.read
+    monkeypatch.setattr(Section, "read", lambda self, *window: sizes.append(self.shape) or read(self, *window))
+
+    fit = fit_sections([scene, again], model="elastic", reference=0, fit_size=256)
+    points = rng.integers(150, side - 150, (500, 2))
+    errors = np.linalg.norm(fit.map_points(1, points) - places[tuple(points.T)], axis=1)
+    assert np.quantile(errors, 0.9) < 0.3
+    assert max(max(size) for size in sizes if size != (side, side)) < 700

@@ -182,3 +182,33 @@ def test_matrices_export_with_their_convention(sample, tmp_path):
     assert np.allclose(move(matrix, np.array([[10.0, 20]])), fit.map_points(1, [[10, 20]]))
     assert (rows[2]["status"], rows[2]["yy"], rows[2]["reason"]) == ("failed", "", "it is blank")
     assert "y is the row" in rows[0]["convention"]
+
+
+@given(
+    seed=st.integers(0, 99),
+    rate=st.sampled_from([0.02, 0.2, 3]),
+    gain=st.sampled_from([1, 40]),
+    dtype=st.sampled_from(["u1", "u2", "i4", "f4"]),
+)
+def test_counts_keep_their_total(fit, seed, rate, gain, dtype):
+    counts = np.random.default_rng(seed).poisson(rate, (6, 150, 150))
+    counts = np.pad((gain * counts).clip(max=255), [(0, 0), (21, 21), (21, 21)]).astype(dtype)
+    moved = fit.render(counts, 0, labels=False)
+    assert abs(moved.sum(dtype=float) / counts[0].sum(dtype=float) - 1) < 0.01 and moved.min() == 0
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_no_value_leaves_the_range_of_its_own_section(elastic_fit, distorted, dtype):
+    lows = np.array([20, 50, 90])[:, None, None]
+    sections = (lows + 100 * (distorted.labels == 1)).astype(dtype)
+    aligned = elastic_fit.apply(sections, labels=False)
+    assert (aligned >= lows).all() and (aligned <= lows + 100).all()
+
+
+def test_rgb_rgba_and_grey_sections_mix(fit, sample):
+    sections = list(sample.sections)
+    sections[1], sections[3] = np.dstack([sections[1], np.full((192, 192), 99, np.uint8)]), sections[3][..., 1]
+    aligned, plain = fit.apply(sections), fit.apply(sample.sections)
+    assert [np.unique(image[..., 3]).tolist() for image in aligned] == [[255], [99], [255], [255], [255], [255]]
+    assert np.array_equal(aligned[:3, ..., :3], plain[:3]) and np.array_equal(aligned[3, ..., 0], plain[3, ..., 1])
+    assert fit_sections(sections[1:4]).failed == []

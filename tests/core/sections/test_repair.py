@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from napari_pamreg import PamregError, fit_sections
+from napari_pamreg import PamregError, fit_sections, load_fit
 from napari_pamreg.core.sections.phantoms import sample_sections
 from napari_pamreg.core.sections.transforms import about, rotation, translation
 
@@ -85,3 +87,49 @@ def test_repairing_the_only_link_of_a_chain_does_not_break_it(sample, misplaceme
 def test_bad_repairs_are_refused(fit, options, message):
     with pytest.raises(PamregError, match=message):
         fit.repair(**options)
+
+
+@pytest.mark.parametrize("model", ["rigid", "affine", "elastic"])
+def test_repairs_outlast_a_change_of_model_and_the_file(fit, sample, model, tmp_path):
+    repaired = fit.repair(section=0, flip=True).repair(exclude=[5], reference=3)
+    repaired.save(tmp_path / "fit")
+    again = fit_sections(sample.sections, model=model, repairs=load_fit(tmp_path / "fit"))
+    assert (again.repaired, again.flipped, again.excluded, again.reference) == ([0], [0], [5], 3)
+    assert again.status[0] == "manual"
+    assert np.abs(again.map_points(0, LANDMARKS) - repaired.map_points(0, LANDMARKS)).max() < 1.5
+
+
+def test_a_refined_repair_is_matched_again_under_the_new_model_at_any_resolution(distorted, elastic_fit):
+    rigid = fit_sections(distorted.sections, reference=1)
+    repaired = rigid.repair(distorted.sections, section=0, pose=NUDGE @ rigid.matrices[0])
+    again = fit_sections(distorted.sections.repeat(2, 1).repeat(2, 2), model="elastic", repairs=repaired)
+    assert (again.repaired, again.status[0]) == ([0], "placed")
+    found = (again.map_points(0, 2 * LANDMARKS + 0.5) - 0.5) / 2
+    assert np.abs(found - elastic_fit.map_points(0, LANDMARKS)).max() < 0.5
+
+
+def test_a_repaired_break_stays_joined(sample):
+    sections = [*sample.sections[:2], *sample_sections(2, 192, seed=9).sections]
+    joined = fit_sections(sections, reference=0, features="sift").repair(section=2, pose=NUDGE)
+    again = fit_sections(sections, model="similarity", features="sift", repairs=joined)
+    assert again.doubtful == again.failed == []
+    assert np.abs(again.map_points(3, LANDMARKS) - joined.map_points(3, LANDMARKS)).max() < 1
+
+
+def test_repairs_of_other_sections_are_refused(fit, sample):
+    with pytest.raises(PamregError, match="for 6 sections, but the data has 4"):
+        fit_sections(sample.sections[:4], repairs=fit)
+    with pytest.raises(PamregError, match="excluded by a repair"):
+        fit_sections(sample.sections, reference=4, repairs=fit.repair(exclude=[4]))
+    with pytest.raises(PamregError, match="load_fit"):
+        fit_sections(sample.sections, repairs="sections.fit")
+
+
+@pytest.mark.parametrize("weights", ["/home/someone/tuned.safetensors", r"C:\Users\someone\tuned.safetensors"])
+def test_a_fit_from_another_computer_is_repaired_here(fit, sample, weights, misplacement, tmp_path):
+    wrong = fit.repair(section=1, flip=True)
+    replace(wrong, settings=fit.settings.but(device="cuda:7", weights=weights)).save(tmp_path / "fit")
+    assert b"someone" not in (tmp_path / "fit").read_bytes()
+    with pytest.warns(UserWarning, match="tuned.safetensors, were not found"):
+        mended = load_fit(tmp_path / "fit").repair(sample.sections, section=1, flip=True)
+    assert mended.status[1] == "placed" and misplacement(mended, sample).max() < 0.3

@@ -53,7 +53,7 @@ LAYOUT: dict[str, tuple[type, tuple[int | str, ...]]] = {
     "torn_counts": (np.int64, ("T",)),  # of their pieces
     "torn_shapes": (np.int64, ("T", 2)),  # of their maps
     "torn_zoom": (np.float64, ("T", 2)),
-    "torn_lost": (np.float64, ("T",)),
+    "torn_astray": (np.float64, ("T",)),
     "torn_matrices": (np.float64, ("P", 3, 3)),
     "torn_tissue": (np.int8, ("A",)),
 }
@@ -85,7 +85,7 @@ def pack(
         "torn_counts": [len(pieces) for pieces in torn],
         "torn_shapes": [pieces.tissue.shape for pieces in torn],
         "torn_zoom": [pieces.zoom for pieces in torn],
-        "torn_lost": [pieces.lost for pieces in torn],
+        "torn_astray": [pieces.astray for pieces in torn],
         "torn_matrices": [matrix for pieces in torn for matrix in pieces.matrices],
         "torn_tissue": np.concatenate([np.zeros(0, np.int8), *(pieces.tissue.ravel() for pieces in torn)]),
         "flow_shapes": [link.flow.shape[:2] for link in links],
@@ -189,7 +189,7 @@ def _ignored(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[
 
 def _pieces(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[int, Pieces]:
     sections, counts, shapes, zooms = (arrays[f"torn_{name}"] for name in ("sections", "counts", "shapes", "zoom"))
-    _require(_within(sections, 0, lengths["N"] - 1) and _within(arrays["torn_lost"], 0, 1), "the pieces")
+    _require(_within(sections, 0, lengths["N"] - 1) and _within(arrays["torn_astray"], 0, 1), "the pieces")
     _require(_within(counts, 1, MAX_PIECES) and counts.sum() == lengths["P"], "the pieces")
     _require(_within(shapes, 1, MAX_WORKING_SIDE) and shapes.prod(1).sum() == lengths["A"], "the pieces")
     sizes = (arrays["shapes"] * arrays["scales"])[sections]
@@ -203,7 +203,7 @@ def _pieces(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> dict[i
             _within(matrices[k], -reach, reach) and is_plausible(matrices[k], corners(sizes[k])).all(), "the pieces"
         )
         _require(np.array_equal(np.union1d(tissues[k], NO_PIECE), np.arange(NO_PIECE, counts[k])), "the pieces")
-        pieces[index] = Pieces(matrices[k], tissues[k].reshape(shapes[k]), zooms[k], float(arrays["torn_lost"][k]))
+        pieces[index] = Pieces(matrices[k], tissues[k].reshape(shapes[k]), zooms[k], float(arrays["torn_astray"][k]))
     return pieces
 
 

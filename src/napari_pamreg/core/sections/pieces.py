@@ -27,7 +27,7 @@ class Pieces:
     matrices: np.ndarray  # (K, 3, 3) from the section's pixels to the mended section's
     tissue: np.ndarray  # (rows, columns) of piece numbers, and NO_PIECE for gaps and glass
     zoom: np.ndarray  # (y, x) pixels of that map to one of the section's
-    lost: float = 0  # the share of the tissue that is loose and matches nowhere; it stays with the main piece
+    astray: float = 0  # the share of the tissue that lies wrong, but cannot be put right; it stays with the main piece
 
     def __len__(self) -> int:
         return len(self.matrices)
@@ -78,12 +78,10 @@ class Pieces:
         points = np.argwhere(on_tissue).astype(float)
         matrices = resizing(self.zoom) @ self.matrices @ resizing(1 / self.zoom)
         moves = np.linalg.norm(move(matrices[self.tissue[on_tissue]], points[:, None])[:, 0] - points, axis=1)
-        astray = 0 if moved else np.mean(moves > OUT_OF_PLACE * np.sqrt(len(points)))
-        if astray >= LARGE_PART:
-            return (
-                f"{astray:.0%} of it lies wrong, as it is in {len(self)} pieces: the pieces option puts them together"
-            )
-        return f"a loose part, {self.lost:.0%} of it, matches nowhere" if self.lost >= LARGE_PART else ""
+        loose = 0 if moved else np.mean(moves > OUT_OF_PLACE * np.sqrt(len(points)))
+        if loose >= LARGE_PART:
+            return f"{loose:.0%} of it lies wrong, as it is in {len(self)} pieces: the pieces option puts them together"
+        return f"{self.astray:.0%} of it does not match where it lies" if self.astray >= LARGE_PART else ""
 
     @cached_property
     def _depths(self) -> np.ndarray:

@@ -60,7 +60,7 @@ def dense_flow(
     margins = [(0, spacing * cells - side) for cells, side in zip((rows, columns), fixed.image.shape, strict=True)]
     picture = on_shape(np.pad(fixed.image, margins, "edge"), (rows, columns))
     cells = flow.permute(1, 2, 0).contiguous().cpu().numpy() / spacing
-    return spacing * without_growth(cells, picture, setup.side / spacing, misfit)
+    return spacing * without_growth(cells, picture, setup.side / spacing, abs(float(np.linalg.det(matrix))) - 1, misfit)
 
 
 def _unlikeness(fixed: Tensor, warped: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from napari_pamreg.core.sections.match import blocks
 from napari_pamreg.core.sections.match.blocks import Blocks
 from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.pieces import OUT_OF_PLACE
 from napari_pamreg.core.sections.prepare.reduce import resized
 from napari_pamreg.core.sections.refine.agreement import COARSE, FINE, MIDDLE, Agreement, only, shape_of
 from napari_pamreg.core.sections.refine.seams import SMALLEST_PIECE, Rift, glass_of, parted_by_seam
@@ -66,6 +67,7 @@ class Pair:
         padding = [(0, full - side) for full, side in zip(shape_of(self.own[FINE]), picture.shape, strict=True)]
         self.picture, self.tissue = np.pad(picture, padding, "edge"), np.pad(~glass_of(picture), padding)
         self.vacant = np.ones(shape_of(self.other[FINE]), bool)  # of the neighbour: where no piece lies yet
+        self.astray = np.zeros_like(self.tissue)  # what matches in a place of its own, but shows no seam to cut at
 
     def candidates(self, part: np.ndarray, near: np.ndarray) -> Iterator[Placed]:
         """Search for a part's place: turned about as by the matrix `near`, and then in any way."""
@@ -128,7 +130,13 @@ class Pair:
         closing = self.on_masks(np.linalg.solve(first.matrix, second.matrix))
         rift = Rift((other, own), closing, [self._neighbour_under(each.matrix) for each in (first, second)])
         sides = parted_by_seam(self.picture, part, rift, LEAST_JUMP * self.setup.side / self.step)
-        return sides if all(side.sum() > SMALLEST_PIECE * self.tissue.sum() for side in sides) else []
+        if sides and all(side.sum() > SMALLEST_PIECE * self.tissue.sum() for side in sides):
+            return sides
+        if min(self.distance(patch, first.matrix, second.matrix) for patch in rift.patches) > OUT_OF_PLACE:
+            smaller, found = (own, second) if own.sum() < other.sum() else (other, first)
+            if (placed := self.matched(smaller & part, found.matrix)) and placed.is_sure:
+                self.astray |= placed.part
+        return []
 
     def _grown(self, found: Blocks, room: np.ndarray) -> tuple[Blocks, np.ndarray, float]:
         """Fit a map to the patch in which it holds, as that spreads. Returns both, and the patch's significance."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_pamreg.core.sections.match.working import WorkingImage
-from napari_pamreg.core.sections.pieces import MAX_PIECES, NO_PIECE, Pieces
+from napari_pamreg.core.sections.pieces import LARGE_PART, MAX_PIECES, NO_PIECE, Pieces
 from napari_pamreg.core.sections.refine.jigsaw import fitted_edge_to_edge
 from napari_pamreg.core.sections.refine.parts import SURE, Pair, Placed
 from napari_pamreg.core.sections.refine.seams import is_flat, parts_of
@@ -37,12 +37,16 @@ def find_pieces(section: WorkingImage, neighbour: WorkingImage, pose: np.ndarray
             return None
         pose = first.found.matrix
     parts = sorted((side for part in parts for side in pair.sides_of(part, pose)), key=np.sum, reverse=True)
-    if len(parts) < 2 or not (main := _main_piece(pair, parts[0], pose)):
+    matrices, tissue = [np.eye(3)], np.where(np.any(parts, 0), 0, NO_PIECE).astype(np.int8)
+    if len(parts) > 1 and (main := _main_piece(pair, parts[0], pose)):
+        puzzle = _Puzzle(pair, main, tissue, model)
+        for part in parts[1:MAX_PIECES]:
+            puzzle.add(part)
+        matrices = puzzle.matrices
+    astray = pair.astray.sum() / max(pair.tissue.sum(), 1)
+    if len(matrices) == 1 and astray < LARGE_PART:
         return None
-    puzzle = _Puzzle(pair, main, parts, model)
-    for part in parts[1:MAX_PIECES]:
-        puzzle.add(part)
-    return puzzle.pieces()
+    return Pieces(np.array(matrices), tissue, np.full(2, 1 / pair.step), float(astray))
 
 
 def _main_piece(pair: Pair, part: np.ndarray, pose: np.ndarray) -> Placed | None:
@@ -55,12 +59,11 @@ def _main_piece(pair: Pair, part: np.ndarray, pose: np.ndarray) -> Placed | None
 
 
 class _Puzzle:
-    """The mended section, as its parts are laid beside the main piece one by one."""
+    """The mended section, as its parts are laid beside the main piece one by one, and numbered in `tissue`."""
 
-    def __init__(self, pair: Pair, main: Placed, parts: list[np.ndarray], model: Model) -> None:
+    def __init__(self, pair: Pair, main: Placed, tissue: np.ndarray, model: Model) -> None:
         self.pair, self.main, self.laid = pair, main, main.part.copy()
-        self.matrices, self.lost = [np.eye(3)], 0
-        self.tissue = np.where(np.any(parts, 0), 0, NO_PIECE).astype(np.int8)
+        self.matrices, self.tissue = [np.eye(3)], tissue
         self.mirrored, found = bool(is_mirrored(main.found.matrix)), main.found
         self.back, _, self.scatter = estimate_robustly(model, found.moving, found.fixed, found.weights, self.mirrored)
         pair.occupy(main)
@@ -71,17 +74,11 @@ class _Puzzle:
             matrix, edges_fit = self._floated_back(placed)
             if (placed.is_sure or edges_fit) and self._beats(placed, staying):
                 return self._lay(placed, matrix)
-        # A part that was found nowhere is lost if it has so much detail that it would match where it lies.
+        # A part that was found nowhere is astray if it has so much detail that it would match where it lies.
         detail = ~is_flat(self.pair.picture)
         expected = self.main.evidence * np.sqrt(detail[part].sum() / (detail[self.main.part].sum() + 1))
         if expected >= SURE and (not staying or staying.evidence < UNMATCHED * expected):
-            self.lost += int(part.sum())
-
-    def pieces(self) -> Pieces | None:
-        if len(self.matrices) == 1 and not self.lost:
-            return None
-        zoom, lost = np.full(2, 1 / self.pair.step), self.lost / int(self.pair.tissue.sum())
-        return Pieces(np.array(self.matrices), self.tissue, zoom, lost)
+            self.pair.astray |= part
 
     def _beats(self, placed: Placed, staying: Placed | None) -> bool:
         if not staying or self.pair.distance(placed.part, placed.found.matrix, staying.found.matrix) < LEAST_MOVE:

@@ -58,11 +58,22 @@ class _Inspection:
             previous = start if index in earlier[:1] else previous
             if self._is_suspect(index, previous):
                 self._inspect(index, previous)
-                if previous == start and not {index, start} & self.pieces.keys():
-                    self._inspect(start, index)
-            if index in self.linked or index in self.pieces:
+                if previous == start and start not in self.pieces and not self._is_mended(index):
+                    self._blame_start(start, index)
+            if self._is_mended(index) or (index in self.linked and index not in self.pieces):
                 previous = index
         return self.pieces
+
+    def _is_mended(self, index: int) -> bool:
+        return len(self.pieces.get(index, ())) > 1
+
+    def _blame_start(self, start: int, index: int) -> None:
+        """The first section may be the torn one. A part that is merely astray is so in both, and counts once."""
+        blamed = self.pieces.pop(index, None)
+        self._inspect(start, index)
+        if blamed and not self._is_mended(start):
+            self.pieces.pop(start, None)
+            self.pieces[index] = blamed
 
     def _start(self, indices: Sequence[int]) -> int:
         """The user's reference, or else the section that matches most wholly on both sides."""
@@ -80,7 +91,7 @@ class _Inspection:
             return self._unmatched(index, previous) > LARGE_PATCH
         # A piece that is only a little out of place still matches, and only a flow would take it back.
         is_stiff = self.settings.model != "elastic"
-        return is_stiff or previous in self.pieces or self._unmatched(index, previous) > SMALL_PATCH
+        return is_stiff or self._is_mended(previous) or self._unmatched(index, previous) > SMALL_PATCH
 
     def _inspect(self, index: int, other: int) -> None:
         section, neighbour = self.image_of(index), mended(self.image_of(other), self.pieces.get(other))
