@@ -76,3 +76,19 @@ def test_data_that_cannot_suit_the_fit_is_refused(stack):
     ]:
         with pytest.raises(pr.PamregError, match=message):
             fit.apply(image, **options)
+
+
+def test_the_geometry_that_apply_chooses_is_told_and_one_that_does_harm_is_not_applied(stack, scene, rng):
+    fit, aligned = pr.fit_lines(stack), Scanner().scan(scene, rng)
+    assert [fit.suited_to(image).geometry for image in (stack, stack[:2], aligned)] == ["own", "typical", "none"]
+    assert "another recording" in fit.suited_to(stack[:2]).summary()
+    with pytest.warns(UserWarning, match="does not suit"):
+        np.testing.assert_array_equal(fit.apply(aligned), aligned)
+
+
+@pytest.mark.parametrize(("frames", "channels"), [(4, 0), (4, 1), (4, 3), (2, 3), (1, 2)])
+def test_a_fit_that_was_suited_to_other_data_can_be_saved(frames, channels, stack, tmp_path):
+    fit = pr.fit_lines(np.stack([stack, stack / 2], 1), axes="TCYX", method="geometry")
+    other, axes = (np.stack([stack[:frames]] * channels, 1), "TCYX") if channels else (stack, "TYX")
+    fit.suited_to(other, axes=axes).save(tmp_path / "fit.pamreg")
+    np.testing.assert_array_equal(pr.load_fit(tmp_path / "fit.pamreg").apply(other), fit.apply(other, axes=axes))

@@ -25,7 +25,8 @@ class Glances(NamedTuple):
     """What consecutive frames are compared by."""
 
     curve: np.ndarray  # as measured: line 1's direction against line 0's
-    stripes: np.ndarray  # by what share line 1's direction is brighter, or 0 if that is not sure
+    stripes: np.ndarray  # by what share line 1's direction is brighter
+    is_striped: np.ndarray  # and whether that is sure
     thumbnail: np.ndarray
     measured: np.ndarray
 
@@ -36,8 +37,8 @@ class Glances(NamedTuple):
         steps = (means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2) * np.where(opposite[:, 1:-1], 1, -1)
         step, error = steps.mean(1), steps.std(1) * np.sqrt(2 / steps.shape[1])
         share = step / (np.abs(means).mean(1) + 1e-6)
-        stripes = share * ((np.abs(step) > STRIPED * error) & (np.abs(share) > LEAST_STRIPES))
-        return cls(curve.copy(), stripes, _thumbnails(lines).cpu().numpy(), measured)
+        is_striped = (np.abs(step) > STRIPED * error) & (np.abs(share) > LEAST_STRIPES)
+        return cls(curve.copy(), share, is_striped, _thumbnails(lines).cpu().numpy(), measured)
 
     def after(self, earlier: Self) -> Self:
         return type(self)(*map(np.concatenate, zip(earlier, self, strict=True)))
@@ -57,8 +58,8 @@ def other_ways(glances: Glances, mirrored: bool, length: int) -> np.ndarray:
         ways[0] = _flips(matches[:, 1].max(0), matches[:, 0].max(0))
         return ways
     lag = _signed_size(glances.curve * glances.measured[:, None])
-    is_sure = np.abs(glances.stripes) > END_EFFECT * np.abs(lag) / length
-    for values, least in [(glances.stripes * is_sure, LEAST_STRIPES), (lag, LEAST_LAG)]:
+    is_sure = glances.is_striped & (np.abs(glances.stripes) > END_EFFECT * np.abs(lag) / length)
+    for values, least in [(np.sign(glances.stripes) * is_sure, 0.5), (lag, LEAST_LAG)]:
         if (signs := _signs(values, glances.measured, least)) is not None:
             ways[0] = signs ^ signs[0]
             break

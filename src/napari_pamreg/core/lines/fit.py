@@ -21,7 +21,7 @@ from napari_pamreg.core.lines.apply.stream import Stream
 from napari_pamreg.core.lines.brightness import gain_of
 from napari_pamreg.core.lines.fit_file import current_record, frames_from
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
+from napari_pamreg.core.lines.lag.model import lag_of_odd_lines, lag_range
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
 from napari_pamreg.core.lines.places import Raster
@@ -92,7 +92,7 @@ class LineFit:
     def reasons(self) -> dict[int, str]:
         """Why each frame failed or is doubtful."""
         reasons = FAILURES | DOUBTS
-        return {index: reasons[self.frames.verdict[index]] for index in sorted(self.failed + self.doubtful)}
+        return {index: reasons[self.frames.verdict[index]] for index in self.flagged}
 
     @property
     def aligned(self) -> np.ndarray:
@@ -116,6 +116,11 @@ class LineFit:
         frames, length = self.frames, self._layout.length
         samples = torch.arange(length, dtype=torch.float32)
         return self._as_stored(lag_of_odd_lines(frames.curve, frames.offsets, frames.backward, samples, length))
+
+    @property
+    def lag_range(self) -> tuple[float, float]:
+        """The least and the greatest of `lag`, which is quick for a recording of any length."""
+        return lag_range(self.frames.curve, self.frames.offsets, self.frames.backward, self._layout.length)
 
     @property
     def channel_lag(self) -> np.ndarray:
@@ -269,10 +274,10 @@ class LineFit:
     def summary(self) -> str:
         """Say in a few sentences all that the fit changes, and what it could not tell."""
         frames, raster, is_volume = self.frames, self.raster, self._layout.is_volume
-        changes = summary.of_places(frames, raster) + (
-            [] if is_volume else summary.of_values(self.frames, self.settings, self.format)
-        )
-        if not (changes or frames.measured.any() or self.mirrored or self.geometry == "none"):
+        changes = summary.of_places(frames, raster)
+        changes += [] if is_volume else summary.of_values(frames, self.settings, self.format)
+        is_idle = not (frames.changed(raster).any() or frames.measured.any() or self.settings.denoise)
+        if is_idle and self.geometry != "none":
             sentences = ["No lag was found, and nothing is changed."]
         else:
             sentences = summary.REUSE[self.geometry] + summary.of_direction(self.lines, raster)

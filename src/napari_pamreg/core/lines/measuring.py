@@ -11,10 +11,16 @@ from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.directions import Glances, other_ways
 from napari_pamreg.core.lines.frames import Frames, checksums
-from napari_pamreg.core.lines.lag.breaks import changes_sign, directions_after, largest_jump, likely_breaks
-from napari_pamreg.core.lines.lag.channels import channel_delays
+from napari_pamreg.core.lines.lag.breaks import (
+    directions_after,
+    find_breaks,
+    find_mirrored_breaks,
+    flipped,
+    sign_changes,
+)
+from napari_pamreg.core.lines.lag.channels import channel_delays, in_step
 from napari_pamreg.core.lines.lag.jitter import line_offsets
-from napari_pamreg.core.lines.lag.measure import CHANCE, Geometry, measure, rate
+from napari_pamreg.core.lines.lag.measure import Geometry, measure, rate
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.look import counted_channels, measure_look
@@ -27,8 +33,8 @@ from napari_pamreg.core.progress import Progress
 
 POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and is in memory at once
 DELAY_PIXELS = 2**21  # of each channel in a block, from which its own lag is measured
-BLURRING = 1.5  # px between the channels' lags, from which their sum is too blurred to measure
 OVERLAP = 16  # frames of the block before, against which a block's directions are told
+AS_WELL = 0.98  # of the agreement, which a frame must keep when it is measured across a lost line
 EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
 STAGE = "Measuring the lag"
 
@@ -42,14 +48,15 @@ class Measuring:
     device: torch.device
     progress: Progress | None
     frames: Frames = field(init=False)
-    striped: np.ndarray = field(init=False)  # the frames whose directions differ in brightness
+    stripes: np.ndarray = field(init=False)  # see Glances
+    is_striped: np.ndarray = field(init=False)
     _earlier: Glances | None = None
 
     def run(self) -> None:
         recording = self.recording
         self.frames = Frames.empty(recording, self.settings.motion == "elastic")
         self.frames.counts[:] = counted_channels(recording, self.settings)
-        self.striped = np.zeros(recording.count, bool)
+        self.stripes, self.is_striped = np.zeros(recording.count), np.zeros(recording.count, bool)
         blocks = -(-recording.count // min(POOL_FRAMES, recording.batch_size(POOL_PIXELS)))
         list(in_batches(self._block, recording.count, -(-recording.count // blocks)))
 
@@ -62,30 +69,34 @@ class Measuring:
             if self.progress:
                 self.progress(int(block.start + share * count), self.recording.count, STAGE)
 
-        def merged_lines(channels: slice) -> Tensor:
-            return torch.cat([merged(self._tensor(pictures[batch, channels])) for batch in batches])
+        def merged_lines(delays: np.ndarray | None = None) -> Tensor:
+            parts = ((self._tensor(pictures[batch]), batch) for batch in batches)
+            return torch.cat([merged(x if delays is None else in_step(x, delays[batch])) for x, batch in parts])
 
-        report(0)
-        pictures = self.recording.pictures(block)
+        def read(batch: slice) -> np.ndarray:
+            report(batch.start / count / 4)
+            return self.recording.pictures(slice(block.start + batch.start, block.start + batch.stop))
+
+        pictures = np.concatenate([read(batch) for batch in batches])
         part.checksum[:] = checksums(pictures)
-        lines = merged_lines(slice(None))
+        lines = merged_lines()
         found = self._measure(lines, part, report)
         glances = Glances.of(lines, part.backward, part.curve, part.measured)
         ways = self._ways(glances, block)
         if self._is_free and pictures.shape[1] > 1:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
-            delays, clearest = self._delays(pictures, found, part, signs)
-            if np.ptp(delays) > BLURRING:
-                found = self._measure(merged_lines(slice(clearest, clearest + 1)), part, report)
-                delays = self._delays(pictures, found, part, signs)[0]
-            part.delays[:] = (signs * part.measured)[:, None] * delays
+            if (delays := signs[:, None] * self._delays(pictures, found, part, signs)).any():
+                self._measure(merged_lines(delays), part, report)
+                part.delays[:] = delays * part.measured[:, None]
         _turn(part, ways, self.raster.mirrored)
         if self.raster.keeps_forward:
             part.offsets[:] = _against_forward_lines(part.offsets, part.backward)
-        for batch in batches:
+        is_scan = settings.lines != "auto" or part.changed(self.raster).any() or glances.is_striped.any()
+        for batch in batches if is_scan else ():
             report((3 + batch.stop / count) / 4)
             measure_look(part.take(batch), pictures[batch], self.raster, settings, self.network, self.device)
-        self.striped[block], self._earlier = glances.stripes != 0, glances.last(OVERLAP)
+        self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
+        self._earlier = glances.last(OVERLAP)
 
     @property
     def _is_free(self) -> bool:
@@ -100,28 +111,34 @@ class Measuring:
         found = measure(lines, check_cancelled) if self.settings.lag is None else rate(lines, self.settings.lag)
         part.backward[:] = odd_lines(lines.shape[1])
         _note(part, found, line_offsets(lines, found))
-        if self._is_free:
-            is_suspect = changes_sign(found) | np.isin(part.verdict, [Verdict.UNMATCHED, Verdict.PARTIAL])
-            for index in np.flatnonzero(is_suspect | self.raster.mirrored):
-                check_cancelled()
-                frame = slice(index, index + 1)
-                self._mend_breaks(lines[frame], found.take(frame), part.take(frame))
+        if not self._is_free:
+            return found
+        changes = sign_changes(found)
+        is_suspect = changes.any(1) | np.isin(part.verdict, [Verdict.UNMATCHED, Verdict.PARTIAL])
+        for index in np.flatnonzero(is_suspect | (part.measured & self.raster.mirrored)):
+            check_cancelled()
+            here = slice(index, index + 1)
+            one, frame, geometry = lines[here], part.take(here), found.take(here)
+            if self.raster.mirrored:
+                breaks, has_seam = find_mirrored_breaks(one, geometry, frame.offsets)
+            else:
+                breaks, has_seam = find_breaks(one, geometry, changes[index]), False
+            if breaks.any():
+                has_seam |= not self._mend(one, directions_after(breaks), geometry, frame) and self.raster.mirrored
+            if has_seam:
+                frame.verdict[:] = Verdict.PARTIAL
         return found
 
-    def _mend_breaks(self, lines: Tensor, found: Geometry, frame: Frames) -> None:
-        """Measure one frame again across any lost or doubled lines, and keep that if it explains the frame better."""
-        mirrored = self.raster.mirrored
-        stored = _flipped(lines, frame.backward[0] & mirrored)
-        if not (breaks := likely_breaks(stored, mirrored)[0]).any():
-            return
-        backward = directions_after(breaks)
+    def _mend(self, lines: Tensor, backward: np.ndarray, found: Geometry, frame: Frames) -> bool:
+        """Measure one frame again with these directions, and keep that unless it explains the frame less well."""
+        arranged = flipped(lines, (backward != frame.backward[0]) & self.raster.mirrored)
         there, back = alternating(backward)
-        arranged = _flipped(stored, backward & mirrored)
         again = measure(arranged[:, there])
-        is_simpler = mirrored or found.verdict != Verdict.SOUND or largest_jump(again) < largest_jump(found) / 2
-        if again.verdict == Verdict.SOUND and is_simpler:
-            _note(frame, again, line_offsets(arranged[:, there], again)[:, back])
-            frame.backward[0], lines[:] = backward, arranged
+        if not again.sound or again.score < AS_WELL * found.score or sign_changes(again).any():
+            return False
+        _note(frame, again, line_offsets(arranged[:, there], again)[:, back])
+        frame.backward[0], lines[:] = backward, arranged
+        return True
 
     def _ways(self, glances: Glances, block: slice) -> np.ndarray:
         """Return (2, frame): which of a block's frames start backward, and in which the slow axis runs back."""
@@ -137,26 +154,20 @@ class Measuring:
             ways[1] = (np.arange(block.start, block.stop) % 2 == 1) & (settings.slow_axis == "two-way")
         return ways
 
-    def _delays(self, pictures: np.ndarray, found: Geometry, part: Frames, signs: np.ndarray) -> tuple[np.ndarray, int]:
-        """Return the lag that each channel has besides the one found, and the clearest channel."""
-        usable = np.flatnonzero((found.score > CHANCE).cpu().numpy() & ~part.breaks.any(1))
+    def _delays(self, pictures: np.ndarray, found: Geometry, part: Frames, signs: np.ndarray) -> np.ndarray:
+        """Return the lag that each channel has besides the common one, from a sample of the frames."""
+        usable = np.flatnonzero((part.verdict != Verdict.BLANK) & ~part.breaks.any(1))
         if not len(usable):
-            return np.zeros(pictures.shape[1]), 0
+            return np.zeros(pictures.shape[1])
         chosen = np.array(spread_sample(usable.tolist(), max(1, DELAY_PIXELS // pictures[0, 0].size)))
-        sample, pixels = found.take(torch.tensor(chosen, device=self.device)), self._tensor(pictures[chosen])
-        return channel_delays(
-            pixels, sample.lag, pixels.new_tensor(signs[chosen]), sample.slant, int(sample.size.max())
-        )
+        pixels, sample = self._tensor(pictures[chosen]), found.take(torch.tensor(chosen, device=self.device))
+        return channel_delays(pixels, sample, pixels.new_tensor(signs[chosen]))
 
 
 def _note(part: Frames, found: Geometry, offsets: np.ndarray) -> None:
     odds = (found.score.relu() / EVEN_ODDS).square() * found.sound
     part.curve[:], part.offsets[:] = found.applied.curve.cpu().numpy(), offsets
     part.confidence[:], part.verdict[:] = (odds / (1 + odds)).cpu().numpy(), found.verdict.cpu().numpy()
-
-
-def _flipped(lines: Tensor, which: np.ndarray) -> Tensor:
-    return lines.flip(-1).where(torch.tensor(which, device=lines.device)[:, None], lines)
 
 
 def _turn(part: Frames, ways: np.ndarray, mirrored: bool) -> None:

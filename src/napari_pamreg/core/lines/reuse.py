@@ -36,6 +36,10 @@ def frames_for(recording: Recording, frames: Frames, raster: Raster, same_scan: 
         raise PamregError(
             f"The fit has {len(frames.curve)} frames and the image {recording.count}, so they are not one scan."
         )
+    if frames.delays.shape[1] != recording.channels:
+        frames = _for_other_pixels(
+            frames._replace(delays=np.zeros((len(frames.curve), recording.channels), np.float32))
+        )
     if same_scan or (same_count and not frames.measured.any()):
         return frames, "own"
     may_be_own = same_count and same_scan is None
@@ -58,7 +62,7 @@ def frames_for(recording: Recording, frames: Frames, raster: Raster, same_scan: 
     if may_be_own and frames.rigid.any() and _moved_otherwise(recording, frames, raster):
         scores[0] = -np.inf
     best = options[int(scores.argmax())]
-    return best, "own" if best is frames else "typical"
+    return _for_other_pixels(best), "own" if best is frames else "typical"
 
 
 def line_agreement(pictures: np.ndarray, frames: Frames, raster: Raster) -> float:
@@ -117,6 +121,17 @@ def _typical(frames: Frames, count: int) -> list[Frames]:
     if not frames.trusted.any():
         typical.verdict[:] = Verdict.SEAMLESS
     return [typical.take((np.arange(count) + start) % period) for start in range(period)]
+
+
+def _for_other_pixels(frames: Frames) -> Frames:
+    """Forget what belongs to the fitted pixels. The channels are those of the delays."""
+    planes = frames.delays.shape
+    return frames._replace(
+        response=np.zeros((*planes, frames.response.shape[-1]), np.float32),
+        evening=np.zeros(planes, np.float32),
+        counts=np.zeros(planes, bool),
+        checksum=np.zeros_like(frames.checksum),
+    )
 
 
 def _blank(like: Frames, count: int) -> Frames:

@@ -1,10 +1,9 @@
 """A line fit in a few sentences: all that it changes, and what it could not tell."""
 
 import numpy as np
-import torch
 
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.lag.model import lag_of_odd_lines
+from napari_pamreg.core.lines.lag.model import lag_range
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.settings import LineSettings
@@ -14,7 +13,6 @@ REUSE = {
     "typical": ["This is taken for another recording, so it gets the scanner's typical lag, and no motion."],
     "none": ["The fit does not suit this recording."],
 }
-PROBES = torch.linspace(0.05, 0.95, 9)  # along a line: where the lag's range is read
 
 
 def of_direction(lines: str | None, raster: Raster) -> list[str]:
@@ -27,10 +25,7 @@ def of_places(frames: Frames, raster: Raster) -> list[str]:
     """Say how samples are moved."""
     sentences, count = [], len(frames.curve)
     if frames.curve.any() or frames.offsets.any():
-        lag = lag_of_odd_lines(
-            frames.curve, frames.offsets, frames.backward, PROBES * (raster.length - 1), raster.length
-        )
-        low, high = np.quantile(lag.numpy(), [0.01, 0.99])
+        low, high = lag_range(frames.curve, frames.offsets, frames.backward, raster.length)
         takers = "the backward lines take all of it" if raster.keeps_forward else "each direction takes half"
         sentences.append(f"The lag runs from {low:.1f} to {high:.1f} px, and {takers}.")
     if frames.delays.any():
@@ -57,6 +52,10 @@ def of_values(frames: Frames, settings: LineSettings, format: int) -> list[str]:
     """Say how values are changed."""
     if settings.method == "paper":
         return ["The network paints the backward lines anew."]
+    if settings.method != "move" and frames.trusted.any() and not frames.checksum.any():
+        return ["Where the directions differ in tone or noise, they are matched as this image needs."] + [
+            "Both directions are denoised."
+        ] * settings.denoise
     tone, sharpening, count = frames.response[..., :-1].any(2), frames.response[..., -1], len(frames.curve)
     repaints = format == 1 and settings.method == "sasnet"
     changes = {

@@ -18,6 +18,7 @@ from napari_pamreg.core.lines.reuse import is_worse, line_agreement, without_jit
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 
+ONE_WAY_STRIPES = 4  # times the stripes across them, from which stripes along the lines show a two-way scan
 NO_DIRECTION = "Nothing in the image shows whether its lines are rows or columns. Say which with the lines option."
 
 
@@ -55,10 +56,13 @@ def survey(
         if is_given or _shows_a_scan(way):
             return _found(way)
         tried.append(way)
-    # Stripes alone tell the direction, unless there are some both ways, as in a colour camera's mosaic.
-    striped = [way for way in tried if 2 * (way.striped & way.frames.measured).sum() >= recording.count]
-    if len(tried) == 1 or len(striped) == 1:
-        return _found((striped or tried)[0])
+    if len(tried) == 1:
+        return _found(tried[0])
+    for way, other in zip(tried, tried[::-1], strict=True):
+        # Stripes alone tell the direction, unless there are some both ways, as in a colour camera's mosaic.
+        is_striped = way.is_striped & (np.abs(way.stripes) > ONE_WAY_STRIPES * np.abs(other.stripes))
+        if 2 * (is_striped & way.frames.measured).sum() >= recording.count:
+            return _found(way)
     if settings.sweep or settings.positions or settings.mirrored == "yes" or settings.slow_axis == "two-way":
         raise PamregError(NO_DIRECTION)
     return _without_direction(tried, has_signs)

@@ -5,54 +5,106 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_pamreg.core.lines.lag.jumps import SHORTEST, find_jumps
+from napari_pamreg.core.lines.lag.jumps import SHORTEST, centred, senses
 from napari_pamreg.core.lines.lag.measure import Geometry
+from napari_pamreg.core.lines.lag.model import curve_by_place
 from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, bin_sizes, contrast, correlation
 from napari_pamreg.core.lines.scanlines import binned
 
-CLEAR_LAG = 0.25  # px that the lag must reach on both sides of zero, to count as changing its sign
-STANDS_OUT = 4.0  # standard deviations of the frame's other pairs of lines
-LEAST_SIGN = 0.03  # correlation, in frames that are so even that anything stands out
-MIRRORED_SIGN = 2.0  # standard deviations of chance, where nothing else can confirm a break
+CLEAR_LAG = 0.3  # px that the lag must reach on both sides of zero, to count as changing its sign
+BESIDE, BLURRED = 12, 2  # backward lines on each side of a change that give its lags, and those too near to count
+UNEQUAL, UNEQUAL_SHARE = 0.4, 0.1  # px, and of the change, by which those two lags may differ in size
+SUDDEN = 1.5  # times the usual lag, which the change must reach: a lag that drifts through zero is small there
+NEAR = 12  # lines from such a change, within which the break lies
+STANDS_OUT = 2.5  # standard deviations of chance by which a break shows without it
+LEAST_SEAM, CLEAR_SEAM = 1.5, 4  # and by which a pair falls short of those beside it, to be tried, and to be doubted
+BETTER = 0.45  # in Fisher's z, by which turning a line must raise its match. 500 false seams reached 0.36.
 
 
-def changes_sign(found: Geometry) -> np.ndarray:
-    """Whether each frame's lag has both signs, from line to line."""
-    curve, offsets = (values.cpu().numpy() for values in found.applied)
-    level = ndimage.median_filter(offsets, (1, SHORTEST), mode="mirror") + curve.mean(1, keepdims=True)
-    return np.asarray((level.max(1) > CLEAR_LAG) & (level.min(1) < -CLEAR_LAG))
+def sign_changes(found: Geometry) -> np.ndarray:
+    """Return the (frame, backward line) lines at which the lag suddenly changes its sign and keeps its size."""
+    curve, offsets = (values.cpu().numpy() for values in found.lag)
+    lag = offsets + curve[:, 1:-1].mean(1, keepdims=True)
+    if not ((lag.max(1) > CLEAR_LAG) & (lag.min(1) < -CLEAR_LAG)).any():
+        return np.zeros(lag.shape, bool)
+    reach, count = BESIDE // 2 + BLURRED, lag.shape[1]
+    level = ndimage.median_filter(np.pad(lag, ((0, 0), (reach, reach)), "edge"), (1, BESIDE), mode="nearest")
+    before, after = level[:, :count], level[:, -count:]
+    change, size = np.abs(before - after), np.median(np.abs(lag), 1, keepdims=True)
+    is_change = (np.abs(before + after) < UNEQUAL + UNEQUAL_SHARE * change) & (before * after < -(CLEAR_LAG**2))
+    is_change &= change > SUDDEN * size
+    # Each run of such lines holds one change, where the lag is steepest.
+    steepness, runs = np.abs(ndimage.gaussian_filter1d(lag, BLURRED, order=1)) * is_change, (1, 2 * reach + 1)
+    return np.asarray(is_change & (steepness == ndimage.maximum_filter(steepness, runs)))
 
 
-def largest_jump(found: Geometry) -> float:
-    return float(np.abs(find_jumps(found.applied.offsets.cpu().numpy())[2]).max(initial=0))
+def find_breaks(lines: Tensor, found: Geometry, changes: np.ndarray) -> np.ndarray:
+    """Return which of one frame's lines seem to follow one of their own direction, given its `sign_changes`.
 
-
-def likely_breaks(lines: Tensor, mirrored: bool) -> np.ndarray:
-    """Return the (frame, line) lines that seem to follow one of their own direction. They are given as stored.
-
-    Lines of one direction match without any lag. Elsewhere that holds for lines two apart, and not for neighbours.
+    Two such lines match as they are stored, better than with the lag, and better than the pairs beside them do.
     """
-    texture = contrast(binned(lines, bin_sizes(lines.shape[-1])[0]))
-    adjacent, two_apart = (correlation(texture[:, k:], texture[:, :-k], -1) for k in (1, 2))
-    pair = adjacent[:, 2:-2]
-    signs = torch.stack(
-        [
-            pair - adjacent[:, 1:-3],
-            pair - adjacent[:, 3:-1],
-            two_apart[:, :-3] - two_apart[:, 1:-2],
-            two_apart[:, 3:] - two_apart[:, 2:-1],
-        ]
-    )
-    strength, weakest = signs.mean(0).cpu().numpy(), signs.amin(0).cpu().numpy()
-    spread = np.median(np.abs(strength), 1, keepdims=True) / 0.6745  # the median's share of a standard deviation
-    is_break = strength > np.maximum(STANDS_OUT * spread, LEAST_SIGN)
-    is_break &= strength == ndimage.maximum_filter(strength, (1, SHORTEST))
-    is_break &= strength > strength.max(1, keepdims=True) / 2
-    if mirrored:
-        is_break &= weakest > MIRRORED_SIGN * (BINS_A_SAMPLE / texture.shape[-1]) ** 0.5
-    return np.pad(is_break, ((0, 0), (3, 2)))
+    opening = float(found.lag.offsets[0, : changes.argmax() or None].median()) * senses(lines.shape[1])[None] / 2
+    lagging, swapped = (_pairs(_placed(lines, sign * found.lag.curve, sign * opening)) for sign in (1, -1))
+    stored, chance = _pairs(lines), _chance(lines)
+    lead = stored - np.max([lagging, swapped, _beside(stored).max(0)], 0)
+    breaks = lead > STANDS_OUT * chance
+    for order, line in enumerate(2 * np.flatnonzero(changes)):
+        near, (old, new) = slice(max(1, line - NEAR), line + NEAR + 1), np.roll([lagging, swapped], order, 0)
+        if not breaks[near].any():  # a small lag hides the pair itself, but not where its sign changes
+            best = near.start + ((old - new).cumsum() - old + stored)[near].argmax()
+            breaks[best] = lead[best] > -STANDS_OUT * chance
+    return _apart(breaks, lead)
+
+
+def find_mirrored_breaks(lines: Tensor, found: Geometry, offsets: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The same for a frame whose odd lines were turned round, and whether it has a seam that no break explains.
+
+    There a break leaves a seam, and the picture after it matches the picture before only once it is turned round.
+    """
+    placed, chance = _placed(lines, found.applied.curve, offsets), _chance(lines)
+    pairs = _pairs(placed)
+    seam = _beside(pairs).min(0) - pairs
+    breaks = _apart((seam > LEAST_SEAM * chance) & (pairs < 2 * seam), seam)
+    for line in np.flatnonzero(breaks):
+        before, after = ndimage.gaussian_filter1d(placed[0, line - 1 : line + 1].cpu().numpy(), 1)
+        profiles = torch.tensor(np.stack([before, after, after[::-1]]))
+        profiles -= profiles.mean(1, keepdim=True)
+        straight, turned = correlation(profiles[0], profiles[1:], -1).atanh()
+        breaks[line] = turned - straight > BETTER
+    is_cut = (seam > CLEAR_SEAM * chance) & (pairs < seam)
+    return breaks, bool((is_cut & ~breaks).any())
 
 
 def directions_after(breaks: np.ndarray) -> np.ndarray:
     """Return which lines run against line 0, given those that follow one of their own direction."""
     return np.asarray((np.arange(len(breaks)) + breaks.cumsum()) % 2 == 1)
+
+
+def flipped(lines: Tensor, which: np.ndarray) -> Tensor:
+    return lines.flip(-1).where(torch.tensor(which, device=lines.device)[:, None], lines)
+
+
+def _placed(lines: Tensor, knots: Tensor, offsets: np.ndarray) -> Tensor:
+    count, length = lines.shape[1:]
+    return centred(lines, curve_by_place(knots, 0.5, length)[:, length : 2 * length], senses(count), offsets)
+
+
+def _pairs(lines: Tensor) -> np.ndarray:
+    """Return the correlation of each line of one frame with the line before it."""
+    texture = contrast(binned(lines, bin_sizes(lines.shape[-1])[0]))
+    return np.pad(correlation(texture[:, 1:], texture[:, :-1], -1)[0].cpu().numpy(), (1, 0), "edge")
+
+
+def _chance(lines: Tensor) -> float:
+    """The standard deviation of the correlation between two unrelated lines."""
+    return float((BINS_A_SAMPLE * bin_sizes(lines.shape[-1])[0] / lines.shape[-1]) ** 0.5)
+
+
+def _beside(values: np.ndarray) -> np.ndarray:
+    return np.stack([np.roll(values, 1), np.roll(values, -1)])
+
+
+def _apart(breaks: np.ndarray, lead: np.ndarray) -> np.ndarray:
+    """Keep the clearest of breaks that lie close together, and none at the frame's edges."""
+    breaks[:2] = breaks[-1] = False
+    return np.asarray(breaks & (lead >= ndimage.maximum_filter1d(np.where(breaks, lead, -np.inf), SHORTEST)))

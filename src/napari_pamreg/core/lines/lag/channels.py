@@ -4,32 +4,53 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.lines.lag.jumps import senses
 from napari_pamreg.core.lines.lag.matching import aligned_reference, frame_by_frame
-from napari_pamreg.core.lines.lag.measure import CHANCE
+from napari_pamreg.core.lines.lag.measure import CHANCE, Geometry, measure
 from napari_pamreg.core.lines.lag.model import Lag
 from napari_pamreg.core.lines.lag.refine import newton_terms
 from napari_pamreg.core.lines.lag.search import REACH
-from napari_pamreg.core.lines.lag.texture import Texture, cross_correlation, merged, texture_of
+from napari_pamreg.core.lines.lag.texture import Texture, cross_correlation, merged, structure, texture_of
+from napari_pamreg.core.lines.lag.verdict import Verdict
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.scanlines import patched
 
 DIFFERENT = 5  # standard errors between two channels' lags that show a real difference
 NEGLIGIBLE = 0.1  # px between two channels' lags that are not worth mending
 KNOWN = 0.1  # px: a channel whose lag is less certain, and not clearly different, shares the common one
+HOPPING = 1.5  # px of offset from which the lines of a sum may be following different channels
 MOST_STEPS, SETTLED = 4, 0.05  # Newton steps, until one is this share of a bin
 
 
-def channel_delays(frames: Tensor, lag: Lag, signs: Tensor, slant: Tensor, size: int) -> tuple[np.ndarray, int]:
-    """Return the lag that each channel of (frame, channel, line, sample) has besides `lag`, and the clearest channel.
+def channel_delays(frames: Tensor, found: Geometry, signs: Tensor) -> np.ndarray:
+    """Return the lag that each channel of (frame, channel, line, sample) has besides a common one.
 
-    `signs` is -1 for the frames that start in the other direction. All is 0 unless two channels clearly differ.
+    `found` was measured on the channels' sum, and `signs` is -1 for the frames that start in the other direction.
+    All is 0 unless two channels clearly differ.
     """
-    textures = (texture_of(merged(one), size, slant if slant.any() else None) for one in frames.split(1, 1))
-    delays, errors = np.transpose([_delay(texture, lag, signs, frames.shape[-1]) for texture in textures])
-    clearest = int(errors.argmin())
-    gaps = np.abs(delays - delays[clearest])
-    differs = gaps > np.maximum(DIFFERENT * np.hypot(errors, errors[clearest]), NEGLIGIBLE)
-    is_told = differs | (errors < KNOWN)
-    is_told[clearest] = True
-    return delays * is_told * differs.any(), clearest
+    channels = torch.stack([merged(one) for one in frames.split(1, 1)], 1)
+    delays = _delays(channels, found, signs)
+    is_plain = (found.verdict == Verdict.SOUND).all() and found.lag.offsets.abs().max() < HOPPING
+    if is_plain and not delays.any():
+        return delays
+    # The sum's lag follows whichever channel is brightest at each place, so one channel is the surer reference.
+    return _delays(channels, measure(channels[:, int(structure(channels).mean(0).argmax())]), signs)
+
+
+def in_step(frames: Tensor, delays: np.ndarray) -> Tensor:
+    """Take the (frame, channel) delays out of (frame, channel, line, sample) frames, half in each direction."""
+    shifts = frames.new_tensor(delays[..., None] * senses(frames.shape[2]) / 2)
+    return along(patched(frames)[0], torch.arange(frames.shape[3], device=frames.device) - shifts[..., None], 1)
+
+
+def _delays(channels: Tensor, found: Geometry, signs: Tensor) -> np.ndarray:
+    size, slant = int(found.size.max()), found.slant if found.slant.any() else None
+    textures = (texture_of(lines, size, slant) for lines in channels.unbind(1))
+    delays, errors = np.transpose([_delay(texture, found.lag, signs, channels.shape[-1]) for texture in textures])
+    clearest = errors.argmin()
+    differs = np.abs(delays - delays[clearest]) > np.maximum(DIFFERENT * np.hypot(errors, errors[clearest]), NEGLIGIBLE)
+    is_told = differs | (errors < KNOWN) | (errors == errors[clearest])
+    return np.asarray((delays - delays[is_told].mean()) * is_told * differs.any())
 
 
 def _delay(texture: Texture, lag: Lag, signs: Tensor, length: int) -> tuple[float, float]:

@@ -5,7 +5,7 @@ together, from their kinks. A wave of many lines cannot be told from the scene's
 """
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,6 +13,7 @@ from napari_pamreg.core.lines.lag.jumps import centred, senses, steady_offsets
 from napari_pamreg.core.lines.lag.measure import Geometry
 from napari_pamreg.core.lines.lag.model import curve_by_place
 from napari_pamreg.core.lines.lag.refine import FLATTENING
+from napari_pamreg.core.lines.lag.strays import stray_offsets
 from napari_pamreg.core.lines.lag.texture import bin_sizes
 from napari_pamreg.core.lines.scanlines import batch_size, binned
 
@@ -23,8 +24,10 @@ KINK_FLOOR = 0.1  # of the mean squared kink, so that no cell outweighs the rest
 INDEPENDENT = 0.25  # the share of the bins that count as independent
 UNSEEN = 0.15  # px of jitter that the first estimate misses, in slow waves; or as much again, if it is smaller
 LEAST_JITTER = 0.02  # px
+WORTH_SOLVING = 0.06  # px: smaller kinks are left to the backward lines, which saves a third of the time
 STRAY = 3  # standard deviations of the jitter, beyond which a line has slipped by itself
-MOST_STEPS, SETTLED = 6, 0.15  # Newton steps, until their root mean square is this share of a bin
+ROUGH_BINS, FEWEST_BINS = 3, 32  # large jitter is first measured in bins of this many times its size, if lines allow
+MOST_STEPS, SETTLED = 10, 0.2  # Newton steps, until their root mean square is this share of a bin
 
 
 def line_offsets(lines: Tensor, found: Geometry) -> np.ndarray:
@@ -32,29 +35,36 @@ def line_offsets(lines: Tensor, found: Geometry) -> np.ndarray:
     (knots, measured), (count, length) = found.applied, lines.shape[1:]
     result = np.zeros((len(lines), count), np.float32)
     offsets, is_upright, sizes = (values.cpu().numpy() for values in (measured, found.slant == 0, found.size))
-    uneven, step = np.flatnonzero(offsets.any(1)), batch_size(lines)
+    suspects = (found.strays & (found.advantage > 0)[:, None, None]).cpu().numpy()
+    uneven, step = np.flatnonzero(offsets.any(1) | suspects.any((1, 2))), batch_size(lines)
     for frames in (uneven[start : start + step] for start in range(0, len(uneven), step)):
         part, curve = lines[frames], curve_by_place(knots[frames], 0.5, length)[:, length : 2 * length]
         steady, kinks = steady_offsets(part, curve, offsets[frames], bin_sizes(length)[0])
         own = np.zeros_like(steady)
         own[:, 1::2] = kinks
-        if (jitters := kinks.any(1) & is_upright[frames]).any():
+        strays = stray_offsets(part, curve, steady, suspects[frames])
+        own = np.where(ndimage.maximum_filter1d(strays != 0, 3), strays, own)  # a stray misled its neighbours
+        jitters = ((_usual_square(kinks)[:, 0] > WORTH_SOLVING**2) | strays.any(1)) & is_upright[frames]
+        if jitters.any():
             own[jitters] = _jitter(part, curve, steady, own, sizes[frames].max())[jitters]
         result[frames] = steady + own
     return result
 
 
-def _jitter(lines: Tensor, curve: Tensor, steady: np.ndarray, own: np.ndarray, size: int) -> np.ndarray:
+def _jitter(lines: Tensor, curve: Tensor, steady: np.ndarray, own: np.ndarray, finest: int) -> np.ndarray:
     """Refine each line's own offset, starting from the kinks at the backward lines."""
     sense = senses(lines.shape[1])
     variance = np.broadcast_to(_usual_square(own[:, 1::2]) / KINK_VARIANCE, own.shape)
+    size = max(finest, min(int(ROUGH_BINS * variance.max() ** 0.5), lines.shape[-1] // FEWEST_BINS))
     for _ in range(MOST_STEPS):
         variance = variance + np.minimum(variance, UNSEEN**2)
         strays = (own**2 - STRAY**2 * variance.max(1, keepdims=True)).clip(0)
         before, own = own, _solved(_pulls(centred(lines, curve, sense, steady + own), size), own, variance + strays)
         own = before + (own - before).clip(-size, size)
         if _usual_square(own - before).max() < (SETTLED * size) ** 2:
-            break
+            if size == finest:
+                break
+            size = max(finest, size // 2)
         variance = np.where(sense > 0, _usual_square(own[:, 1::2]), _usual_square(own[:, 0::2]))
     return own
 

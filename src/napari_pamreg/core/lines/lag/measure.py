@@ -5,13 +5,16 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.evidence import advantages, has_band_astray
 from napari_pamreg.core.lines.lag.matching import agreement, frame_by_frame
 from napari_pamreg.core.lines.lag.model import KNOTS, Lag
 from napari_pamreg.core.lines.lag.refine import newton_terms, step
-from napari_pamreg.core.lines.lag.search import search, slant_of
-from napari_pamreg.core.lines.lag.texture import Texture, bin_sizes, texture_of
+from napari_pamreg.core.lines.lag.search import search
+from napari_pamreg.core.lines.lag.slant import slant_of
+from napari_pamreg.core.lines.lag.strays import stray_lines
+from napari_pamreg.core.lines.lag.texture import SEGMENTS, Texture, bin_sizes, correlation, texture_of
 from napari_pamreg.core.lines.lag.verdict import MEASURED, Verdict
 
 # In standard deviations of chance, or standard errors:
@@ -25,14 +28,20 @@ GROUP_SLACK = 4.0  # by which a frame may match its group's lag less than its ow
 STARVED = 0.25  # below this, finer bins add more noise than detail
 FAINT = 0.12  # below this, frames are also averaged
 NEIGHBOURLY = 0.7  # of the correlation between forward lines, which backward lines in place reach
+TWIN, TWIN_GAIN = 0.6, 0.3  # of the match and of its gain, which the opposite lag reaches only if the picture repeats
+SLIP, SLIP_GAIN = 3, 0.15  # lines that move by so many bins must raise the match by this share; ripple does less
 # Pixels:
+PRECISE = 0.15  # over the samples a bin: below this uncertainty, finer bins change the lag by only 0.01 px
 NEGLIGIBLE = 0.1  # a lag that is not worth resampling for, in a clear frame
+JITTER_ALONE = 0.5  # and jitter, if there is no lag besides
 CLEARED = 1 / 3  # the largest uncertainty at which a frame can be called free of lag, to a pixel
 ROUGH = 0.5  # the uncertainty from which a correction is doubtful
 
 COARSE_STEPS, FINE_STEPS = 5, 3  # most Newton steps at a scale
 SETTLED, SETTLED_ANYWHERE = 0.1, 0.6  # bins: after a typical and a largest step this small, the next is a tenth of it
+JITTER_LINES = 15  # backward lines over which jitter averages out
 GROUP, FEWEST_TO_GROUP = 16, 4  # frames that are averaged, even and odd ones apart
+OF_A_WHOLE_FRAME = ("verdict", "score", "advantage", "slant", "size")  # what a frame takes over from its group
 
 
 class Geometry(NamedTuple):
@@ -41,7 +50,8 @@ class Geometry(NamedTuple):
     score: Tensor  # the agreement at that lag, in standard deviations of chance
     advantage: Tensor  # over leaving the lines alone, in standard errors; 0 unless the lag is to be applied
     slant: Tensor  # see slant_of
-    size: Tensor  # samples a bin, at the finest scale that held evidence
+    size: Tensor  # samples a bin, at the finest scale that holds evidence
+    strays: Tensor  # see stray_lines
 
     def take(self, frames: Tensor | slice) -> Self:
         return type(self)(self.lag.take(frames), *(values[frames] for values in self[1:]))
@@ -62,27 +72,37 @@ def measure(frames: Tensor, check_cancelled: Callable[[], object] = lambda: None
     length = frames.shape[-1]
     coarsest, *finer = bin_sizes(length)
     coarse = texture_of(frames, coarsest)
-    slant = slant_of(coarse)
+    slant = slant_of(frames, coarse)
     steering = slant if slant.any() else None
     finest = coarse = coarse if steering is None else texture_of(frames, coarsest, steering)
     check_cancelled()
-    start = search(coarse, length)
+    start = search(coarse, length, may_slip=slant == 0)  # among steep streaks, a line matches at many offsets
     check_cancelled()
     lag, error, weight = _refined(coarse, start, start.offsets, length, COARSE_STEPS)
     match = agreement(coarse, lag, length)
-    for size in finer if match.max() > STARVED else ():
+    is_lagging = _mean_square(lag, weight, length).sqrt() + error > NEGLIGIBLE
+    has_detail = bool((match > STARVED).any())
+    for size in finer if has_detail and (is_lagging & (error * coarsest > PRECISE)).any() else ():
         check_cancelled()
         finest = texture_of(frames, size, steering)
         lag, error, weight = _refined(finest, lag, start.offsets, length, FINE_STEPS)
 
     negligible = NEGLIGIBLE * match.clamp(min=FAINT).rsqrt()  # noise hides a larger lag
-    is_large = _mean_square(lag, weight, length).sqrt() > torch.maximum(SLACK * error, negligible)
+    is_large = _is_large(lag, weight, torch.maximum(SLACK * error, negligible), length) & ~_is_enlarged(frames)
     advantage = advantages(coarse, lag, length)
     if finest is not coarse and (is_large & (advantage.amin(1) < ADVANTAGE)).any():  # a small lag shows only there
         advantage = torch.maximum(advantage, advantages(finest, lag, length))
     verdict, is_applied = _judged(coarse, lag, match, error, is_large, advantage, length)
-    sizes = torch.full_like(verdict, finest.size)
-    found = Geometry(lag, verdict, match / coarse.chance, advantage.amin(1).clamp(min=1) * is_applied, slant, sizes)
+    sizes = torch.full_like(verdict, 1 if has_detail else coarsest)
+    found = Geometry(
+        lag,
+        verdict,
+        match / coarse.chance,
+        advantage.amin(1).clamp(min=1) * is_applied,
+        slant,
+        sizes,
+        stray_lines(coarse),
+    )
     if len(frames) < FEWEST_TO_GROUP or match.median() > FAINT:
         return found
     means, member = averaged(frames)
@@ -94,10 +114,12 @@ def rate(frames: Tensor, given: float) -> Geometry:
     length = frames.shape[-1]
     texture = texture_of(frames, bin_sizes(length)[0])
     lag = Lag(frames.new_full((len(frames), KNOTS), given), torch.zeros_like(texture.expected))
-    match, untouched = (agreement(texture, each, length) for each in (lag, Lag(0 * lag.curve, lag.offsets)))
+    match, untouched = agreement(texture, lag, length), correlation(texture.backward, texture.reference)
     is_worse = (match < untouched) & (advantages(texture, lag, length)[:, 0] < -2 * ADVANTAGE)
     verdict, ones = torch.where(is_worse, Verdict.OVERRULED, Verdict.SOUND), torch.ones_like(match)
-    return Geometry(lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long())
+    return Geometry(
+        lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long(), stray_lines(texture) & False
+    )
 
 
 def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -117,14 +139,18 @@ def _judged(
     """Return each frame's verdict, and whether its lag is to be applied."""
     is_matched = _significant(match / texture.chance, CHANCE, USUAL_LUCK) & _is_neighbourly(texture, match)
     beats_none, beats_opposite = (_significant(each * is_large, ADVANTAGE, USUAL_ADVANTAGE) for each in advantage.T)
-    is_applied = is_matched & beats_none & beats_opposite
-    as_it_is = agreement(texture, Lag(0 * lag.curve, 0 * lag.offsets), length)
+    as_it_is = correlation(texture.backward, texture.reference)
+    opposite = agreement(texture, Lag(-lag.curve, -lag.offsets), length)
+    gains_too = opposite - as_it_is > (TWIN_GAIN * (match - as_it_is)).clamp(min=2 * texture.chance)
+    has_twin = gains_too & (opposite > TWIN * match)
+    slips_in_vain = (lag.offsets.abs().amax(1) > SLIP * texture.size) & (match < (1 + SLIP_GAIN) * as_it_is)
+    is_applied = is_matched & beats_none & beats_opposite & ~has_twin & ~slips_in_vain
     is_cleared = (error < CLEARED) & (as_it_is > NEIGHBOURLY * match)
     kept = Lag(*(values * is_applied[:, None] for values in lag))
     findings = {  # the first that holds is the verdict
         Verdict.BLANK: ~is_matched & (texture.expected.mean(-1) < CHANCE * texture.chance),
         Verdict.UNMATCHED: ~is_matched,
-        Verdict.AMBIGUOUS: ~is_applied & ~is_cleared & is_large & ~beats_opposite & (match > STARVED),
+        Verdict.AMBIGUOUS: ~is_applied & ~is_cleared & is_large & (has_twin | ~beats_opposite) & (match > STARVED),
         Verdict.FAINT: ~is_applied & ~is_cleared,
         Verdict.PARTIAL: has_band_astray(texture, kept, length),
         Verdict.ROUGH: error > ROUGH,
@@ -133,6 +159,20 @@ def _judged(
     for finding, holds in reversed(findings.items()):
         verdict.masked_fill_(holds, finding)
     return verdict, is_applied
+
+
+def _is_large(lag: Lag, weight: Tensor, least: Tensor, length: int) -> Tensor:
+    """Whether the lag exceeds the least that matters. One-way scans jitter too, so jitter alone must be larger."""
+    steady = functional.avg_pool1d(lag.offsets, JITTER_LINES, 1, JITTER_LINES // 2)
+    whole, lasting = (_mean_square(each, weight, length).sqrt() for each in (lag, lag._replace(offsets=steady)))
+    return (lasting > least) | (whole > least.clamp(min=JITTER_ALONE))
+
+
+def _is_enlarged(frames: Tensor) -> Tensor:
+    """Whether every second line repeats the one before, as in a picture that was enlarged pixel by pixel."""
+    sample = frames[..., :: max(1, frames.shape[-1] // SEGMENTS)]
+    repeats = (sample[:, 1:] == sample[:, :-1]).all(-1)
+    return repeats[:, 0::2].all(-1) | repeats[:, 1::2].all(-1)
 
 
 def _is_neighbourly(texture: Texture, match: Tensor) -> Tensor:
@@ -154,7 +194,8 @@ def _better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int
     use = grouped.sound & (grouped.score > alone.score) & (score > alone.score - GROUP_SLACK)
     use &= (score != 0) & ((score > CHANCE) | (score > score.median() - GROUP_SLACK)) & _is_neighbourly(texture, match)
     lag = Lag(*(b.where(use[:, None], a) for a, b in zip(alone.lag, grouped.lag, strict=True)))
-    return Geometry(lag, *(b.where(use, a) for a, b in zip(alone[1:], grouped[1:], strict=True)))
+    findings = {name: getattr(grouped, name).where(use, getattr(alone, name)) for name in OF_A_WHOLE_FRAME}
+    return alone._replace(lag=lag, **findings)
 
 
 def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int) -> tuple[Lag, Tensor, Tensor]:

@@ -12,6 +12,7 @@ from napari_pamreg.core.lines.scanlines import between
 
 KNOTS = 15  # coefficients of the cubic B-spline along the line
 BEND, TWIST = 0.01, 0.0008  # of the line's length: the usual second and third differences of those coefficients
+RANGE_SAMPLES, RANGE_FRAMES = 97, 64  # places along a line that give its extremes to 0.01 px, and frames at a time
 LEAST_PRECISION = 1e-4  # 1 / px², which keeps the curve through a blank frame defined
 
 
@@ -54,6 +55,16 @@ def lag_of_odd_lines(
         inverse = -along(curve_by_place(knots, 1, length), samples + length, 1)[:, None]
         lag = inverse.where(torch.tensor(swapped)[..., None], lag)
     return lag + (moves[:, 1::2] - between(moves[:, 0::2], offsets.shape[1] // 2))
+
+
+def lag_range(curve: np.ndarray, offsets: np.ndarray, backward: np.ndarray, length: int) -> tuple[float, float]:
+    """Return the least and the greatest of `lag_of_odd_lines`, without ever holding all of it."""
+    samples = torch.linspace(0, length - 1, RANGE_SAMPLES)
+    ends = [
+        torch.stack(lag_of_odd_lines(curve[part], offsets[part], backward[part], samples, length).aminmax())
+        for part in (slice(start, start + RANGE_FRAMES) for start in range(0, len(curve), RANGE_FRAMES))
+    ]
+    return float(torch.cat(ends).min()), float(torch.cat(ends).max())
 
 
 def combined(coefficients: Tensor, basis: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from napari_pamreg.core.lines.lag.matching import (
     offset_reference,
 )
 from napari_pamreg.core.lines.lag.model import Lag, fit_curve
-from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, FFT_STEP, Texture, cross_correlation
+from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, FFT_STEP, Texture, independent_samples
 from napari_pamreg.core.lines.scanlines import batch_size
 
 # What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
@@ -32,16 +32,18 @@ STRAY_RUN = 8  # lines whose mean may fall short by one
 FAINT_LINES = 2  # standard deviations of chance: lines that correlate less cannot show a stray one
 SLIP_TOLL, SLIP_TOLL_A_LINE = 10, 0.1  # log likelihood that offsets must gain over none
 MOST_EXPLAINED = 0.9  # of a line's variance by its neighbours, so that no single line outvotes the rest
-SLANT_RATIO, SLANT_CHANCE = 1.2, 8  # by which a slant must beat none: a factor, and standard deviations of chance
 
 MAD_TO_SD = 1.25  # a normal distribution's standard deviation over its mean absolute deviation
 
 
-def search(texture: Texture, length: int) -> Lag:
-    """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest."""
+def search(texture: Texture, length: int, may_slip: Tensor) -> Lag:
+    """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest.
+
+    Only the frames that `may_slip` get offsets.
+    """
     still = texture.backward.new_zeros(texture.backward.shape[:2])
     flat = Lag(_curves(texture, None, length), still)
-    astray = _has_strays(texture, flat, length)
+    astray = _has_strays(texture, flat, length) & may_slip
     if not astray.any():
         return flat
     # A bow hides the offsets and a drift hides the bow, so each is tried first and the better result kept.
@@ -54,22 +56,6 @@ def search(texture: Texture, length: int) -> Lag:
     to_beat = RETRY_RATIO * agreement(texture, first, length) + RETRY_MARGIN
     better = (agreement(texture, second, length) > to_beat)[:, None]
     return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
-
-
-def slant_of(texture: Texture) -> Tensor:
-    """Return the pixels a line by which each frame's structures lean, or 0 unless most of them lean alike.
-
-    A backward line would match either neighbour of a steep streak better than their mean, and so seem to lag.
-    """
-    reach, lines = _reach(texture), texture.backward
-
-    def profiles(batch: slice) -> Tensor:
-        return cross_correlation(lines[batch, :-1], lines[batch, 1:], reach)
-
-    profile = torch.cat([*in_batches(profiles, len(lines), batch_size(lines))])
-    peak, place = profile.max(-1)
-    leans = peak > SLANT_RATIO * profile[:, reach].relu() + SLANT_CHANCE * texture.chance
-    return leans * (place - reach) * texture.size / 2
 
 
 def strength(texture: Texture) -> Tensor:
@@ -187,13 +173,10 @@ def _line_scores(texture: Texture, lag: Lag, length: int) -> Tensor:
     """Return the (frame, line, lag) log likelihood that each line lies so far from the given lag."""
     backward, reference, reach = texture.backward, aligned_reference(texture, lag, length), _reach(texture)
     size = FFT_STEP * -(-(backward.shape[-1] + reach) // FFT_STEP)
-    energy = backward.square()
-    norms = (energy.sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
+    norms = (backward.square().sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
     spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
     match = (torch.fft.irfft(spectrum, size)[..., : 2 * reach + 1] / norms[..., None]).relu_()
-    # A line that crosses one structure matches anything, so count only its independent samples.
-    freedom = energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
-    return match.square_().mul_(-MOST_EXPLAINED).log1p_().mul_(-0.5 * freedom[..., None])
+    return match.square_().mul_(-MOST_EXPLAINED).log1p_().mul_(-0.5 * independent_samples(backward)[..., None])
 
 
 def _with_offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Lag:

@@ -60,9 +60,14 @@ def merged(frames: Tensor) -> Tensor:
     frames = normalised(unpadded(patched(frames)[0]))
     if frames.shape[1] == 1:
         return frames[:, 0]
-    forward = contrast(binned(frames[:, :, 0::2], bin_sizes(frames.shape[-1])[0]))
-    weight = correlation(forward[:, :, 1:], forward[:, :, :-1]).clamp(min=LEAST_WEIGHT)[..., None, None]
+    weight = structure(frames).clamp(min=LEAST_WEIGHT)[..., None, None]
     return (frames * weight).sum(1) / weight.sum(1)
+
+
+def structure(frames: Tensor) -> Tensor:
+    """Return the (frame, channel) correlation between the even lines of normalised frames, which no lag affects."""
+    even = contrast(binned(frames[:, :, 0::2], bin_sizes(frames.shape[-1])[0]))
+    return correlation(even[:, :, 1:], even[:, :, :-1])
 
 
 def texture_of(frames: Tensor, size: int, slant: Tensor | None = None) -> Texture:
@@ -97,6 +102,12 @@ def cross_correlation(lines: Tensor, others: Tensor, reach: int) -> Tensor:
     spectrum = (torch.fft.rfft(others, size) * torch.fft.rfft(lines, size).conj()).sum(1)
     norms = torch.linalg.vector_norm(lines, dim=(1, 2)) * torch.linalg.vector_norm(others, dim=(1, 2))
     return torch.fft.irfft(spectrum, size).roll(reach, -1)[:, : 2 * reach + 1] / (norms[:, None] + 1e-6)
+
+
+def independent_samples(lines: Tensor) -> Tensor:
+    """Return how many independent samples each line of a texture is worth: few, if it crosses a single structure."""
+    energy = lines.square()
+    return energy.sum(-1).square() / (energy.square().sum(-1) + 1e-12)
 
 
 def correlation(a: Tensor, b: Tensor, axes: int | tuple[int, int] = (-2, -1)) -> Tensor:
