@@ -34,7 +34,9 @@ from napari_pamreg.widgets.sections.export import ExportFold
 from napari_pamreg.widgets.sections.masks import MaskFold
 from napari_pamreg.widgets.sections.repair import RepairFold
 from napari_pamreg.widgets.sections.review import QualityFold, SideFold
+from napari_pamreg.widgets.sections.series import SeriesFold
 from napari_pamreg.widgets.sections.stains import StainsFold
+from napari_pamreg.widgets.sections.volume import VolumeFold
 
 SYMBOLS = [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★"), ("diamond", "◆"), ("triangle_up", "▲")]
 MARKERS = dict(zip(SOURCES, itertools.cycle(SYMBOLS)))
@@ -61,7 +63,8 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.matches.toggled.connect(self.poke)
         self.quality = QualityFold(self.go_to, self.matches, self.legend)
         self.side, self.repair = SideFold(self, self.go_to), RepairFold(self, lambda: self.pairing, lambda: self.pair)
-        self.masks = MaskFold(self)
+        self.masks, self.series = MaskFold(self), SeriesFold(self)
+        self.volume = VolumeFold(self, self.series)
         self.stains = StainsFold(self)
         self.export = ExportFold(self, self.stains)
         self.run_button = self.main_button(
@@ -74,13 +77,17 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.lay_out(
             self.picker.rows(),
             labelled("", row(folder, group)),
+            self.series.fields,
             self.form.rows("model"),
             self.run_button,
             self.overlay_row(),
             self.live.note,
+            self.series.note,
+            self.series,
             self.quality,
             self.repair,
             self.side,
+            self.volume,
             self.masks,
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
             self.keeping_fold(),
@@ -139,6 +146,8 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.stains.refresh()
         self.export.refresh()
         self.masks.refresh()
+        self.series.refresh()
+        self.volume.refresh()
         self.switch.offer_after(run is not None)
         self.switch.setEnabled(not self.repair.is_editing)
         for fold in (self.quality, self.repair, self.side):

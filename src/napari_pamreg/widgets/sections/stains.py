@@ -85,7 +85,7 @@ class StainsFold(Fold):
         self.setEnabled(run is not None)
         if not (run and source):
             self.stains = None
-            return
+            return self.picker.sync()  # which lets go of deleted layers
         if not self.stains or self.stains.fit is not run.fit or self.stains.source is not source:
             self.stains = Stains(source, run.fit)
         self.start.offer(self.stains.routes, run.fit.reference)
