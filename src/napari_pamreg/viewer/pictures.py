@@ -1,6 +1,5 @@
 """The pictures of a volume, as layers that lie on it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from napari_pamreg.core.lazy import Stacked, transposed
 from napari_pamreg.jobs.figure import DEPTH_COLOURS, Coloured, Scales
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import show_image
+from napari_pamreg.viewer.planes import Plane, face
 from napari_pamreg.viewer.source import Source
 
 COLOURMAP = {"name": "pamreg depth", "colors": DEPTH_COLOURS / 255}
@@ -35,7 +35,7 @@ def show_pictures(viewer: ViewerModel, source: Source, axes: str, pictures: Pict
         layers.append(show_image(viewer, source.layers, role, f"{source.name} {name}", data, grid, look))
     layers[0].colorbar.visible = layers[0].name_overlay.visible = True
     layers[0].name_overlay.position = layers[0].colorbar.position
-    _face(viewer, [axes.index(letter) - len(axes) for letter in "YX"])
+    face(viewer, source.layers[0], Plane.at(viewer.dims, source.grid(), source.data.shape, axes))
     return layers
 
 
@@ -66,11 +66,3 @@ def _across(grid: Grid, axis: int, count: int) -> Grid:
 
 def _with_axis(data: Any, axis: int) -> Any:
     return transposed(Stacked([data], [1]), [*range(1, axis + 1), 0, *range(axis + 1, len(data.shape) + 1)])
-
-
-def _face(viewer: ViewerModel, plane: Sequence[int]) -> None:
-    """Turn the view to these axes, counted from the last, unless it shows them already."""
-    dims = viewer.dims
-    wanted = [axis % dims.ndim for axis in plane]
-    if set(dims.order[-2:]) != set(wanted):
-        dims.order = (*(axis for axis in dims.order if axis not in wanted), *wanted)
