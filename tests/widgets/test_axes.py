@@ -53,7 +53,7 @@ def test_a_batch_asks_too(user, volume, tmp_path):
     panel.add([tmp_path / "scan.mat"])
     panel.folder.value = tmp_path / "out"
     user.press(panel, "Run", fails=True)
-    assert "--" not in user.cells(panel.table)[0][2]
+    assert "--" not in panel.opener.note.text() != ""
     choose(user, panel.question, "A-lines")
     user.press(panel, "Run")
     assert pr.read(tmp_path / "out/scan.ome.tif").axes == "YXA"

@@ -45,3 +45,31 @@ def test_a_key_file_gives_the_batch_to_its_cluster(user, recording, tmp_path):
         panel.scheduler.value = tmp_path / "job.keys"
         assert user.press(panel, "Run").startswith("1 done")
         assert cluster.workers[0].state.executed_count == 1
+
+
+def test_raw_files_are_said_to_need_the_layout_just_used_and_are_watched_with_rois(user, recording, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.dat").write_bytes(recording.tobytes())
+    (tmp_path / "rois.csv").write_text("name,shape_type,y,x\nvein,rectangle,10,10\n,,90,90\n")
+    raw = user.open("Open raw file")
+    raw.file.value = tmp_path / "in/a.dat"
+    raw.reading.form.set({"shape": "4,128,128", "dtype": "uint16", "axes": "TYX"})
+    user.press(raw, "Open")
+    panel = user.open("Batch")
+    user.press(panel, "Add folder…", tmp_path / "in")
+    assert "a.dat have no header" in panel.searcher.note.text()
+    user.press(panel, "Use the layout of a")
+    assert not panel.searcher.note.text() and panel.offer.isHidden()
+
+    panel.folder.value, panel.rois.value = tmp_path / "out", tmp_path / "rois.csv"
+    panel.watching.setChecked(True)
+    panel.run_button.click()
+    user.until(lambda: panel.status.message.text() == "1 done. Waiting for the next file.")
+    panel.status.cancel.click()
+    user.wait()
+    (row,) = panel.rows
+    score = "VCI {vci_before:.2f} to {vci_after:.2f}".format(**row.scores)
+    assert user.cells(panel.table) == [["a", "done", f"{row.quality:.2f}", score]]
+    user.click_row(panel.table, 0)
+    assert panel.opener.note.text() == f"a.dat: {row.message}"
+    assert (tmp_path / "out/report-rois.csv").read_text("utf-8").count("vein") == 4

@@ -9,6 +9,7 @@ from pathlib import Path
 from napari_pamreg.batch import needing_dask, resume, tasks
 from napari_pamreg.batch.naming import Source, input_names, output_names
 from napari_pamreg.batch.report import REPORT, TABLE, write_report
+from napari_pamreg.batch.rois import ROI_TABLE, checked_rois, join_rois
 from napari_pamreg.batch.status import Board, Cancelled, Row, Status
 from napari_pamreg.batch.tasks import Task
 from napari_pamreg.core.atomic import locked
@@ -34,8 +35,10 @@ def run_batch(
     compression: Compression = "auto",
     canvas: Canvas = "union",
     pictures_only: bool = False,
+    rois: PathLike | None = None,
     overwrite: bool = False,
     scheduler: PathLike | None = None,
+    standing: Mapping[Path, Row] | None = None,
     progress: Callable[[Status], object] | None = None,
 ) -> list[Row]:
     """Correct or align each input into the folder, write the report there, and return a row for each.
@@ -61,11 +64,15 @@ def run_batch(
     pictures_only
         For volumes of A-lines, whose pictures go into the subfolder `pictures`: write no corrected volume. The output
         is then the amplitude.
+    rois
+        For lines: a file of saved ROIs. They are measured in every frame, into `report-rois.csv`.
     overwrite
         Also replace files in the folder that no batch made, or that were edited or damaged since.
     scheduler
         The key file that `pamreg cluster scheduler` wrote, or the address of a dask scheduler. Its workers must
         see the same paths. By default the work is done here.
+    standing
+        Rows of an earlier call, by their outputs, that are reported as they are and not looked at again.
     progress
         Called in this thread with a `Status`, first before any work. Raise from it to cancel: the file in
         hand is dropped, the report is written, and the exception comes out of this call.
@@ -74,6 +81,7 @@ def run_batch(
     if ending and not ending.startswith("."):
         raise PamregError(f"The ending {ending} needs its dot, as in {', '.join(filter(None, WRITTEN))}.")
     check_format(folder / f"*{ending}", compression)
+    rois = checked_rois(rois, settings)
     # Workers have their own working folders.
     settings = settings.but(**{name: resolved(value) for name, value in settings if isinstance(value, Path)})
     given = [located(Path(each)) for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
@@ -87,8 +95,13 @@ def run_batch(
         planned = []
         for (path, scene), output, name in zip(sources, outputs, input_names(sources, given), strict=True):
             reading = layout.but(variable=scene) if scene else layout
-            job = Job(path, output, settings, reading, canvas, compression, overwrite, pictures_only=pictures_only)
-            planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
+            job = Job(
+                path, output, settings, reading, canvas, compression, overwrite, pictures_only=pictures_only, rois=rois
+            )
+            if standing and output in standing:
+                planned.append((Task(job, standing[output]), 0))
+            else:
+                planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
         return _run_and_report(planned, folder, settings, scheduler, progress)
 
 
@@ -102,7 +115,7 @@ def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool
         if folder == path or ((folder == path.parent or path in folder.parents) and format_of(path)):
             raise PamregError(f"{folder} holds inputs, which are never overwritten. Choose another folder.")
     if not (folder / RECORDS).is_dir():
-        for name in (REPORT, TABLE):
+        for name in (REPORT, TABLE, ROI_TABLE):
             check_output(folder / name, overwrite=overwrite)
     (folder / RECORDS).mkdir(parents=True, exist_ok=True)
 
@@ -139,6 +152,7 @@ def _run_and_report(
         raise cancel.args[0] from None
     finally:
         remarks = write_report(folder, board.rows, settings)
+        remarks += join_rois(folder, board.rows) if planned[0][0].job.rois else ()
     if progress:
         progress(replace(board.status(), remarks=remarks))
     elif remarks:

@@ -9,6 +9,7 @@ from typing import Literal
 
 State = Literal["waiting", "running", "done", "failed"]
 INTERVAL = 0.1  # seconds between reports on a running file
+QUIET = 3.0  # seconds without a change after which a file that is watched counts as complete
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from napari_pamreg.batch import resume
 from napari_pamreg.batch.naming import without_folders
+from napari_pamreg.batch.rois import measure_rois
 from napari_pamreg.batch.status import Row
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.atomic import locked
@@ -107,6 +108,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         else:
             fit.fill(out, stack, job.applying, progress)
         found = review(stack, fit, pictures.amplitude if pictures else out, _within(advance, WRITTEN, WRITTEN))
+        measure_rois(job, stack, fit, _within(advance, WRITTEN, WRITTEN))
         fitted.inputs.check_unchanged()
     if pictures:
         write_pictures(PictureFiles.in_batch(job.output).amplitude, pictures, overwrite=True)

@@ -29,6 +29,7 @@ for command in (
     slides.volume,
     slides.place,
     single.apply,
+    batch.watch,
     stains.transfer,
     stains.merge,
     stains.export,

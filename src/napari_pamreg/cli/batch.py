@@ -1,4 +1,4 @@
-"""`pamreg batch`: either job over many files."""
+"""`pamreg batch`: either job over many files, and `pamreg watch`."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_pamreg.batch.status import Status, tally
+from napari_pamreg.batch.status import QUIET, Status, tally
 from napari_pamreg.cli.display import new_bars
 from napari_pamreg.cli.flags import CanvasFlag, CompressionFlag, with_flag_names, with_flags
 from napari_pamreg.core.errors import PamregError
@@ -35,6 +35,7 @@ Format = Annotated[
 PicturesOnly = Annotated[
     bool, typer.Option("--pictures-only", help="For volumes of A-lines: write their pictures, and no corrected volume.")
 ]
+Rois = Annotated[Path | None, typer.Option(help="A CSV of ROIs, to measure in every frame, into report-rois.csv.")]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="KEY_FILE", help="The key file, or else the address, of a cluster that is to do the work."),
@@ -53,6 +54,7 @@ def lines(
     form: Format = "ome.tif",
     compression: CompressionFlag = "auto",
     pictures_only: PicturesOnly = False,
+    rois: Rois = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     *,
@@ -60,7 +62,7 @@ def lines(
     **options: Any,
 ) -> None:
     """Correct the scan lines of each recording."""
-    writing = {"compression": compression, "overwrite": overwrite, "pictures_only": pictures_only}
+    writing = {"compression": compression, "overwrite": overwrite, "pictures_only": pictures_only, "rois": rois}
     _run(inputs, folder, LineSettings.of(**options), form, layout=layout, scheduler=scheduler, **writing)
 
 
@@ -83,16 +85,41 @@ def sections(
     _run(inputs, folder, SectionSettings.of(**options), form, layout=layout, scheduler=scheduler, **writing)
 
 
+@with_flags(Correction=LineSettings)
+def watch(
+    inputs: Annotated[list[Path], typer.Argument(metavar="FOLDER", help="The folders that the rig writes to.")],
+    folder: Folder,
+    quiet: Annotated[float, typer.Option(min=0, help="Seconds without a change that make a file complete.")] = QUIET,
+    stop_after: Annotated[
+        float | None, typer.Option(min=0, help="Stop when no file has come for so many seconds. By default, at Ctrl+C.")
+    ] = None,
+    form: Format = "ome.tif",
+    compression: CompressionFlag = "auto",
+    pictures_only: PicturesOnly = False,
+    rois: Rois = None,
+    overwrite: Overwrite = False,
+    *,
+    layout: Layout,
+    **options: Any,
+) -> None:
+    """Correct the scan lines of each of a folder's files as it becomes complete, as a batch would."""
+    writing = {"compression": compression, "overwrite": overwrite, "pictures_only": pictures_only, "rois": rois}
+    print(f"Watching {', '.join(map(str, inputs))}. Press Ctrl+C to stop.", flush=True)
+    _run(inputs, folder, LineSettings.of(**options), form, layout=layout, quiet=quiet, stop_after=stop_after, **writing)
+
+
 def _run(inputs: list[Path], folder: Path, settings: LineSettings | SectionSettings, form: str, **options: Any) -> None:
     from napari_pamreg.batch.engine import run_batch
     from napari_pamreg.batch.report import REPORT
+    from napari_pamreg.batch.watching import watch
     from napari_pamreg.io.formats import ReadingWarning  # each file's row has these
 
     if form not in ENDINGS:
         raise typer.BadParameter(f"{form} is not one of {', '.join(ENDINGS)}.", param_hint="--format")
     with _display() as progress, warnings.catch_warnings(action="ignore", category=ReadingWarning):
-        rows = run_batch(inputs, folder, settings, ending=ENDINGS[form], progress=progress, **options)
-    print(f"{tally(rows)}. The report is {folder / REPORT}.")
+        batch: Any = watch if "quiet" in options else run_batch
+        rows = batch(inputs, folder, settings, ending=ENDINGS[form], progress=progress, **options)
+    print(f"{tally(rows)}. The report is {folder / REPORT}." if rows else "No file came.")
     if failures := sum(row.state == "failed" for row in rows):
         raise PamregError(f"{failures} of {len(rows)} files failed.")
 

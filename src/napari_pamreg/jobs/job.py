@@ -29,11 +29,12 @@ class Job:
     overwrite: bool = False
     guides: Guides = NO_GUIDES
     pictures_only: bool = False  # in a batch: the output of a volume of A-lines is its amplitude
+    rois: Path | None = None  # in a batch: saved ROIs, to measure in every frame
 
     @property
     def inputs(self) -> list[Path]:
-        """The files that decide the result: the source, the guides, and any that a setting names, such as weights."""
-        named = [*self.guides, *dict(self.settings).values()]
+        """The files that decide the result: the source, the guides, the ROIs, and any that a setting names."""
+        named = [*self.guides, self.rois, *dict(self.settings).values()]
         return [self.source, *(value for value in named if isinstance(value, Path))]
 
     @property

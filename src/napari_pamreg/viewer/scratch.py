@@ -51,6 +51,11 @@ def empty(
             f"The result needs {size_text(size)}, but the disk of temporary files has {size_text(free)} "
             "free. Use the Batch widget to write it to another disk."
         )
+    return on_disk(shape, dtype, axes, chunks)
+
+
+def on_disk(shape: Sequence[int], dtype: DTypeLike, axes: str, chunks: Mapping[str, int] | None = None) -> Any:
+    """Return a temporary array, which takes room only as it is written."""
     sizes = {"Y": TILE, "X": TILE, "S": 4, **(chunks or {})}
     store = zarr.storage.LocalStore(tempfile.mkdtemp(prefix="napari-pamreg-"))
     weakref.finalize(store, shutil.rmtree, store.root, ignore_errors=True)

@@ -159,7 +159,11 @@ def _levels_of(layer: Any) -> tuple[Any, ...]:
     if isinstance(layer, Points):
         return (layer.data.copy(),)
     stack = file_of(layer)
-    is_padded = stack and isinstance(layer.data, Stacked) and isinstance(stack.data, list)
+    is_padded = (
+        stack
+        and isinstance(layer.data[0] if layer.multiscale else layer.data, Stacked)
+        and isinstance(stack.data, list)
+    )
     if stack and is_padded and stack.axes == layer.metadata.get("axes"):
         return (stack.data,)
     return tuple(layer.data) if layer.multiscale else (layer.data,)

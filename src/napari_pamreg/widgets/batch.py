@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget
 from napari_pamreg.batch.engine import run_batch
 from napari_pamreg.batch.report import REPORT
 from napari_pamreg.batch.status import Row, Status, tally
+from napari_pamreg.batch.watching import watch
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
@@ -22,15 +24,15 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
-from napari_pamreg.io.paths import WRITTEN, Compression, stem
+from napari_pamreg.io.paths import WRITTEN, Compression, ending, format_of, stem
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.dialogs import ask_folder
 from napari_pamreg.widgets.common.forms import Form, path_edit
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.layouts import LayoutForm
+from napari_pamreg.widgets.common.layouts import LayoutForm, latest_layout
 from napari_pamreg.widgets.common.panel import LiveView, Panel, panels_of
-from napari_pamreg.widgets.common.parts import Choice, Fold, Table, labelled, row, shortened, tip
+from napari_pamreg.widgets.common.parts import Choice, Fold, Table, column, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import STEPS, in_our_words
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
@@ -55,16 +57,22 @@ class BatchPanel(Panel):
         hint = "For TIFF. auto is lossless for large planes. jpeg is smaller, but changes the pixels, and needs 8 bits."
         self.compression = Choice(hint, get_args(Compression))
         self.canvas = Choice("union crops nothing. reference is that section's rectangle.", ["union", "reference"])
-        self.overwrite = QCheckBox()
+        self.pictures_only, self.overwrite = QCheckBox(), QCheckBox()
+        self.pictures_only.setToolTip(tip("For volumes of A-lines: write their pictures, and no corrected volume."))
         self.overwrite.setToolTip(tip("Also replace files that no batch made, or that were edited or damaged since."))
         hint = "The key file, or else the address, of a cluster whose workers see the same files."
         self.scheduler = path_edit(FileDialogMode.EXISTING_FILE, hint)
         self.scheduler.line_edit.native.setPlaceholderText("this computer")
-        self.table = Table(["File", "State", "Details"], wide=2, most=8)
-        self.table.setToolTip(tip("Click a finished file to open its result."))
+        self.table = Table(["File", "State", "Lowest\nconfidence", "Score"], wide=0, most=8)
+        self.table.setToolTip(tip("Click a file to read all about it, and to open its result."))
         self.table.cellClicked.connect(lambda line, _: self.attempt(self.open_result, line))
         self.jobs.progressed.connect(self._show_rows)
-        self.opener = LiveView(self)
+        self.opener, self.searcher = LiveView(self), LiveView(self)
+        hint = "Saved ROIs, which are measured in every frame of every file, into report-rois.csv."
+        self.rois = path_edit(FileDialogMode.EXISTING_FILE, hint)
+        self.rois.line_edit.native.setPlaceholderText("none")
+        self.watching = QCheckBox("Keep watching for new files")
+        self.watching.setToolTip(tip("Do each file once the rig has finished writing it, until you cancel."))
         self.folder.changed.connect(self.poke)
         for signal in (self.job.currentIndexChanged, self.inputs.itemSelectionChanged):
             signal.connect(self.poke)
@@ -86,15 +94,22 @@ class BatchPanel(Panel):
             "Run", "Process what is new or changed. Finished files are not done again.", self.run, self.inputs.count
         )
         self.report = self.button("Open the report", "Show it in the browser.", self.open_report, self._has_report)
+        hint = "Read the files as that layer's was read."
+        self.offer = self.button("Use the layout", hint, self.borrow_layout)
+        self.layout_fold = Fold("Layout of raw files", self.reading.form.other_rows(), self.reading.buttons)
+        self._for_lines = column(labelled("ROIs", self.rois.native), labelled("", self.watching))
         self._settings = {name: form.other_rows("axes") for name, form in self.forms.items()}
         self._canvas_row = labelled("Canvas", self.canvas)
         output = [("Format", self.ending), ("Compression", self.compression), ("Overwrite", self.overwrite)]
-        output += [("Scheduler", self.scheduler.native)]
+        output += [("Pictures only", self.pictures_only), ("Scheduler", self.scheduler.native)]
         self.lay_out(
             labelled("Job", self.job),
             row(files, folder, remove),
             self.inputs,
+            self.searcher.note,
+            self.offer,
             labelled("Save to", self.folder.native),
+            self._for_lines,
             borrow,
             self.run_button,
             self.question,
@@ -102,7 +117,7 @@ class BatchPanel(Panel):
             self.opener.note,
             self.report,
             Fold("Settings", *self._settings.values()),
-            Fold("Layout of raw files", self.reading.form.other_rows(), self.reading.buttons),
+            self.layout_fold,
             Fold("Output and cluster", self._canvas_row, *(labelled(*each) for each in output)),
         )
 
@@ -136,6 +151,12 @@ class BatchPanel(Panel):
                 return
         raise PamregError(f"{name} is not open. Open it from the Plugins menu, or use Settings below.")
 
+    def borrow_layout(self) -> None:
+        if latest := latest_layout(self.viewer):
+            self.reading.form.set(latest[1].model_dump())
+            self.layout_fold.expand(False)
+            self.say(f"Copied the layout of {latest[0]}.")
+
     def run(self) -> None:
         if (folder := self._folder) is None:
             raise PamregError("Choose the folder to save to.")
@@ -145,32 +166,36 @@ class BatchPanel(Panel):
             "ending": ENDINGS[self.ending.currentText()],
             "compression": self.compression.currentText(),
             "canvas": self.canvas.currentText() if isinstance(settings, SectionSettings) else "union",
+            "pictures_only": self.pictures_only.isChecked(),
             "overwrite": self.overwrite.isChecked(),
             "scheduler": self.scheduler.line_edit.value.strip() or None,
         }
 
+        is_lines = isinstance(settings, LineSettings)
+        batch: Any = watch if is_lines and self.watching.isChecked() else run_batch
+        options["rois"] = self.rois.line_edit.value.strip() or None if is_lines else None
+
         def work(progress: Progress) -> list[Row]:
             def report(status: Status) -> None:
                 self._latest = status
-                progress(round(STEPS * status.fraction), STEPS, _headline(status))
+                progress(round(STEPS * status.fraction), STEPS, _headline(status, batch is watch))
 
-            return run_batch(paths, folder, settings, progress=report, **options)
+            return batch(paths, folder, settings, progress=report, **options)
 
         self._latest = None
+        self.opener.reset()
         self.start(work, self._summarise)
 
     def open_result(self, line: int) -> None:
         """Show a finished file's result, in place of the one opened before, or say why there is none."""
-        chosen = self.rows[line]
+        self._explain(chosen := self.rows[line])
         if chosen.state != "done":
-            self.opener.note.say(in_our_words(chosen.message), "error" if chosen.state == "failed" else "plain")
             return
 
         def done(stack: Stack) -> None:
             if self._opened is not None and self._opened in self.viewer.layers:
                 self.viewer.layers.remove(self._opened)
             self._opened = add_stack(self.viewer, stack, chosen.output)
-            self.opener.note.say(f"{chosen.name}: {chosen.message}", "warning" if chosen.flagged else "plain")
 
         self.opener.submit(lambda progress: read(chosen.output), done)
 
@@ -182,6 +207,8 @@ class BatchPanel(Panel):
         for name, rows in self._settings.items():
             rows.setVisible(name == self.job.currentText())
         self._canvas_row.setVisible(self.form.model is SectionSettings)
+        self._for_lines.setVisible(self.form.model is LineSettings)
+        self._mind_raw_files()
         self._show_rows()
         self.report.setVisible(bool(self.rows))
         readings = next((each.readings for each in self.rows if each.readings), {})
@@ -201,6 +228,23 @@ class BatchPanel(Panel):
     def _paths(self) -> list[str]:
         return [item.text() for line in range(self.inputs.count()) if (item := self.inputs.item(line))]
 
+    def _mind_raw_files(self) -> None:
+        """Offer the layout that was just used, and say if files would be left out for want of one."""
+        controls, latest, paths = self.reading.form.controls, latest_layout(self.viewer), self._paths()
+        has_shape = bool(controls["shape"].value)
+        self.offer.setVisible(latest is not None and (latest[1].shape or "") != controls["shape"].value)
+        self.offer.setText(f"Use the layout of {shortened(latest[0]).replace('&', '&&')}" if latest else "")
+        if has_shape or not paths:
+            return self.searcher.reset()
+        self.searcher.want(
+            paths, partial(_needing_a_layout, paths), lambda text: self.searcher.note.say(text, "warning")
+        )
+
+    def _explain(self, chosen: Row) -> None:
+        message = in_our_words(chosen.message.removeprefix(f"{chosen.source} "))
+        tone = {"failed": "error", "flagged": "warning"}.get(chosen.verdict, "plain")
+        self.opener.note.say(f"{chosen.name}: {message or 'waiting'}", tone)
+
     def _show_rows(self) -> None:
         rows = self._latest.rows if self._latest else ()
         if not self.jobs.is_busy:  # the file in hand was dropped
@@ -217,6 +261,7 @@ class BatchPanel(Panel):
         assert self._latest
         remarks, verdicts = self._latest.remarks, {each.verdict for each in rows}
         self._latest = replace(self._latest, rows=tuple(sorted(rows, key=Row.rank)))
+        self._explain(self._latest.rows[0])
         tone = "error" if "failed" in verdicts else "warning" if "flagged" in verdicts or remarks else "plain"
         self.say(" ".join([f"{tally(rows)}. The worst are listed first; click one to open it.", *remarks]), tone)
 
@@ -227,11 +272,29 @@ def _state(row: Row) -> str:
     return row.label
 
 
-def _cells(row: Row) -> tuple[str, str, str]:
-    return shortened(stem(row.output)), _state(row), in_our_words(row.message.removeprefix(f"{row.source} "))
+def _cells(row: Row) -> tuple[str, str, str, str]:
+    """The score is the continuity of the lines, or the correlation of neighbouring sections."""
+    name = next((name for name in ("vci", "ncc") if {f"{name}_before", f"{name}_after"} <= set(row.scores)), "")
+    score = f"{name.upper()} {row.scores[f'{name}_before']:.2f} to {row.scores[f'{name}_after']:.2f}" if name else ""
+    return shortened(stem(row.output)), _state(row), "" if row.quality is None else f"{row.quality:.2f}", score
 
 
-def _headline(status: Status) -> str:
+def _needing_a_layout(paths: Sequence[str], progress: Progress) -> str:
+    """Return a sentence on the first file with no header among the inputs, if there is one."""
+    for path in map(Path, paths):
+        for file in path.rglob("[!.]*") if path.is_dir() and not format_of(path) else [path]:
+            progress(0, 0, "")
+            if format_of(file) == "raw":
+                return (
+                    f"{ending(file)} files such as {file.name} have no header, and cannot be read without a layout. "
+                    "Give their Shape and Dtype under Layout of raw files."
+                )
+    return ""
+
+
+def _headline(status: Status, is_watching: bool) -> str:
     finished = sum(each.state in ("done", "failed") for each in status.rows)
+    if is_watching and finished == len(status.rows):
+        return f"{tally(status.rows) or 'No file yet'}. Waiting for the next file."
     left = "" if status.seconds_left is None else f", about {timedelta(seconds=round(status.seconds_left))} left"
     return f"{finished} of {len(status.rows)} files finished{left}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -39,6 +40,18 @@ EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
 STAGE = "Measuring the lag"
 
 
+class Past(NamedTuple):
+    """What a block needs of the frames before it: how many there were, and how the last few looked and were scanned."""
+
+    frames: int = 0
+    glances: Glances | None = None
+    ways: np.ndarray = np.zeros((2, 0), bool)
+
+    def after(self, glances: Glances, ways: np.ndarray) -> "Past":
+        joined = glances.after(self.glances) if self.glances else glances
+        return Past(self.frames + ways.shape[1], joined.last(OVERLAP), np.hstack([self.ways, ways])[:, -OVERLAP:])
+
+
 @dataclass
 class Measuring:
     recording: Recording
@@ -47,10 +60,11 @@ class Measuring:
     network: Network | None
     device: torch.device
     progress: Progress | None
+    past: Past = field(default_factory=Past)
+    measure_lag: Callable[[Tensor, Callable[[], object]], Geometry] = measure
     frames: Frames = field(init=False)
     stripes: np.ndarray = field(init=False)  # see Glances
     is_striped: np.ndarray = field(init=False)
-    _earlier: Glances | None = None
 
     def run(self) -> None:
         recording = self.recording
@@ -82,7 +96,7 @@ class Measuring:
         lines = merged_lines()
         found = self._measure(lines, part, report)
         glances = Glances.of(lines, part.backward, part.curve, part.measured)
-        ways = self._ways(glances, block)
+        ways = self._ways(glances)
         if self._is_free and pictures.shape[1] > 1:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
             if (delays := signs[:, None] * self._delays(pictures, found, part, signs)).any():
@@ -96,7 +110,7 @@ class Measuring:
             report((3 + batch.stop / count) / 4)
             measure_look(part.take(batch), pictures[batch], self.raster, settings, self.network, self.device)
         self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
-        self._earlier = glances.last(OVERLAP)
+        self.past = self.past.after(glances, ways)
 
     @property
     def _is_free(self) -> bool:
@@ -108,7 +122,9 @@ class Measuring:
 
     def _measure(self, lines: Tensor, part: Frames, check_cancelled: Callable[[], object]) -> Geometry:
         """Fill in each frame's lag against its own first line, with half of it for each direction."""
-        found = measure(lines, check_cancelled) if self.settings.lag is None else rate(lines, self.settings.lag)
+        found = (
+            self.measure_lag(lines, check_cancelled) if self.settings.lag is None else rate(lines, self.settings.lag)
+        )
         part.backward[:] = odd_lines(lines.shape[1])
         _note(part, found, line_offsets(lines, found))
         if not self._is_free:
@@ -140,18 +156,17 @@ class Measuring:
         frame.backward[0], lines[:] = backward, arranged
         return True
 
-    def _ways(self, glances: Glances, block: slice) -> np.ndarray:
+    def _ways(self, glances: Glances) -> np.ndarray:
         """Return (2, frame): which of a block's frames start backward, and in which the slow axis runs back."""
-        earlier, settings = self._earlier, self.settings
+        (count, earlier, known), settings = self.past, self.settings
         ways = other_ways(glances.after(earlier) if earlier else glances, self.raster.mirrored, self.raster.length)
         if earlier:
             overlap = len(earlier.curve)
-            known = self.frames.take(slice(block.start - overlap, block.start))
-            disagree = ways[:, :overlap] != np.stack([known.backward[:, 0], known.reversed])
+            disagree = ways[:, :overlap] != known
             ways = ways[:, overlap:] ^ (disagree.mean(1, keepdims=True) > 0.5)
         ways[0] &= self._is_free
         if settings.slow_axis != "auto" or settings.method == "paper":
-            ways[1] = (np.arange(block.start, block.stop) % 2 == 1) & (settings.slow_axis == "two-way")
+            ways[1] = ((count + np.arange(ways.shape[1])) % 2 == 1) & (settings.slow_axis == "two-way")
         return ways
 
     def _delays(self, pictures: np.ndarray, found: Geometry, part: Frames, signs: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def _shows_a_scan(way: Measuring) -> bool:
 
 
 def _found(way: Measuring) -> Survey:
-    _lend(way.recording, way.raster, way.frames)
+    lend(way.recording, way.raster, way.frames)
     return Survey(way.recording, "rows" if way.recording.rows else "columns", way.raster, way.frames)
 
 
@@ -97,7 +97,7 @@ def _without_direction(tried: list[Measuring], has_comb: bool) -> Survey:
     return Survey(columns.recording, None, columns.raster, frames)
 
 
-def _lend(recording: Recording, raster: Raster, frames: Frames) -> None:
+def lend(recording: Recording, raster: Raster, frames: Frames) -> None:
     """Give each frame without a lag that of the nearest one that was scanned the same way, unless it does harm."""
     lenders, period = frames.measured & ~frames.breaks.any(1), 2 if alternates(frames) else 1
     for alike in (frames.backward[:, 0], ~frames.backward[:, 0]):

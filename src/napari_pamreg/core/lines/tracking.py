@@ -41,6 +41,11 @@ def placed_lines(pictures: np.ndarray, frames: Frames, raster: Raster, device: t
     return merged(along(patched(places.arranged(to_tensor(pictures, device)))[0], places.sources))
 
 
+def are_matched(scores: np.ndarray) -> np.ndarray:
+    """Which of a series' frames agree with the template well enough for their motion to be known."""
+    return np.asarray(scores > max(CHANCE, USUAL_SHARE * np.median(scores)))
+
+
 def track(
     recording: Recording,
     raster: Raster,
@@ -74,7 +79,7 @@ def track(
     )
     size = recording.batch_size(batch_pixels(device))
     scores = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
-    matched = scores > max(CHANCE, USUAL_SHARE * np.median(scores))
+    matched = are_matched(scores)
     donors = indices[nearest(matched)]
     frames.rigid[indices], frames.field[indices] = (
         values[donors] * matched.any() for values in (frames.rigid, frames.field)

@@ -23,6 +23,7 @@ from napari_pamreg.widgets.common.dialogs import ask_save
 from napari_pamreg.widgets.common.forms import Form
 from napari_pamreg.widgets.common.job import OFF, JobPanel, Run
 from napari_pamreg.widgets.common.parts import Fold
+from napari_pamreg.widgets.lines.following import FollowingFold
 from napari_pamreg.widgets.lines.lag import LagFold, ManualLag, MotionFold, verdict
 from napari_pamreg.widgets.lines.pictures import PicturesFold
 from napari_pamreg.widgets.lines.training import TrainingFold
@@ -50,6 +51,7 @@ class LinesPanel(JobPanel[LineFit]):
         self.lag_fold, self.motion_fold = LagFold(self._go_to, self.form.rows("lag")), MotionFold(self._go_to)
         self.lag_fold.toggled.connect(self.poke)
         self.training, self.pictures = TrainingFold(self), PicturesFold(self)
+        self.following = FollowingFold(self)
         self.run_button = self.main_button(
             "Correct lines", "Correct every frame, into a new layer.", self.fit, lambda: self.source
         )
@@ -65,6 +67,7 @@ class LinesPanel(JobPanel[LineFit]):
             self.pictures,
             self.lag_fold,
             self.motion_fold,
+            self.following,
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows("axes")),
             self.keeping_fold(picture, movie),
             self.training,

@@ -1,5 +1,6 @@
 """Finding how volumes were scanned, from their pictures."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -15,7 +16,12 @@ from napari_pamreg.core.progress import Progress
 
 
 def survey_volumes(
-    recording: Recording, pictures: Pictures, settings: LineSettings, device: torch.device, progress: Progress | None
+    recording: Recording,
+    pictures: Pictures,
+    settings: LineSettings,
+    device: torch.device,
+    progress: Progress | None,
+    survey: Callable[..., Survey] = survey,
 ) -> tuple[Survey, ALineFit]:
     """Measure the lag on the amplitude, and then what else differs between the directions."""
     anchor = "forward" if settings.method == "paper" else settings.anchor

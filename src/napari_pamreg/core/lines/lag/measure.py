@@ -106,7 +106,7 @@ def measure(frames: Tensor, check_cancelled: Callable[[], object] = lambda: None
     if len(frames) < FEWEST_TO_GROUP or match.median() > FAINT:
         return found
     means, member = averaged(frames)
-    return _better_of(found, measure(means, check_cancelled).take(member), coarse, length)
+    return better_of(found, measure(means, check_cancelled).take(member), coarse, length)
 
 
 def rate(frames: Tensor, given: float) -> Geometry:
@@ -187,7 +187,7 @@ def _significant(score: Tensor, threshold: float, luck: float) -> Tensor:
     return (score > threshold) | (weak & (score > -SLACK) & ((mean - luck) * count.sqrt() > threshold))
 
 
-def _better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int) -> Geometry:
+def better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int) -> Geometry:
     """Take the group's lag, unless a frame fits its own better than chance explains, or is blank among the rest."""
     match = agreement(texture, grouped.lag, length)
     score = match / texture.chance

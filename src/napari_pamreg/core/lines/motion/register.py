@@ -38,7 +38,7 @@ def template_of(frames: Tensor, elastic: bool, check_cancelled: Callable[[], obj
             parts.append(register(frame[None], template, elastic)[0])
         rigid, field = map(torch.cat, zip(*parts, strict=True))
         centred = Motion(rigid - rigid.median(0).values, field - field.mean(0))
-        warped, inside = _warp(frames, centred.positions(frames.shape[-2:]))  # type: ignore[arg-type]
+        warped, inside = warp(frames, centred.positions(frames.shape[-2:]))  # type: ignore[arg-type]
         median = warped.where(inside, torch.nan).nanmedian(0).values
         template = median.where(median.isfinite(), warped.mean(0))
     return template
@@ -53,7 +53,7 @@ def register(frames: Tensor, template: Tensor, elastic: bool) -> tuple[Motion, T
         if level == 0:
             motion = motion._replace(rigid=_best_pose(fixed, moving, shape, size))
         for step in range(STEPS if elastic or level == 0 else POLISHING_STEPS):
-            warped, inside = _warp(moving, motion.positions(shape, size))
+            warped, inside = warp(moving, motion.positions(shape, size))
             terms = _normal_terms(fixed, warped, inside, size)
             if level == 0 or step == 0 or not elastic:
                 motion = motion._replace(rigid=motion.rigid + _rigid_step(terms, motion.rigid[:, 2], shape, size))
@@ -82,7 +82,7 @@ def _best_pose(fixed: Tensor, moving: Tensor, shape: tuple[int, int], size: int)
     height, width = fixed.shape[-2:]
     turns = fixed.new_tensor(TURNS).deg2rad()
     undo = Motion(functional.pad(-turns[:, None], (2, 0)), fixed.new_zeros(len(turns), 2, 1, 1))
-    turned = torch.mul(*_warp(fixed.expand(len(turns), -1, -1), undo.positions(shape, size)))
+    turned = torch.mul(*warp(fixed.expand(len(turns), -1, -1), undo.positions(shape, size)))
     surfaces = torch.fft.irfft2(torch.fft.rfft2(moving)[:, None] * torch.fft.rfft2(turned).conj(), (height, width))
     surfaces[:, 1:] *= TURN_HANDICAP
     peak = torch.fft.fftshift(surfaces, (2, 3)).flatten(1).argmax(1)
@@ -90,7 +90,8 @@ def _best_pose(fixed: Tensor, moving: Tensor, shape: tuple[int, int], size: int)
     return torch.cat([shift.float(), turns[peak // (height * width), None]], 1)
 
 
-def _warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+def warp(frames: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the frames read at the positions, and where those lie inside them."""
     y, x = (positions[:, axis].mul(2 / (frames.shape[1 + axis] - 1)).sub_(1) for axis in (0, 1))
     warped = functional.grid_sample(frames[:, None], torch.stack([x, y], -1), padding_mode="border", align_corners=True)
     return warped[:, 0], torch.maximum(x.abs_(), y.abs_()) <= 1
