@@ -101,7 +101,7 @@ def measure(frames: Tensor, check_cancelled: Callable[[], object] = lambda: None
         advantage.amin(1).clamp(min=1) * is_applied,
         slant,
         sizes,
-        stray_lines(coarse),
+        stray_lines(coarse, lag, length),
     )
     if len(frames) < FEWEST_TO_GROUP or match.median() > FAINT:
         return found
@@ -116,10 +116,9 @@ def rate(frames: Tensor, given: float) -> Geometry:
     lag = Lag(frames.new_full((len(frames), KNOTS), given), torch.zeros_like(texture.expected))
     match, untouched = agreement(texture, lag, length), correlation(texture.backward, texture.reference)
     is_worse = (match < untouched) & (advantages(texture, lag, length)[:, 0] < -2 * ADVANTAGE)
+    none = torch.zeros(*lag.offsets.shape, 2, dtype=torch.bool, device=frames.device)
     verdict, ones = torch.where(is_worse, Verdict.OVERRULED, Verdict.SOUND), torch.ones_like(match)
-    return Geometry(
-        lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long(), stray_lines(texture) & False
-    )
+    return Geometry(lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long(), none)
 
 
 def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
