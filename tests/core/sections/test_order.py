@@ -11,7 +11,7 @@ from napari_pamreg import PamregError, align_sections, fit_sections
 from napari_pamreg.core.sections.links import ANCHOR_PATTERN, Link
 from napari_pamreg.core.sections.orders import likeliest_order
 from napari_pamreg.core.sections.phantoms import sample_sections
-from napari_pamreg.core.sections.stack.order import cutting_order
+from napari_pamreg.core.sections.stack.order import cutting_order, twins
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,14 @@ def test_stains_that_take_turns_are_not_sorted_by_stain(stains):
     assert cutting_order(links, 12) == list(range(12))
 
 
+@given(st.permutations(range(5)), st.sampled_from([(0.13, 0.65), (0.92, 0.99)]))
+def test_likeness_of_stain_suggests_nothing(stains, extremes):
+    likeness = np.array([[0, 1, 3, 0, 2], [0, 0, 0, 5, 10], [0, 0, 0, 0, 1], [0, 0, 0, 0, 2], [0, 0, 0, 0, 0]])
+    qualities = np.interp(likeness + likeness.T, (0, 10), extremes)
+    links = links_of(lambda i, j: qualities[stains[i], stains[j]], 5, reach=3)
+    assert cutting_order(links, 5) == list(range(5)) and twins(links, range(5)) == []
+
+
 def test_a_sound_series_is_left_alone(fit):
     assert fit.suggested_order == list(range(6)) and fit.duplicates == [] and "order" not in fit.summary()
 
@@ -58,9 +66,9 @@ def test_reversed_swapped_and_misplaced_sections_are_found(long, given_order, wo
 
 
 def test_a_blank_section_keeps_its_slot_and_align_sections_warns(long):
-    sections = long.sections[[0, 1, 3, 2, 4, 5]]
+    sections = long.sections[[0, 1, 3, 2, 4, 5, 6]]
     sections[1] = 0
-    with pytest.warns(UserWarning, match="seems to be: 0, 1, 3, 2, 4, 5"):
+    with pytest.warns(UserWarning, match="seems to be: 0, 1, 3, 2, 4 to 6"):
         align_sections(sections)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, depth_first_order
+from scipy.special import logit
 
 from napari_pamreg.core.sections.links import Link
 
@@ -17,6 +18,10 @@ RELUCTANCE = 0.007
 END_RELUCTANCE = 0.03  # likewise, to change the first or last section; one of those 80 gains 0.02 by chance
 ROUNDS = 30  # of forbidding closed loops; a series that needs more has no clear order
 IN_TURN = 0.8  # of the sections; if so many match best at one distance beyond the next, stains take turns
+FEWEST = 4  # sections that can show an order
+EVEN = 0.45  # the log-odds of a step's quality from the usual; a damaged section costs 0.4, and stains differ by 0.8
+MOST = 0.75  # of the steps
+ONE_SECTION = 0.9  # if neighbours usually have this quality, they are rounds of staining of one section
 TWIN = 0.4  # a second scan differs from the first by under this share of what neighbours usually do
 LEAST_TWIN = 0.75  # and has at least this quality
 
@@ -29,26 +34,50 @@ def pair_of(first: int, second: int) -> Pair:
     return min(first, second), max(first, second)
 
 
-def cutting_order(links: Sequence[Link], count: int) -> list[int]:
-    """Return all indices, in the order that the links favour. Sections without a link keep their slots."""
+def cutting_order(links: Sequence[Link], count: int, wary: bool = True) -> list[int]:
+    """Return all indices, in the order that the links favour. Sections without a link keep their slots.
+
+    If `wary`, another order is given only if it looks like that of an evenly cut block.
+    """
     qualities = qualities_of(links)
     linked = np.unique(list(qualities)).astype(int)
     ranks = np.searchsorted(linked, np.reshape(list(qualities), (-1, 2))).tolist()
     ranked = {(first, second): quality for (first, second), quality in zip(ranks, qualities.values(), strict=True)}
     order = np.arange(count)
     if _may_be_shuffled(ranked) and not _take_turns(ranked, len(linked)):
-        order[linked] = linked[_best_path(ranked, len(linked))]
+        path = linked[_best_path(ranked, len(linked))]
+        if not wary or _is_evenly_cut(path.tolist(), qualities):
+            order[linked] = path
     return order.tolist()
 
 
 def twins(links: Sequence[Link], order: Sequence[int]) -> list[Pair]:
     """Return the pairs that are far more alike than neighbours are: one section, scanned twice."""
     qualities = qualities_of(links)
-    steps = [qualities[pair] for step in itertools.pairwise(order) if (pair := pair_of(*step)) in qualities]
-    usual = 1 - sorted(steps)[(len(steps) - 1) // 2] if steps else 0
-    if usual < RELUCTANCE:  # every section is the same picture
-        return []
-    return sorted(pair for pair, quality in qualities.items() if quality > max(LEAST_TWIN, 1 - TWIN * usual))
+    linked = set(itertools.chain(*qualities))
+    path = [index for index in order if index in linked]
+    usual = np.median(_along(path, qualities)) if path else 1
+    pairs = sorted(pair for pair, quality in qualities.items() if quality > max(LEAST_TWIN, 1 - TWIN * (1 - usual)))
+    seconds = {second for _, second in pairs}
+    return pairs if pairs and _is_evenly_cut([index for index in path if index not in seconds], qualities) else []
+
+
+def _along(path: Sequence[int], qualities: dict[Pair, float], span: int = 1) -> np.ndarray:
+    found = [qualities.get(pair_of(*pair), 0) for pair in zip(path, path[span:], strict=False)]
+    return np.clip(found, UNRELATED, 0.99)
+
+
+def _is_evenly_cut(path: Sequence[int], qualities: dict[Pair, float]) -> bool:
+    """Whether likeness along a path behaves as depth in a block does: steps alike, and two mostly worse than one.
+
+    Otherwise it tells of the stains, and says nothing of the order.
+    """
+    if len(path) < FEWEST:
+        return False
+    steps, double_steps = _along(path, qualities), _along(path, qualities, span=2)
+    even = np.abs(logit(steps) - logit(np.median(steps))) < EVEN
+    falling = double_steps < np.maximum(steps[1:], steps[:-1])
+    return bool(np.median(steps) < ONE_SECTION and even.mean() > MOST and falling.mean() > 0.5)
 
 
 def _may_be_shuffled(qualities: dict[Pair, float]) -> bool:

@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter
 from napari_pamreg.core.sections.links import Basis, Link
 from napari_pamreg.core.sections.match.rotations import likeness_to_each
 from napari_pamreg.core.sections.match.search import Search
+from napari_pamreg.core.sections.match.silhouettes import CLOSE
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.refine.link import link_from, shape_link
 from napari_pamreg.core.sections.settings import SectionSettings
@@ -30,7 +31,7 @@ def links_to_true_neighbours(
     if len(indices) <= settings.neighbours + 1:
         return []
     qualities = qualities_of(links)
-    order = np.array(cutting_order(links, indices[-1] + 1))
+    order = np.array(cutting_order(links, indices[-1] + 1, wary=False))
     order = order[np.isin(order, indices)]
     steps = np.array([qualities.get(pair_of(*step), 0) for step in itertools.pairwise(order)])
     usual = median_filter(steps, AROUND, mode="mirror")
@@ -68,6 +69,8 @@ def _quickly_linked(
     pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, settings: SectionSettings
 ) -> Link | None:
     search = Search(fixed, moving, settings)
+    if fixed.silhouette and moving.silhouette and not (search.shape and search.shape.pose.misfit < CLOSE):
+        return None  # true neighbours have like shapes, which is far quicker to see
     if found := search.run(quick=True):
         return link_from(pair, fixed, moving, found, settings)
     if search.shape and search.shape.basis == Basis.SHAPE:
