@@ -67,6 +67,13 @@ def test_any_field_is_made_one_to_one(seed, roughness):
     assert np.abs(field.undone(moved.reshape(-1, 2)) - grid.reshape(-1, 2)).max() < 1e-2
 
 
+def test_a_wide_fold_is_smoothed_where_it_is_and_nowhere_else():
+    knots = np.full((160, 160, 2), 5, np.float32)
+    knots[:, 140:, 1] -= np.minimum(3 * np.arange(20), 24)
+    smoothed = unfolded(knots, 1)
+    assert areas(lattice((160, 160)) + smoothed).min() > 0 and np.allclose(smoothed[:, :60], 5, atol=1e-3)
+
+
 def lesion(radii, seed, level=40):
     """An aligned stack through a round lesion of these radii, and its mask."""
     noise = gaussian_filter(np.random.default_rng(seed).normal(size=(len(radii) + 1, 192, 192)), (0, 2, 2))

@@ -217,6 +217,7 @@ def _links(arrays: Mapping[str, np.ndarray], lengths: dict[str, int]) -> list[Li
     _require(_within(counts, 0, lengths["M"]) and counts.sum() == lengths["M"], "the matches")
     _require(_within(arrays["match_source"], 0, len(SOURCES) - 1), "the matches")
     _require(_within(arrays["link_flow_spacing"], 1, MAX_WORKING_SIDE), "the flows")
+    _require(_within(arrays["flows"], -MAX_WORKING_SIDE, MAX_WORKING_SIDE), "the flows")
     _require(_within(flows, 0, lengths["F"]) and flows.prod(1).sum() == lengths["F"], "the flows")
     matches = [np.split(arrays[f"match_{name}"], np.cumsum(counts)[:-1]) for name in Matches._fields]
     cells = np.split(arrays["flows"], np.cumsum(flows.prod(1))[:-1])

@@ -24,6 +24,8 @@ from napari_pamreg.core.sections.warps import ALL_KNOTS, Field
 MAX_KNOTS = 640  # along a side
 LEAST_KNOTS = 40
 MAX_SQUEEZE = 0.85  # the share by which a field may shorten any direction; at 1 it could fold
+NEARLY = 0.95  # of that; such places are smoothed too
+PATIENCE = 8  # times that a fold is smoothed before the smoothing is widened
 ROUNDS = 3  # of reading the flows and solving
 BROAD = 0.06  # the σ that parts broad from fine, as a share of a section's side
 UNMEASURED = 1e-3  # the weight of a link without a flow, beside one that has
@@ -73,14 +75,13 @@ def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def unfolded(knots: np.ndarray, spacing: float) -> np.ndarray:
     """Smooth a field wherever it squeezes the plane by more than MAX_SQUEEZE, until it does so nowhere."""
-    for _ in range(50):
-        squeeze = _squeeze(knots / spacing)
-        if squeeze.max() <= MAX_SQUEEZE:
-            return knots
-        tight = np.pad(squeeze > 0.95 * MAX_SQUEEZE, (0, 1))
-        share = cv2.dilate(tight.astype(np.float32), np.ones((2, 2)))[..., None] / 2
-        knots = knots + share * (cv2.blur(knots, (3, 3), borderType=cv2.BORDER_REPLICATE) - knots)
-    return knots * min(1, MAX_SQUEEZE / _squeeze(knots / spacing).max())
+    attempts = 0
+    while (squeeze := _squeeze(knots / spacing)).max() > MAX_SQUEEZE:
+        reach, attempts = 1 + attempts // PATIENCE, attempts + 1  # were it to span the field, that would be levelled
+        tight = np.pad(squeeze > NEARLY * MAX_SQUEEZE, (0, 1)).astype(np.float32)
+        share = cv2.blur(cv2.dilate(tight, np.ones((2 * reach,) * 2)), (2 * reach - 1,) * 2)[..., None] / 2
+        knots = knots + share * (cv2.blur(knots, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE) - knots)
+    return knots
 
 
 def _squeeze(knots: np.ndarray) -> np.ndarray:
