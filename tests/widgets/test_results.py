@@ -123,3 +123,13 @@ def test_save_result_offers_every_format_under_a_name_from_the_input(user, viewe
         assert saved.names == ("s1.tif", "s2.tif")
         error = np.abs(saved.reordered("ZYX").data - viewer.layers["brain.1 aligned"].data.astype(float)).mean()
         assert 0 < error < 4 if compression == "jpeg" else error == 0
+
+
+def test_a_fit_loaded_onto_more_channels_can_be_saved_and_opened(user, viewer, recording, tmp_path):
+    pr.fit_lines(recording).save(tmp_path / "one.pamreg")
+    data = np.stack([recording, recording // 2], 1)
+    viewer.add_image(data, name="raw", axis_labels=tuple("TCYX"))
+    panel = user.open("Correct lines")
+    user.press(panel, "Load fit…", tmp_path / "one.pamreg")
+    user.press(panel, "Save fit…", tmp_path / "two.pamreg")
+    same(pr.load_fit(tmp_path / "two.pamreg").apply(data), viewer.layers["raw corrected"].data)

@@ -15,8 +15,8 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.lines.api import fit_recording
 from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.fitting.appearance import counted_channels
 from napari_pamreg.core.lines.lag.orientation import orient
-from napari_pamreg.core.lines.look import counted_channels
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.scores import as_scanned, backward_lines
 from napari_pamreg.core.lines.settings import LineSettings

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 import napari_pamreg as pr
 from napari_pamreg.core.lines.lag.model import KNOTS, Lag
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.search import best_paths
 from napari_pamreg.core.lines.phantoms import vessels
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanner import Scanner
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.photons import are_counts, counts_along, draws_for
 from napari_pamreg.core.lines.scanner import Scanner
+from napari_pamreg.core.lines.values.photons import are_counts, counts_along, draws_for
 
 INNER = np.s_[..., 12:-12, 12:-12]
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines import measuring
+from napari_pamreg.core.lines.fitting import measuring
+from napari_pamreg.core.lines.lag.places import alternating
 from napari_pamreg.core.lines.phantoms import vessels
-from napari_pamreg.core.lines.places import alternating
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanner import Scanner
 

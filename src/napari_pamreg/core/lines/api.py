@@ -8,15 +8,15 @@ import torch
 from napari_pamreg.core.axes import check_frames_cannot_be_channels
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.echoes.pictures import Pictures
-from napari_pamreg.core.lines.alines.survey import survey_volumes
+from napari_pamreg.core.lines.alines.measure import measure_volumes
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.measuring import STAGE
+from napari_pamreg.core.lines.fitting.measuring import STAGE
+from napari_pamreg.core.lines.fitting.scan_pattern import measure_scan
+from napari_pamreg.core.lines.fitting.tracking import series_of, track
+from napari_pamreg.core.lines.lag.sweep import with_table_read
 from napari_pamreg.core.lines.network.weights import load_network
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.survey import survey
-from napari_pamreg.core.lines.sweep import with_table_read
-from napari_pamreg.core.lines.tracking import series_of, track
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
@@ -52,9 +52,9 @@ def fit_recording(
     with torch.inference_mode():
         if recording.is_volume:
             pictures = pictures or recording.gated(settings.gate).project(progress)
-            found, a_lines = survey_volumes(recording, pictures, settings, device, progress)
+            found, a_lines = measure_volumes(recording, pictures, settings, device, progress)
         else:
-            found, a_lines = survey(recording, settings, network, device, progress), None
+            found, a_lines = measure_scan(recording, settings, network, device, progress), None
         for indices in series:
             track(found.recording, found.raster, indices, found.frames, device, progress)
     shape, mirrored = tuple(recording.data.shape), found.raster.mirrored

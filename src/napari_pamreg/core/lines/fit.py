@@ -18,17 +18,17 @@ from napari_pamreg.core.lines.alines.model import ALineFit, a_lines_for
 from napari_pamreg.core.lines.alines.stream import VolumeStream
 from napari_pamreg.core.lines.apply.batch import Method
 from napari_pamreg.core.lines.apply.stream import Stream
-from napari_pamreg.core.lines.brightness import gain_of
 from napari_pamreg.core.lines.fit_file import current_record, frames_from
+from napari_pamreg.core.lines.fitting.reuse import Choice, frames_for
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_of_odd_lines, lag_range
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import anywhere, seen_at
-from napari_pamreg.core.lines.reuse import Choice, frames_for
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.values.brightness import gain_of
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings

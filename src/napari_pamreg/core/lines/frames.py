@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from napari_pamreg.core.lines.brightness import SIZE
 from napari_pamreg.core.lines.lag.model import KNOTS
+from napari_pamreg.core.lines.lag.places import Places, Raster, odd_lines
 from napari_pamreg.core.lines.lag.verdict import MEASURED, Verdict
 from napari_pamreg.core.lines.motion.model import Motion, nodes
-from napari_pamreg.core.lines.places import Places, Raster, odd_lines
 from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.values.brightness import SIZE
 
 # The other arrays are float32.
 DTYPES = {"backward": bool, "reversed": bool, "counts": bool, "verdict": np.uint8, "checksum": np.uint32}

@@ -4,8 +4,8 @@ import numpy as np
 
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_range
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.settings import LineSettings
 
 REUSE = {

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.echoes.pulse import Pulse
-from napari_pamreg.core.lines.places import Places
+from napari_pamreg.core.lines.lag.places import Places
 from napari_pamreg.core.lines.resample import along, seen_at
 
 SURE = 4  # standard errors by which a difference must stand out

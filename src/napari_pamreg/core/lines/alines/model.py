@@ -12,7 +12,7 @@ from napari_pamreg.core.echoes.pulse import NARROWEST, NYQUIST, USUAL_WIDTH, Pul
 from napari_pamreg.core.lines.alines.directions import Comparison
 from napari_pamreg.core.lines.alines.jitter import is_helped, jitter_of, lateness
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import Piece, Recording
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.settings import Settings

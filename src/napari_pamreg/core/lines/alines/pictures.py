@@ -10,7 +10,7 @@ from napari_pamreg.core.echoes.pictures import Pictures
 from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
 from napari_pamreg.core.lines.alines.taps import Geometry, Taps
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import WHOLE, Recording
 from napari_pamreg.core.progress import Progress, tracked
 

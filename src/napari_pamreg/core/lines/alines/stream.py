@@ -16,7 +16,7 @@ from napari_pamreg.core.lines.alines.jitter import TAPS, earlier
 from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
 from napari_pamreg.core.lines.alines.taps import CUBIC, NEAREST, Geometry, Taps
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import Piece, Recording
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.values import stored

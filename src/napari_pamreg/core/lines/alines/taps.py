@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.resample import kernel
 
 CUBIC, LINEAR, NEAREST = 3, 1, 0

@@ -11,17 +11,17 @@ from torch import Tensor
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.lines.apply.cleaning import denoised, denoising_shares
 from napari_pamreg.core.lines.apply.render import Renderer
+from napari_pamreg.core.lines.fitting.appearance import alike, picked
 from napari_pamreg.core.lines.frames import Frames
-from napari_pamreg.core.lines.look import alike, picked
+from napari_pamreg.core.lines.lag.places import Places, Raster
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.weights import Network, for_inference
 from napari_pamreg.core.lines.padding import kept_out_of_padding
-from napari_pamreg.core.lines.photons import are_whole, draws_for
-from napari_pamreg.core.lines.places import Places, Raster
 from napari_pamreg.core.lines.recording import to_tensor
 from napari_pamreg.core.lines.resample import CRISP, SINC
 from napari_pamreg.core.lines.scanlines import patched
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.values.photons import are_whole, draws_for
 from napari_pamreg.core.metrics import PLANE
 from napari_pamreg.core.values import stored
 

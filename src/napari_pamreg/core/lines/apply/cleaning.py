@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pamreg.core.lines.brightness import belief
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.scanlines import beside, featureless, interleave, levels
+from napari_pamreg.core.lines.values.brightness import belief
 from napari_pamreg.core.metrics import blur, masked_mean
 
 # The values below were set by trial, on simulated scanners and scenes.

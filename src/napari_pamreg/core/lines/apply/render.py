@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.lines.apply.cleaning import evened
-from napari_pamreg.core.lines.brightness import respond
-from napari_pamreg.core.lines.look import in_turn
+from napari_pamreg.core.lines.fitting.appearance import in_turn
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet, ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.photons import counts_along, counts_anywhere
 from napari_pamreg.core.lines.resample import CRISP, along, anywhere, seen_at
 from napari_pamreg.core.lines.scanlines import beside, featureless, levels
+from napari_pamreg.core.lines.values.brightness import respond
+from napari_pamreg.core.lines.values.photons import counts_along, counts_anywhere
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import torch
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.lines.apply.batch import Batch, Method
-from napari_pamreg.core.lines.brightness import SIZE
+from napari_pamreg.core.lines.fitting.appearance import counted_channels, measure_look
 from napari_pamreg.core.lines.frames import Frames, checksums
-from napari_pamreg.core.lines.look import counted_channels, measure_look
-from napari_pamreg.core.lines.places import Raster
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import WHOLE, Recording
 from napari_pamreg.core.lines.scanlines import batch_pixels
+from napari_pamreg.core.lines.values.brightness import SIZE
 from napari_pamreg.core.progress import Progress
 
 

@@ -11,14 +11,14 @@ import torch
 from napari_pamreg.core.arrays import as_image
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.alines.survey import survey_volumes
+from napari_pamreg.core.lines.alines.measure import measure_volumes
 from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.lag.sweep import with_table_read
 from napari_pamreg.core.lines.live.surveyor import Surveyor
 from napari_pamreg.core.lines.live.template import Template
 from napari_pamreg.core.lines.network.weights import load_network
 from napari_pamreg.core.lines.recording import SHARED, Recording
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.sweep import with_table_read
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
 
@@ -110,7 +110,7 @@ class LiveLines:
             )
         if frame.is_volume:
             pictures = frame.gated(settings.gate).project()
-            found, a_lines = survey_volumes(frame, pictures, settings, device, None, self._surveyor)
+            found, a_lines = measure_volumes(frame, pictures, settings, device, None, self._surveyor)
         else:
             found, a_lines = self._surveyor(frame, settings, self._network, device, None), None
         if settings.motion != "none":

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from napari_pamreg.core.lines.fitting.appearance import PROBES, counted_channels
+from napari_pamreg.core.lines.fitting.measuring import Measuring, Past
+from napari_pamreg.core.lines.fitting.scan_pattern import MeasuredScan, lend, measure_scan
 from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.live.pool import Pool
-from napari_pamreg.core.lines.look import PROBES, counted_channels
-from napari_pamreg.core.lines.measuring import Measuring, Past
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.survey import Survey, lend, survey
 from napari_pamreg.core.progress import Progress
 
 KEPT_FRAMES, KEPT_PIXELS = 64, 2**24  # the most that is kept while the lines' direction is unknown
@@ -39,7 +39,7 @@ class _Course:
 
     def measured(
         self, frame: Recording, settings: LineSettings, network: Network | None, device: torch.device
-    ) -> Survey:
+    ) -> MeasuredScan:
         frame, lines, turn = replace(frame, rows=self.rows), "rows" if self.rows else "columns", self.past.frames % 2
         known = {"lines": lines, "counts": self.counts if settings.counts == "auto" else settings.counts}
         way = Measuring(frame, self.raster, settings.but(**known), network, device, None, self.past, self.pool.measure)
@@ -52,7 +52,7 @@ class _Course:
         elif not frames.breaks.any():
             self.lenders[turn] = frames._replace(rigid=0 * frames.rigid, verdict=frames.verdict.copy())
             self._probe(frame, settings)
-        return Survey(frame, "rows" if self.rows else "columns", self.raster, frames)
+        return MeasuredScan(frame, "rows" if self.rows else "columns", self.raster, frames)
 
     def _borrowing(self, frame: Recording, frames: Frames, turn: int) -> Frames:
         earlier = [self.lenders[each] for each in (turn, 1 - turn) if each in self.lenders]
@@ -88,7 +88,7 @@ class Surveyor:
         network: Network | None,
         device: torch.device,
         progress: Progress | None,
-    ) -> Survey:
+    ) -> MeasuredScan:
         if self._course and self._course.unmatched >= LOST:
             self._course = None
         if frame is not self._latest:  # a volume may be asked about twice
@@ -98,17 +98,22 @@ class Surveyor:
                 if len(self._recent) > min(KEPT_FRAMES, frame.batch_size(KEPT_PIXELS)):
                     self._recent.popleft()
         if not self._course:
-            found = alone = survey(frame, settings, network, device, progress)
+            found = alone = measure_scan(frame, settings, network, device, progress)
             is_due = self._count.bit_count() == 1 or self._count % (KEPT_FRAMES // 2) == 0
             if is_due and len(self._recent) > 1 and not alone.frames.measured[0]:
-                found = survey(_series(self._recent, frame), settings, network, device, progress)
+                found = measure_scan(_series(self._recent, frame), settings, network, device, progress)
             if not (found.lines and found.frames.measured.any()):
                 return alone
             self._course = self._set_out(found, frame, settings, network, device)
         return self._course.measured(frame, settings, network, device)
 
     def _set_out(
-        self, found: Survey, frame: Recording, settings: LineSettings, network: Network | None, device: torch.device
+        self,
+        found: MeasuredScan,
+        frame: Recording,
+        settings: LineSettings,
+        network: Network | None,
+        device: torch.device,
     ) -> _Course:
         """Go through the frames before this one again, so that they count as evidence."""
         course = _Course(found.recording.rows, found.raster, Past(self._count - len(self._recent)))

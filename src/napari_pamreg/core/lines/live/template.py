@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.lines.fitting.scan_pattern import MeasuredScan
+from napari_pamreg.core.lines.fitting.tracking import TEMPLATE_FRAMES, are_matched, placed_lines
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.motion.register import register, warp
-from napari_pamreg.core.lines.survey import Survey
-from napari_pamreg.core.lines.tracking import TEMPLATE_FRAMES, are_matched, placed_lines
 
 
 class Template:
@@ -25,7 +25,7 @@ class Template:
         self._scores: deque[float] = deque(maxlen=TEMPLATE_FRAMES)
         self._motion: tuple[np.ndarray, ...] = ()  # of the latest frame that matched
 
-    def follow(self, found: Survey, device: torch.device) -> None:
+    def follow(self, found: MeasuredScan, device: torch.device) -> None:
         """Fill in the motion of one frame."""
         frames = found.frames
         lines = placed_lines(found.recording.pictures(slice(None)), frames, found.raster, device)

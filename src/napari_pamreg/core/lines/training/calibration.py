@@ -14,13 +14,13 @@ from napari_pamreg.core import metrics
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.api import fit_lines
 from napari_pamreg.core.lines.apply.render import Renderer
-from napari_pamreg.core.lines.brightness import fit_response
 from napari_pamreg.core.lines.network.weights import SHIPPED, for_inference, load_network
 from napari_pamreg.core.lines.scanlines import interleave
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.settings import LineTrainingSettings
 from napari_pamreg.core.lines.training.examples import Example
 from napari_pamreg.core.lines.training.simulation import crops, errors, example
+from napari_pamreg.core.lines.values.brightness import fit_response
 from napari_pamreg.core.progress import Progress, tracked
 
 MOST_FRAMES = 24

@@ -5,11 +5,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from napari_pamreg.core.lines.brightness import fit_response, respond
 from napari_pamreg.core.lines.phantoms import cells, patches, vessels
 from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import between, levels
 from napari_pamreg.core.lines.scanner import Scanner
+from napari_pamreg.core.lines.values.brightness import fit_response, respond
 
 SIDE = 256  # pixels of a generated scene, each way
 BATCH, CROP = 8, (64, 128)  # crops in a training step, and their backward lines and samples

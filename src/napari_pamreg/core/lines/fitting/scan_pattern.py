@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.fitting.measuring import Measuring
+from napari_pamreg.core.lines.fitting.reuse import is_worse, line_agreement, without_jitter
 from napari_pamreg.core.lines.frames import Frames, alternates, nearest
 from napari_pamreg.core.lines.lag.orientation import guesses
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.measuring import Measuring
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.reuse import is_worse, line_agreement, without_jitter
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
 
@@ -22,20 +22,20 @@ ONE_WAY_STRIPES = 4  # times the stripes across them, from which stripes along t
 NO_DIRECTION = "Nothing in the image shows whether its lines are rows or columns. Say which with the lines option."
 
 
-class Survey(NamedTuple):
+class MeasuredScan(NamedTuple):
     recording: Recording  # with its lines' direction set
     lines: Literal["columns", "rows"] | None
     raster: Raster
     frames: Frames
 
 
-def survey(
+def measure_scan(
     recording: Recording,
     settings: LineSettings,
     network: Network | None,
     device: torch.device,
     progress: Progress | None,
-) -> Survey:
+) -> MeasuredScan:
     """Measure the recording in the likeliest ways, until one shows a two-way scan."""
     tried: list[Measuring] = []
     has_signs, is_given = False, settings.lines != "auto"
@@ -74,12 +74,12 @@ def _shows_a_scan(way: Measuring) -> bool:
     return bool(frames.displaced.any() or runs_back or (way.raster.mirrored and frames.measured.any()))
 
 
-def _found(way: Measuring) -> Survey:
+def _found(way: Measuring) -> MeasuredScan:
     lend(way.recording, way.raster, way.frames)
-    return Survey(way.recording, "rows" if way.recording.rows else "columns", way.raster, way.frames)
+    return MeasuredScan(way.recording, "rows" if way.recording.rows else "columns", way.raster, way.frames)
 
 
-def _without_direction(tried: list[Measuring], has_comb: bool) -> Survey:
+def _without_direction(tried: list[Measuring], has_comb: bool) -> MeasuredScan:
     """Change nothing. A frame is cleared only if it needs nothing as rows, and nothing as columns."""
     columns = next(way for way in tried if not way.recording.rows)
     verdicts = np.stack([way.frames.verdict for way in tried])
@@ -94,7 +94,7 @@ def _without_direction(tried: list[Measuring], has_comb: bool) -> Survey:
     frames.verdict[:] = np.select(list(findings.values()), list(findings), Verdict.FAINT)
     frames.confidence[:] = np.min([way.frames.confidence for way in tried], 0)
     frames.counts[:], frames.checksum[:] = columns.frames.counts, columns.frames.checksum
-    return Survey(columns.recording, None, columns.raster, frames)
+    return MeasuredScan(columns.recording, None, columns.raster, frames)
 
 
 def lend(recording: Recording, raster: Raster, frames: Frames) -> None:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.lines.lag.model import curve_by_place
+from napari_pamreg.core.lines.lag.sweep import passing_times
 from napari_pamreg.core.lines.resample import along, slid
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.sweep import passing_times
 
 
 class Raster(NamedTuple):
@@ -61,9 +61,6 @@ class Places(NamedTuple):
         if self.reversed.any():
             pixels = pixels.flip(2).where(_mask(self.reversed[:, None], pixels), pixels)
         return pixels.flip(3).where(_mask(self.backward, pixels), pixels) if self.mirrored else pixels
-
-    def strip(self, lines: slice) -> Self:
-        return self._replace(sources=self.sources[:, :, lines], backward=self.backward[:, lines])
 
     @property
     def regular(self) -> bool:

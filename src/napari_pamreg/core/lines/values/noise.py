@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.brightness import belief, respond
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.resample import CRISP, along, seen_at
 from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
+from napari_pamreg.core.lines.values.brightness import belief, respond
 
 # The values below were set by trial, on simulated scanners and scenes.
 RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough

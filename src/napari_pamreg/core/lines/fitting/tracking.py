@@ -8,10 +8,10 @@ from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.frames import Frames, nearest
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.motion.register import register, template_of
-from napari_pamreg.core.lines.places import Raster
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanlines import batch_pixels, patched

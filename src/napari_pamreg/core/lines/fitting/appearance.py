@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
-from napari_pamreg.core.lines.brightness import fit_response
 from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.lag.places import Raster, alternating
 from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
 from napari_pamreg.core.lines.network.weights import Network, for_inference
-from napari_pamreg.core.lines.noise import fit_evening
-from napari_pamreg.core.lines.photons import are_counts
-from napari_pamreg.core.lines.places import Raster, alternating
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import normalised, patched
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.values.brightness import fit_response
+from napari_pamreg.core.lines.values.noise import fit_evening
+from napari_pamreg.core.lines.values.photons import are_counts
 
 PROBES, PROBE_PIXELS = 4, 2**20  # the most frames, and pixels beyond one frame's, that decide on photon counts
 

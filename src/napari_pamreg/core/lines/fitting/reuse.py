@@ -8,13 +8,13 @@ from scipy import ndimage
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.fitting.tracking import CHANCE, placed_lines, series_of
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums
+from napari_pamreg.core.lines.lag.places import Raster, odd_lines
 from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, correlation, texture_of
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.motion.register import register
-from napari_pamreg.core.lines.places import Raster, odd_lines
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.tracking import CHANCE, placed_lines, series_of
 
 Choice = Literal["own", "typical", "none"]
 

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.device import in_batches
-from napari_pamreg.core.lines.directions import Glances, other_ways
+from napari_pamreg.core.lines.fitting.appearance import counted_channels, measure_look
+from napari_pamreg.core.lines.fitting.directions import Glances, other_ways
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.lag.breaks import (
     directions_after,
@@ -22,11 +23,10 @@ from napari_pamreg.core.lines.lag.breaks import (
 from napari_pamreg.core.lines.lag.channels import channel_delays, in_step
 from napari_pamreg.core.lines.lag.jitter import line_offsets
 from napari_pamreg.core.lines.lag.measure import Geometry, measure, rate
+from napari_pamreg.core.lines.lag.places import Raster, alternating, odd_lines
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.look import counted_channels, measure_look
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.places import Raster, alternating, odd_lines
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
