@@ -27,7 +27,7 @@ class Boxes:
             name=f"{source.name} boxes",
             features={"number": np.zeros(0, int)},
             feature_defaults={"number": -1},
-            text={"string": "{number}", "color": COLOUR, "size": 14, "anchor": "upper_left"},
+            text={"string": "{number}", "color": COLOUR, "size": 16, "anchor": "center"},
             edge_color=COLOUR,
             face_color="transparent",
             edge_width=line,

@@ -1,14 +1,16 @@
 """A volume as a layer at full size, and as a small model of its tissue that shows well in 3D."""
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.prepare.overview import overview
 from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.table import SeriesTable
@@ -28,12 +30,13 @@ LONGEST = 2048  # voxels along any axis, which is the limit of many graphics car
 DEEPEST_GUESS = 0.8  # of its width: how deep a volume of unknown thickness is drawn
 THICKEST_GUESS = 1 / 50  # of its width, likewise for one plane
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+DEEPER = 2  # sections on top of each other, whose colour a brightfield model takes
 ANGLES = (-15, 35, 20)  # degrees, so that the cut face and two sides show
 
 
 def built(result: Result, settings: VolumeSettings, table: SeriesTable, progress: Progress) -> Stack:
     """Return the volume with its pixels computed, since napari's sliders would wait for a lazy one."""
-    volume = volume_of(result.stack, settings, result.fit, table, progress)  # type: ignore[arg-type]
+    volume = volume_of(result.stack, settings, cast(SectionFit, result.fit), table, progress)
     empty = partial(scratch.empty, dtype=volume.data.dtype, axes=volume.axes, lazy=result.source.is_lazy)
     copy(volume.data, data := empty(volume.data.shape), progress)
     levels = pyramid(data, volume.axes, empty, large=scratch.LARGEST_SINGLE_LEVEL + 1, progress=progress)
@@ -68,7 +71,10 @@ def model_of(result: Result, settings: VolumeSettings, table: SeriesTable, progr
     series = [full, *(level for level in levels if np.prod(level[0].shape) >= side**2)][-1]
     small = np.array([overview(section, side, stage.check_cancelled) for section in stage.through(series.sections)])
     stack = replace(result.stack, data=small, axes="ZYXS" if full[0].is_rgb else "ZYXC", spacing={}, levels=())
-    volume = volume_of(stack, settings.but(tissue_only=True), result.fit, table, progress)  # type: ignore[arg-type]
+    fit = cast(SectionFit, result.fit)
+    look = look_at(sample := small[fit.reference])
+    glass = np.nan_to_num(look.glass).astype(np.float32)
+    volume = volume_of(stack, settings.but(tissue_only=True), fit, table, progress, blank=glass)
     every = -(-volume.data.shape[0] // LONGEST)
     voxels = volume.data[::every]
 
@@ -80,32 +86,32 @@ def model_of(result: Result, settings: VolumeSettings, table: SeriesTable, progr
         sizes = zoom if np.isnan(sizes).any() else sizes
         step = (sizes * small.shape[1:3]).max() * min(THICKEST_GUESS, DEEPEST_GUESS / volume.data.shape[0])
     names = result.stack.channels or [f"channel {index}" for index in range(voxels.shape[-1])]
-    pictures = _pictures(voxels, small[result.fit.reference], full[0].is_rgb, list(names))  # type: ignore[attr-defined]
+    if look.is_dark:
+        pictures = {"": _stain(1 - voxels / glass, np.median(sample[look.tissue], axis=0) / glass, full[0].is_rgb)}
+    else:
+        pictures = _lights(voxels - glass, full[0].is_rgb, list(names))
     return Model(pictures, (step * every, *sizes), "micrometer" if is_known else "pixel", is_known)
 
 
-def _pictures(
-    voxels: np.ndarray, sample: np.ndarray, is_rgb: bool, names: list[str]
-) -> dict[str, tuple[np.ndarray, Any]]:
-    look, tissue = look_at(sample), np.asarray(voxels.any(-1))
-    if look.is_dark:
-        typical = np.median(sample[look.tissue], axis=0) / look.glass
-        # A voxel that was blended with an empty one is darker than any stain, but holds less.
-        stain = np.where(tissue, (1 - voxels / look.glass).clip(0, 1).mean(-1), 0)
-        colour = typical / typical.max() if is_rgb else np.ones(3)
-        return {
-            "": (_in_8_bits(stain, tissue), {"colors": [np.zeros(3), colour * 0.8, (colour + 2) / 3], "name": "stain"})
-        }
-    light = np.moveaxis(voxels - np.nan_to_num(look.glass), -1, 0)
-    if len(light) == 1:
-        return {"": (_in_8_bits(light[0], tissue), "gray")}
+def _stain(absorbed: np.ndarray, passed: np.ndarray, is_rgb: bool) -> tuple[np.ndarray, Any]:
+    """Brightfield is drawn as if its stain glowed. `passed` is the share of each colour that typical tissue lets by."""
+    colour = (passed / passed.max()) ** DEEPER if is_rgb else np.ones(3)
+    return _in_8_bits(absorbed.mean(-1)), {"colors": [np.zeros(3), colour * 0.8, (colour + 2) / 3], "name": "stain"}
+
+
+def _lights(light: np.ndarray, is_rgb: bool, names: list[str]) -> dict[str, tuple[np.ndarray, Any]]:
+    if light.shape[-1] == 1:
+        return {"": (_in_8_bits(light[..., 0]), "gray")}
     names, colours = (["red", "green", "blue"],) * 2 if is_rgb else (names, CHANNEL_COLOURS)
-    return {name: (_in_8_bits(each, tissue), colour) for name, each, colour in zip(names, light, colours, strict=False)}
+    return {
+        name: (_in_8_bits(channel), colour)
+        for name, channel, colour in zip(names, np.moveaxis(light, -1, 0), itertools.cycle(colours), strict=False)
+    }
 
 
-def _in_8_bits(values: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    top = np.quantile(values[tissue], 0.99) if tissue.any() else 1
-    return (np.where(tissue, values / (top or 1), 0).clip(0, 1) * 255).astype(np.uint8)
+def _in_8_bits(values: np.ndarray) -> np.ndarray:
+    top = np.quantile(values[values > 0], 0.99) if (values > 0).any() else 1
+    return ((values / top).clip(0, 1) * 255).astype(np.uint8)
 
 
 class View3D:
@@ -135,7 +141,7 @@ class View3D:
             viewer.add_layer(layer)
         viewer.dims.ndisplay = 3
         viewer.scene.camera.angles = ANGLES
-        viewer.fit_to_view(layers=self.layers)
+        viewer.fit_to_view(layers=self.layers, margin=0)
 
     def close(self) -> None:
         self.viewer.dims.ndisplay = 2

@@ -16,7 +16,7 @@ from napari_pamreg.viewer.series import Listing, add_series
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_open, ask_save
 from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, Table, labelled, row, tip
+from napari_pamreg.widgets.common.parts import GREY, Fold, Table, labelled, row, tip
 from napari_pamreg.widgets.common.status import Message
 
 HEADINGS = ("Order", "File", "z, µm", "Pixel, µm", "Out")
@@ -43,6 +43,7 @@ class SeriesFold(Fold):
         self._listings: list[Listing] = []
         self._shown: object = None
         table.setToolTip(tip("Double-click a number to change it. Tick Out to leave a section out."))
+        table.setStyleSheet(f"QTableView::indicator:unchecked {{border: 1px solid {GREY}}}")
         table.setTextElideMode(Qt.TextElideMode.ElideLeft)
         table.itemChanged.connect(lambda cell: panel.attempt(self._edit, cell))
 
@@ -128,6 +129,7 @@ class SeriesFold(Fold):
         listing, panel, run = self.listing, self.panel, self.panel.run
         assert listing
         had_result = panel.result is not None
+        panel.drop_overlay()  # it lies on the grid that is about to change
         if listing.show(panel.viewer, table):
             panel.picker.choose(listing.source.layers)
             panel.update_now()

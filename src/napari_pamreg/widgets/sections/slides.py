@@ -15,6 +15,7 @@ from napari_pamreg.io.formats import read, write
 from napari_pamreg.jobs.slides import boxes_path
 from napari_pamreg.jobs.writing import check_spares_inputs
 from napari_pamreg.viewer.files import add_stack, path_of
+from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.series import add_series
 from napari_pamreg.viewer.slides import Boxes
 from napari_pamreg.viewer.source import Source
@@ -129,7 +130,7 @@ class SlidesPanel(Panel):
         source, stack = self.boxes.source, self._cropped()
         for layer in (*source.layers, self.boxes.layer):
             layer.visible = False
-        sections = add_series(self.viewer, stack, f"{source.name} sections")
+        sections = add_series(self.viewer, stack, f"{source.name} sections", source.layers)
         self.say(f"Added {sections.name}.")
         dock = self.viewer.window.add_plugin_dock_widget(PLUGIN, "Align sections", tabify=True)
         dock[0].show()
@@ -197,7 +198,7 @@ class SlidesPanel(Panel):
         assert self.boxes
         index = self.boxes.ranks[line]
         if self.boxes.is_stack:
-            self.boxes.source.grid().go_to(self.viewer.dims, {self.boxes.along: self.boxes.boxes[line].slide})
+            Grid.of(self.boxes.layer).go_to(self.viewer.dims, {self.boxes.along: self.boxes.boxes[line].slide})
         self.viewer.layers.selection.active = self.boxes.layer
         self.boxes.layer.selected_data = {index}
 

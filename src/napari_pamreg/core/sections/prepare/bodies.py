@@ -23,6 +23,9 @@ THIN = 0.25  # of the tissue's depth; pen strokes, print and the edges of a cove
 STROKE = 5  # a stroke is at least this many times as long as it is wide
 MESHES = 20  # holes; writing has fewer
 STRAIGHT = 12  # pixels; tissue has few straight edges as long as this
+INK = 3  # times the typical stain
+BLUR = 2  # pixels around a line of ink
+BESIDE_GLASS = 0.6  # of both sides of a line; a dark layer on the rim of the tissue has 0.5
 OTHER_COLOUR = 0.96  # the cosine between two tints; one stain stays above 0.97, from pale to dark
 OTHER_STRENGTH = 2.5  # times as dark as the tissue
 PLAIN = 0.04  # of its contrast; a blot of ink is less rough than this
@@ -94,6 +97,10 @@ def mask_of(bodies: list[Body], shape: tuple[int, ...]) -> np.ndarray:
     return mask
 
 
+def distance_from(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)
+
+
 def tissue_on(slide: Contrast) -> list[Body] | None:
     """Return the bodies of tissue, or None if there is no bare glass to tell them from."""
     if slide.noise > ROUGHEST:
@@ -103,9 +110,21 @@ def tissue_on(slide: Contrast) -> list[Body] | None:
     if not (bodies := _without_labels(_bodies_over(strength, least), strength.shape)):
         return []
     # Seen again at the tissue's own contrast, which parts it from the faint smears that join one section to another.
-    smear = PALEST * _typical(bodies, [np.median(body.of(strength)) for body in bodies])
+    stain = _typical(bodies, [np.median(body.of(strength)) for body in bodies])
+    strength, smear = strength * ~_pen_lines(strength, stain), PALEST * stain
     bodies = _without_labels(_bodies_over(strength * mask_of(bodies, strength.shape), smear), strength.shape)
     return _without_ink(_without_strokes(bodies, strength.shape), slide) if bodies else []
+
+
+def _pen_lines(strength: np.ndarray, stain: float) -> np.ndarray:
+    """Flag the lines that are far stronger than the stain and mostly have glass beside them, with their blur."""
+    lines = np.zeros(strength.shape, bool)
+    for body in bodies_in(strength > INK * stain):
+        if body.is_stroke:
+            away = distance_from(mask_of([body], lines.shape))
+            if (strength[(away > BLUR) & (away <= BLUR + 1)] < stain / 2).mean() > BESIDE_GLASS:
+                lines |= away <= BLUR
+    return lines
 
 
 def _bodies_over(strength: np.ndarray, least: float) -> list[Body]:
@@ -171,7 +190,7 @@ def _without_strokes(bodies: list[Body], shape: tuple[int, ...]) -> list[Body]:
     """Remove what is long and much thinner than the tissue, also where it touches the tissue."""
     radius = THIN * _typical(bodies, [body.depth.max() for body in bodies])
     covered = mask_of(bodies, shape)
-    thick = ndimage.distance_transform_edt(depth_in(covered) <= radius) <= radius + 1
+    thick = distance_from(depth_in(covered) > radius) <= radius + 1
     strokes = [body for body in bodies_in(covered & ~thick) if body.is_stroke]
     return bodies_in(covered & ~mask_of(strokes, shape))
 

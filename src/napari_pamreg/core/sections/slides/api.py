@@ -154,7 +154,7 @@ def cropped(slides: list[Slide], boxes: list[Box]) -> Stack:
         own = [box for box in boxes if box.slide == index]
         crops |= dict(zip(own, slides[index].crops(own), strict=True))
     parts = {}
-    for number, box in enumerate(boxes, 1):
+    for number, box in enumerate(boxes):
         slide = slides[box.slide]
         axes, spacing = slide.image.own_axes, slide.described.spacing
         spacing = {letter: spacing[letter] for letter in axes if letter in spacing}

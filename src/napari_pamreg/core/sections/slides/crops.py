@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_pamreg.core import lazy
-from napari_pamreg.core.sections.prepare.bodies import Body, mask_of
+from napari_pamreg.core.sections.prepare.bodies import Body, distance_from, mask_of
 from napari_pamreg.core.sections.series import Section
 from napari_pamreg.core.sections.slides.boxes import Box
 
@@ -27,8 +27,8 @@ def intruders(boxes: list[Box], bodies: list[Body], zoom: np.ndarray, shape: tup
         foreign = mask_of([bodies[k] for k in np.flatnonzero(is_foreign & (column > 0))], shape)
         if foreign.any():
             own = mask_of([bodies[k] for k in np.flatnonzero(~is_foreign & (column > 0))], shape)
-            away = ndimage.distance_transform_edt(~ndimage.binary_fill_holes(foreign))
-            foreign = (away <= HALO) & (away < ndimage.distance_transform_edt(~own))
+            away = distance_from(ndimage.binary_fill_holes(foreign))
+            foreign = (away <= HALO) & (away < distance_from(own))
         flags.append(foreign)
     return flags
 

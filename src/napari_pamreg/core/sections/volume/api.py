@@ -67,8 +67,9 @@ def volume_of(
     fit: "SectionFit | None",
     table: SeriesTable | None,
     progress: Progress | None,
+    blank: np.ndarray | None = None,
 ) -> Stack:
-    """`build_volume`, for callers that hold the settings. It is always lazy."""
+    """`build_volume`, for callers that hold the settings. It is always lazy, and may have another `blank` level."""
     stack = named(stack, None, "sections")
     series = as_series(stack)
     _check(stack, series, settings, fit)
@@ -88,7 +89,7 @@ def volume_of(
     spacing = {letter: size for letter, size in stack.spacing.items() if letter != series.along}
     if table and len(sizes := {row.pixel_size for row in table.kept} - {None}) == 1:
         spacing |= dict.fromkeys("YX", *sizes)  # type: ignore[arg-type]
-    data = Volume(series, planes, count, settings.gaps, _blank(planes, settings))
+    data = Volume(series, planes, count, settings.gaps, _blank(planes, settings) if blank is None else blank)
     volume = Stack(data, stack.axes, spacing, stack.channels, colormap=stack.colormap)
     depth = series.along if "Z" in stack.axes else "Z"
     volume = volume.renamed(stack.axes.replace(series.along, depth))

@@ -41,16 +41,14 @@ class Plane(NamedTuple):
     tone: Tone | None = None
     outline: Outline | None = None
 
-    def read(self, rows: range, columns: range) -> np.ndarray:
+    def read(self, rows: range, columns: range, blank: np.ndarray) -> np.ndarray:
         values = self.section.read(*slices((rows, columns)))
         if self.tone:
             values, colours = values.copy(), slice(3 if self.section.is_rgb else None)
             floats = values[..., colours].astype(np.result_type(values.dtype, np.float32))
             values[..., colours] = cast(self.tone.applied(floats), values.dtype)
         if self.outline:
-            values = np.where(
-                self.outline.at(rows, columns, self.section.shape)[..., None], values, values.dtype.type(0)
-            )
+            values = np.where(self.outline.at(rows, columns, self.section.shape)[..., None], values, blank)
         return values
 
 
@@ -74,11 +72,11 @@ class Volume(LazyArray):
         after = bisect.bisect_left(self.planes, number, key=lambda plane: plane.number)
         below, above = self.planes[max(after - 1, 0)], self.planes[min(after, len(self.planes) - 1)]
         if above.number == number:
-            return above.read(rows, columns)
+            return above.read(rows, columns, self.blank)
         if self.gaps == "blank":
             return np.broadcast_to(self.blank, (len(rows), len(columns), len(self.blank)))
         if self.gaps == "nearest" or above is below:
-            return min(below, above, key=lambda plane: abs(plane.number - number)).read(rows, columns)
+            return min(below, above, key=lambda plane: abs(plane.number - number)).read(rows, columns, self.blank)
         share, floats = (number - below.number) / (above.number - below.number), np.result_type(self.dtype, np.float32)
-        first, second = (plane.read(rows, columns).astype(floats) for plane in (below, above))
+        first, second = (plane.read(rows, columns, self.blank).astype(floats) for plane in (below, above))
         return cast(first + share * (second - first), self.dtype)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from napari_pamreg.core.sections.prepare.bodies import LACE, Body, bodies_in, mask_of, tissue_on
-from napari_pamreg.core.sections.prepare.glass import PALEST, VISIBLE
+from napari_pamreg.core.sections.prepare.bodies import LACE, Body, bodies_in, distance_from, mask_of, tissue_on
+from napari_pamreg.core.sections.prepare.glass import PALEST, VISIBLE, depth_in
 from napari_pamreg.core.sections.prepare.grouping import CRUMB
 from napari_pamreg.core.sections.prepare.overview import Contrast, contrast_in
 from napari_pamreg.core.sections.prepare.tissue import hull_of
@@ -42,7 +42,7 @@ def _with_pale_parts(bodies: list[Body], slide: Contrast) -> np.ndarray:
     """Take in the pale or thin tissue among the bodies, such as white matter or lung, but no hole that is bare."""
     shape, largest = slide.picture.shape[:2], max(body.area for body in bodies)
     reach = NEAR * np.sqrt(np.prod(shape))
-    away = ndimage.distance_transform_edt(~mask_of([body for body in bodies if body.area > CRUMB * largest], shape))
+    away = distance_from(mask_of([body for body in bodies if body.area > CRUMB * largest], shape))
     covered = mask_of([body for body in bodies if body.of(away).min() < reach or body.area > CRUMB**2 * largest], shape)
     stain, least = float(np.median(slide.strength[covered])), VISIBLE * slide.noise
     among = cv2.fillConvexPoly(np.zeros(shape, np.uint8), hull_of(covered), 1) > 0
@@ -56,8 +56,7 @@ def _with_pale_parts(bodies: list[Body], slide: Contrast) -> np.ndarray:
 
 
 def _closed(mask: np.ndarray, radius: float) -> np.ndarray:
-    grown = ndimage.distance_transform_edt(~mask) <= radius
-    return mask | (ndimage.distance_transform_edt(np.pad(grown, 1))[1:-1, 1:-1] > radius)
+    return mask | (depth_in(distance_from(mask) <= radius) > radius)
 
 
 def _opened(mask: np.ndarray, width: int) -> np.ndarray:
