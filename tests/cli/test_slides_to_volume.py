@@ -36,7 +36,7 @@ def test_slides_become_a_volume(pamreg, sample):
 
 
 def test_a_table_takes_the_order_and_the_exclusions_of_a_fit(pamreg):
-    sections = pr.sample_sections(6, 128, contrast="mri", thickness=0.5, degrees=5).sections
+    sections = pr.sample_sections(6, 192, contrast="mri", thickness=1, degrees=5).sections
     for name, index in enumerate([0, 1, 3, 2, 4, 5]):
         pr.write(f"brain/s{name}.tif", sections[index])
     pr.fit_sections(pr.read("brain"), features="sift").repair(exclude=[5]).save("fit.pamreg")

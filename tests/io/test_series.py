@@ -34,7 +34,7 @@ def test_a_saved_table_moves_with_its_folder(folder, tmp_path):
     with pytest.warns(UserWarning, match="span 4 planes"):
         stack = pr.read(tmp_path / "moved/series.csv")
     assert [image[0, 0] for image in stack.data] == [9, 19]
-    assert stack.planes == (0, 3) and stack.spacing == {"Z": 125, "Y": 0.5, "X": 0.5}
+    assert stack.planes == (0, 3) and stack.spacing == {"I": 125, "Y": 0.5, "X": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -42,13 +42,14 @@ def test_a_saved_table_moves_with_its_folder(folder, tmp_path):
     [
         "File;Z (µm);Pixel size (µm);Notes\ns019.tif;475;0,5;folded\ns004.tif;100;;\ns009.tif;225;;",
         "Mouse 7\n\nfilename,depth [mm],mpp\nbrain\\S004,0.1,0.5\nbrain\\S009,0.225,0.5\nbrain\\S019,0.475,0.5",
-        "order,file,z,pixel size,exclude\n30,s019,475 µm,500 nm,\n10,s004,100 µm,500 nm,FALSE\n,lost,,,x\n20,s009,225 µm,500 nm,no",
+        "order,file,z,pixel size,exclude\n30,s019,475 µm,500 nm,\n10,s004,100 µm,500 nm,FALSE\n"
+        ",lost,,,x\n20,s009,225 µm,500 nm,no",
     ],
 )
 def test_a_typed_table_gives_the_same_series(folder, text):
     stack = pr.read(typed(folder, text))
     assert stack.names == ("s004.tif", "s009.tif", "s019.tif") and stack.planes == (0, 1, 3)
-    assert stack.spacing == pytest.approx({"Z": 125, "Y": 0.5, "X": 0.5})
+    assert stack.spacing == pytest.approx({"I": 125, "Y": 0.5, "X": 0.5})
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_the_table_is_edited_saved_and_loaded(user, viewer, panel, sample, tmp_p
 
 
 def test_one_click_takes_the_suggested_order(user, viewer):
-    sections = pr.sample_sections(5, 128, contrast="mri", thickness=0.5, degrees=5).sections
+    sections = pr.sample_sections(5, 192, contrast="mri", thickness=1, degrees=5).sections
     viewer.add_image(sections[[0, 1, 3, 2, 4]], axis_labels=tuple("ZYX"))
     panel = user.open("Align sections")
     panel.form.set({"features": "sift"})

@@ -153,8 +153,7 @@ class SeriesTable:
             parts[name] = replace(image, spacing={**image.spacing, "Y": size, "X": size}) if size else image
         stack = combined(parts)
         spacing = {**stack.spacing, **({"I": step} if step else {})}
-        stack = replace(stack, spacing=spacing, names=tuple(parts), planes=tuple(planes))
-        return stack if "Z" in stack.axes or stack.guessed else stack.renamed("Z" + stack.axes[1:])
+        return replace(stack, spacing=spacing, names=tuple(parts), planes=tuple(planes))
 
     def names_among(self, names: Sequence[str]) -> list[str]:
         """Return the name that each kept row stands for. Folders, endings and case need not agree."""

@@ -28,7 +28,7 @@ BLUR = 2  # pixels around a line of ink
 BESIDE_GLASS = 0.6  # of both sides of a line; a dark layer on the rim of the tissue has 0.5
 OTHER_COLOUR = 0.96  # the cosine between two tints; one stain stays above 0.97, from pale to dark
 OTHER_STRENGTH = 2.5  # times as dark as the tissue
-PLAIN = 0.04  # of its contrast; a blot of ink is less rough than this
+PLAIN = 0.02  # of its contrast; the middle of a blot of ink varies less
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +107,13 @@ def tissue_on(slide: Contrast) -> list[Body] | None:
         return None
     slide = _without_sheets(_without_edges(slide))
     strength, least = slide.strength, VISIBLE * slide.noise
-    if not (bodies := _without_labels(_bodies_over(strength, least), strength.shape)):
+    visible = _bodies_over(strength, least)
+    if not (bodies := _without_labels(visible, strength.shape)):
         return []
     # Seen again at the tissue's own contrast, which parts it from the faint smears that join one section to another.
     stain = _typical(bodies, [np.median(body.of(strength)) for body in bodies])
     strength, smear = strength * ~_pen_lines(strength, stain), PALEST * stain
-    bodies = _without_labels(_bodies_over(strength * mask_of(bodies, strength.shape), smear), strength.shape)
+    bodies = _without_labels(_bodies_over(strength * mask_of(visible, strength.shape), smear), strength.shape)
     return _without_ink(_without_strokes(bodies, strength.shape), slide) if bodies else []
 
 
@@ -197,15 +198,16 @@ def _without_strokes(bodies: list[Body], shape: tuple[int, ...]) -> list[Body]:
 
 def _without_ink(bodies: list[Body], slide: Contrast) -> list[Body]:
     """Remove what has another colour than the tissue, and is also plain or small, as blots and letters are."""
-    tint = slide.tint
-    tints = np.array([np.median(body.of(tint), axis=0) for body in bodies]).reshape(len(bodies), tint.shape[2])
-    strengths = np.linalg.norm(tints, axis=1) + 1e-6
-    plain = [
-        np.median(slide.roughness[body.box][body.depth > body.depth.max() / 2]) < PLAIN * strength / 4
-        for body, strength in zip(bodies, strengths, strict=True)
-    ]
     if not bodies:
         return []
+    tint = slide.tint
+    tints = np.array([np.median(body.of(tint), axis=0) for body in bodies])
+    strengths = np.linalg.norm(tints, axis=1) + 1e-6
+    cores = [tint[body.box][body.depth > body.depth.max() / 2] for body in bodies]
+    plain = (
+        np.array([np.median(np.linalg.norm(core - np.median(core, axis=0), axis=1)) for core in cores])
+        < PLAIN * strengths
+    )
     votes = np.array([body.bulk for body in bodies]) * np.where(plain, 0.01, 1)
     usual = np.array([weighted_median(channel, votes) for channel in tints.T])
     cosines = tints @ usual / (strengths * np.linalg.norm(usual) + 1e-6)

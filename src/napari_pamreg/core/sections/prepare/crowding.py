@@ -12,6 +12,8 @@ from napari_pamreg.core.sections.prepare.overview import contrast_in
 from napari_pamreg.core.sections.prepare.reduce import resized
 
 SIDE = 256  # pixels; enough to part two dozen sections
+SMALLEST = 0.006  # of the image; a mouse brain covers 0.03 of a slide
+MOST = 0.8  # of the tissue on a slide is in bodies of that size
 PROBES = 4  # images; only if one of them is a slide are the others looked at
 
 
@@ -25,5 +27,11 @@ def crowded(images: Mapping[int, np.ndarray]) -> frozenset[int]:
 def _shows_several(image: np.ndarray) -> bool:
     """Bodies that lie apart may be one section's pieces, unless they have the same outline."""
     small = resized(image, min(1, SIDE / np.sqrt(image.size))).astype(np.float32)
-    groups = sections_among(tissue_on(contrast_in(small[..., None])) or [])
-    return any(likeness(*pair) > TWINS for pair in itertools.combinations(groups, 2))
+    bodies = tissue_on(contrast_in(small[..., None])) or []
+    large = [body for body in bodies if body.area > SMALLEST * small.size]
+    if sum(body.area for body in large) <= MOST * sum(body.area for body in bodies):
+        return False  # cells or vessels, scattered over one section
+    groups = sections_among(large)
+    twins = (pair for pair in itertools.combinations(groups, 2) if likeness(*pair) > TWINS)
+    covered = sum(group.area for group in set(itertools.chain(*twins)))
+    return covered > sum(group.area for group in groups) / 2

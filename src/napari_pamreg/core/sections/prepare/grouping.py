@@ -31,7 +31,8 @@ CRUMB = 0.06  # of a section's area; smaller tissue is kept only beside a sectio
 CLEAR_GAP = 1.5  # times the widest gap within clusters, for the clusters to be taken for the sections
 EVEN = 1.5  # the largest area over the smallest, among sections of one slide
 NECK = 0.55  # of a body's depth; where sections touch it is thinner than this
-MOST_BODIES = 400  # the largest are grouped; a slide with more is covered in crumbs
+MOST_CLUSTERED = 60  # groups, each of which is measured against all others
+MOST_BODIES = 200  # the largest are grouped; a slide with more is covered in crumbs
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +153,11 @@ def _are_near(first: Group, second: Group, gap: float, others: list[Group]) -> b
     alike = likeness(first, second)
     if alike > LIKENESS[2] and any(likeness(first, other) > LIKENESS[2] for other in others):
         return False
-    smaller, both = min(first.area, second.area), first + second
-    peers = [other for other in others if smaller / EVEN < other.area]
-    is_section_sized = len(peers) > 1 and smaller > np.median([other.area for other in peers]) / 2
+    lesser, both = min(first, second, key=lambda group: group.area), first + second
+    peers = [other for other in others if lesser.area / EVEN < other.area]
+    if all(other.area < WHOLE * lesser.area for other in peers) and any(likeness(lesser, o) > TWINS for o in peers):
+        return False  # it is a whole section already
+    is_section_sized = len(peers) > 1 and lesser.area > np.median([other.area for other in peers]) / 2
     if is_section_sized and CLEAR_GAP * gap * _size(first, second) > min(_gap(both, other) for other in peers):
         return False
     return bool(gap < max(CRACK, np.interp(alike, LIKENESS, REACH)))
@@ -169,7 +172,7 @@ def _add_up(first: Group, second: Group, gap: float, others: list[Group]) -> boo
 
 def _clustered(groups: list[Group]) -> list[Group]:
     """Unlike bodies that lie in clear clusters of one area are sections of several pieces, such as needle biopsies."""
-    if len(groups) < 4 or _are_even(groups):
+    if not 4 <= len(groups) <= MOST_CLUSTERED or _are_even(groups):
         return groups
     pairs = sorted(
         ((_gap(a, b), a.bodies[0], b.bodies[0]) for a, b in itertools.combinations(groups, 2)), key=itemgetter(0)

@@ -45,7 +45,6 @@ class Contrast(NamedTuple):
 
     picture: np.ndarray  # (Y, X, channels)
     glass: np.ndarray  # what each pixel would be if it were bare
-    roughness: np.ndarray  # (Y, X): how much each pixel differs from those around it
     noise: float  # of the bare glass
 
     @property
@@ -71,7 +70,7 @@ def contrast_in(small: np.ndarray) -> Contrast:
     planes = [glass_under(picture[::step, ::step, c], smooth[::step, ::step]) for c in range(small.shape[2])]
     glass = cv2.resize(np.dstack(planes).astype(np.float32), grey.shape[::-1]).reshape(small.shape)
     noise = float(np.median(np.abs(picture - glass)[smooth].max(-1))) + LEAST_NOISE
-    return Contrast(picture, glass, roughness, noise)
+    return Contrast(picture, glass, noise)
 
 
 def _commonest_in_the_middle(grey: np.ndarray, roughness: np.ndarray) -> float:

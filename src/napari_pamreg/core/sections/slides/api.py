@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from napari_pamreg.core.arrays import as_image, cast
-from napari_pamreg.core.axes import of_unnamed
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress, Stage
@@ -22,7 +21,7 @@ from napari_pamreg.core.sections.slides.boxes import Box, in_order
 from napari_pamreg.core.sections.slides.crops import Crop, intruders
 from napari_pamreg.core.sections.slides.settings import SplitSettings
 from napari_pamreg.core.settings import options_from
-from napari_pamreg.core.stack import Stack, combined
+from napari_pamreg.core.stack import Stack, combined, unnamed
 
 SIDE = 640  # pixels; a whole slide is then seen at about 70 µm
 SMALLEST_BOX = 2  # pixels across
@@ -94,16 +93,21 @@ def split_slides(
     chosen = boxes_on(found, settings) if boxes is None else [Box(*map(round, box)) for box in boxes]
     if boxes is None and len({box.slide for box in chosen}) < len(found):
         warnings.warn(summary(found, chosen), stacklevel=2)
-    parts = cropped(found, chosen).parts.values()
-    parts_in_memory = [isinstance(part.data.slide.data, np.ndarray) for part in parts]
-    stacks = [replace(p, data=np.array(p.data)) if held else p for p, held in zip(parts, parts_in_memory, strict=True)]
+    stacks = [_loaded_if_at_hand(part) for part in cropped(found, chosen).parts.values()]
     return stacks if is_described(slides) else [stack.data for stack in stacks]
 
 
+def _loaded_if_at_hand(section: Stack) -> Stack:
+    is_in_memory = isinstance(section.data.slide.data, np.ndarray)
+    return replace(section, data=np.array(section.data)) if is_in_memory else section
+
+
 def as_slides(slides: Sections, axes: str | None) -> Stack:
-    """Name the axes as for sections, but let a bare RGB picture be one slide."""
-    if not isinstance(slides, Stack | list | tuple) and not axes and of_unnamed(as_image(slides).shape) == "YXS":
-        axes = "YXS"
+    """Name the axes as for sections, but let one picture be one slide, whatever its colours or channels."""
+    if not isinstance(slides, list | tuple):
+        stack = slides if isinstance(slides, Stack) else unnamed(as_image(slides))
+        if set(axes or stack.axes) <= set("YXCS"):
+            return named([stack.renamed(axes or stack.axes)], None, "sections")
     return named(slides, axes, "sections")
 
 
@@ -159,10 +163,7 @@ def cropped(slides: list[Slide], boxes: list[Box]) -> Stack:
         axes, spacing = slide.image.own_axes, slide.described.spacing
         spacing = {letter: spacing[letter] for letter in axes if letter in spacing}
         parts[f"{slide.name}_s{number:03}"] = Stack(crops[box], axes, spacing, slide.described.channels)
-    series = combined(parts)
-    return replace(series, data=[part.data for part in parts.values()], names=tuple(parts)).renamed(
-        "Z" + series.axes[1:].replace("Z", "I")
-    )
+    return replace(combined(parts), data=[part.data for part in parts.values()], names=tuple(parts))
 
 
 def _within(slides: list[Slide], box: Box) -> Box:
