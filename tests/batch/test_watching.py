@@ -80,3 +80,9 @@ def test_what_cannot_work_is_refused_before_any_waiting(tmp_path):
         pr.watch(tmp_path, tmp_path)
     with pytest.raises(pr.PamregError, match="cannot be opened"):
         pr.watch(tmp_path, tmp_path / "out", rois=tmp_path / "rois.csv")
+
+
+def test_raw_files_without_a_layout_are_not_waited_for_in_silence(tmp_path, capsys):
+    (tmp_path / "scan.dat").write_bytes(bytes(512))
+    assert run(["watch", str(tmp_path), "-o", str(tmp_path / "out"), "--quiet=0", "--stop-after=0.3"]) == 0
+    assert capsys.readouterr().out.count("--layout") == 1

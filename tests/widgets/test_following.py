@@ -49,6 +49,7 @@ def test_a_folder_is_followed_past_a_damaged_file(user, viewer, recording, tmp_p
     pr.write(tmp_path / "rig/f2.ome.tif", recording[0], spacing={"Y": 2, "X": 2})
     pr.write(tmp_path / "rig/f10.ome.tif", recording[1], spacing={"Y": 2, "X": 2})
     (tmp_path / "rig/f11.tif").write_bytes(b"II*\0 cut short")
+    pr.write(tmp_path / "rig/f3-preview.tif", recording[0, :64])
     panel = follow(user, "Follow a folder…")
     user.until(lambda: "f11.tif" in panel.status.message.text())
     pr.write(tmp_path / "rig/f12.ome.tif", recording[2:], axes="TYX")

@@ -24,6 +24,8 @@ from napari_pamreg.jobs.finding import RECORDS, find_inputs, located, resolved, 
 from napari_pamreg.jobs.job import Job
 from napari_pamreg.jobs.writing import check_format
 
+NO_LAYOUT = "Files with no header, such as .dat, are left out unless the layout option says how to read them."
+
 
 def run_batch(
     inputs: Iterable[PathLike] | str | Path,
@@ -108,7 +110,7 @@ def run_batch(
 def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool) -> None:
     """Mark the folder as a batch's, unless that could cost a file or make outputs the next run's inputs."""
     if not sources:
-        raise PamregError("The folders given hold no files that can be read.")
+        raise PamregError(f"The folders given hold no files that can be read. {NO_LAYOUT}")
     if folder.is_file():
         raise PamregError(f"{folder} is a file. Name a folder for the outputs.")
     for path in map(resolved, [*given, *sources]):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_pamreg.batch.engine import run_batch
+from napari_pamreg.batch.engine import NO_LAYOUT, run_batch
 from napari_pamreg.batch.rois import checked_rois
 from napari_pamreg.batch.status import QUIET, Row, Status
 from napari_pamreg.core.errors import PamregError
@@ -51,7 +51,7 @@ def watch(
     checked_rois(options.get("rois"), settings)
     if resolved(Path(folder)) in map(resolved, given):
         raise PamregError(f"{folder} is the folder that is watched. Choose another for the outputs.")
-    status, busy_at = Status((), None, 1, None), time.monotonic()
+    status, busy_at, has_remarked = Status((), None, 1, None), time.monotonic(), False
     done: dict[Path, str] = {}
     told: dict[Path, Row] = {}  # the outcomes that stand, by output
 
@@ -75,7 +75,8 @@ def watch(
             busy_at = time.monotonic()
         elif stop_after is not None and time.monotonic() - busy_at >= stop_after:
             return list(status.rows)
-        tell(replace(status, changed=None, seconds_left=None, remarks=()))
+        remarks = (NO_LAYOUT,) if not has_remarked and (has_remarked := arrivals.lacks_layout) else ()
+        tell(replace(status, changed=None, seconds_left=None, remarks=remarks))
         try:
             time.sleep(pause)
         except KeyboardInterrupt:

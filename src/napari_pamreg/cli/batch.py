@@ -134,7 +134,7 @@ def _display() -> Iterator[Callable[[Status], None]]:
             left = "Waiting" if status.seconds_left is None else f"{timedelta(seconds=round(status.seconds_left))} left"
             bars.update(overall, completed=status.fraction, description=left)
             for remark in status.remarks:
-                print(remark)
+                print(with_flag_names(remark), flush=True)
             if status.changed is None:
                 return
             row = status.rows[status.changed]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.io.layout import Layout
+from napari_pamreg.io.paths import FORMATS, ending
 from napari_pamreg.jobs.changes import files_of, fingerprint
 from napari_pamreg.jobs.finding import find_inputs, located, resolved
 
@@ -33,6 +34,11 @@ class Arrivals:
     def is_settled(self) -> bool:
         """Whether no file was still being written at the last look."""
         return len(self._settled) == len(self._since)
+
+    @property
+    def lacks_layout(self) -> bool:
+        """Whether files with no header are left out, which the user might wait for in vain."""
+        return not self._layout.shape and any(FORMATS.get(ending(file)) == "raw" for file, *_ in self._settled)
 
     def complete(self) -> dict[Path, str]:
         """Return each recording whose files have all stopped changing, in natural order, with its fingerprint."""

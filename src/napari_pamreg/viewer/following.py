@@ -1,6 +1,7 @@
 """Correcting frames as they come, from a growing layer or a folder, into an array that grows on disk."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +22,11 @@ from napari_pamreg.jobs.arrivals import Arrivals
 from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.viewer import scratch
 
-PAUSE = 0.05  # seconds between looks for the next frame
+PAUSE = 0.05  # seconds between looks for a layer's next frame
+PAUSES_A_LOOK = 5  # at a folder
 QUIET = 1.0  # seconds without a change after which a file is read. What is added to it later is read too.
 MOST_FRAMES = 2**31  # of the array on disk, where those that are not written take no room
+NO_LAYOUT = "To follow files with no header, first open one with Open raw file."
 Feed = Iterator[Stack | str]
 """Yields each frame or, while there is none, what is being waited for."""
 
@@ -73,35 +76,34 @@ def from_layer(stack: Stack, pixels: Callable[[], Any]) -> Feed:
 
 
 def from_folder(folder: Path, layout: Layout) -> Feed:
-    """Follow a folder's files in natural order. One that cannot be read holds up none of the others."""
-    arrivals = Arrivals([folder], layout, None, QUIET)
+    """Follow a folder's files in natural order. One that cannot be read, or is of another scan, is left out."""
+    arrivals, shape = Arrivals([folder], layout, None, QUIET), None
     seen: dict[Path, str] = {}
-    counts: dict[Path, int] = {}
+    counts = Counter[Path]()  # of the frames that were taken from each file
     trouble: dict[Path, str] = {}
     while True:
-        for path, state in arrivals.complete().items():
-            if seen.get(path) != state:
-                seen[path] = state
-                try:
-                    with open_stack(path, "lines", layout) as stack:
-                        for frame in _frames(named(stack, None, "lines"), counts.get(path, 0)):
-                            counts[path] = counts.get(path, 0) + 1
-                            yield frame
-                    trouble.pop(path, None)
-                except PamregError as error:
-                    trouble[path] = f"Left out: {error}"
-        for _ in range(round(QUIET / PAUSE) // 4):
-            yield " ".join([f"Waiting for the next file in {folder.name}.", *list(trouble.values())[-1:]])
+        for path, state in [each for each in arrivals.complete().items() if each not in seen.items()]:
+            seen[path] = state
+            trouble.pop(path, None)
+            try:
+                for frame in _frames(path, layout, counts[path]):
+                    if (shape := shape or frame.data.shape) != frame.data.shape:
+                        raise PamregError(f"{path.name} has frames of shape {frame.data.shape}, not {shape}.")
+                    counts[path] += 1
+                    yield frame
+            except PamregError as error:
+                trouble[path] = f"Left out: {error}"
+        news = [f"Waiting for the next file in {folder.name}.", *list(trouble.values())[-1:]]
+        yield from [" ".join([*news, NO_LAYOUT] if arrivals.lacks_layout else news)] * PAUSES_A_LOOK
 
 
-def _frames(stack: Stack, start: int) -> Iterator[Stack]:
-    if "T" in stack.axes:
-        stack = stack.reordered("T" + stack.axes.replace("T", ""))
-    if not _is_series(stack.axes):
-        yield from [replace(stack, data=np.array(stack.data), levels=())][start:]
-        return
-    for index in range(start, stack.data.shape[0]):
-        yield replace(stack, data=np.array(stack.data[index]), axes=stack.axes[1:], levels=())
+def _frames(path: Path, layout: Layout, start: int) -> Iterator[Stack]:
+    with open_stack(path, "lines", layout) as opened:
+        stack = named(opened, None, "lines")
+        stack = stack.reordered("T" + stack.axes.replace("T", "")) if "T" in stack.axes else stack
+        series, axes = (stack.data, stack.axes[1:]) if _is_series(stack.axes) else ([stack.data], stack.axes)
+        for index in range(start, len(series)):
+            yield replace(stack, data=np.array(series[index]), axes=axes, levels=())
 
 
 def _is_series(axes: str) -> bool:

@@ -64,6 +64,7 @@ class Plot(QWidget):
         self.enlarger.clicked.connect(self.enlarge)
         column(row(self.caption, self.enlarger, stretch=0), self.canvas, into=self)
         self.canvas.clicked.connect(self._pick)
+        self.canvas.plotItem.setContentsMargins(0, 6, 0, 0)  # room for the top number
         self._cursor = pg.InfiniteLine(pen=pg.mkPen(GREY, style=Qt.PenStyle.DashLine))
         self.draw({})
 

@@ -58,6 +58,7 @@ class FollowingFold(Fold):
         self._look = {key: value for key, value in (look or {}).items() if value is not None}
         self.panel.overlay.setCurrentText(OFF)  # it would cover the corrected frames
         self.panel.start(lambda progress: follower.run(feed, progress), lambda _: None, needs)
+        self.panel.status.bar.hide()  # there is no end to show the way to
 
     def _show(self) -> None:
         """Lengthen the layer. The slider moves on with it, unless the user has gone back to an earlier frame."""
@@ -87,3 +88,4 @@ class FollowingFold(Fold):
     def _end(self) -> None:
         self._show()
         self.follower = self.layer = None
+        self.panel.status.bar.show()

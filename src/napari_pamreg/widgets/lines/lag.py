@@ -109,6 +109,6 @@ def verdict(frame: Frame, is_preview: bool) -> tuple[str, str]:
         return f"{name} is doubtful: {fit.reasons[0]}.", "warning"
     if fit.aligned:
         return f"{name}: the lines need no correction.", "plain"
-    low, high = (f"{value:.1f}" for value in (fit.lag.min(), fit.lag.max()))
+    low, high = (f"{value:.1f}" for value in fit.lag_range)
     span = low if low == high else f"{low} to {high}"
     return f"{name}: {fit.lines}, lag {span} px, confidence {float(fit.confidence):.2f}.", "plain"

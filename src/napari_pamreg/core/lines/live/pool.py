@@ -9,7 +9,6 @@ from torch import Tensor
 from napari_pamreg.core.lines.lag.matching import agreement
 from napari_pamreg.core.lines.lag.measure import (
     CHANCE,
-    FAINT,
     GROUP,
     GROUP_SLACK,
     STARVED,
@@ -40,7 +39,7 @@ class Pool:
         self._latest = self._means[0] * (1 - shares) + frame * shares
         texture = texture_of(frame, bin_sizes(length)[0])
         self._matches.append(float(alone.score) * texture.chance)
-        if self._count < 2 or median(self._matches) > max(FAINT, CHANCE * texture.chance):
+        if self._count < 2 or median(self._matches) > max(STARVED, CHANCE * texture.chance):
             return alone
         grouped = measure(self._latest[self._span][None], check_cancelled)
         match = float(grouped.score) * texture.chance
