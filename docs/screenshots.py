@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
+import napari_pamreg as pr
 from napari_pamreg.core.echoes.settings import FigureSettings
 from napari_pamreg.jobs.figure import Scales, figure
 from napari_pamreg.viewer.grid import Grid
@@ -117,9 +118,25 @@ def stains(viewer: napari.Viewer) -> None:
     save("stains", before, *grab(panel, "To"))
 
 
+def slides(viewer: napari.Viewer) -> None:
+    sample = pr.sample_sections(18, 192, thickness=0.4)
+    on_glass = np.where(sample.labels[..., None] > 0, sample.sections, np.uint8(245))
+    box = on_glass.reshape(3, 2, 3, 192, 192, 3).transpose(0, 1, 3, 2, 4, 5).reshape(3, 384, 576, 3)
+    viewer.add_image(box, name="slide", axis_labels=tuple("ZYX"))
+    panel = open_panel(viewer, "Split slides")
+    panel.find_sections()
+    found = grab(panel)
+    panel.split()
+    panel = open_panel(viewer, "Align sections")
+    for step in (panel.fit, panel.volume.switch_3d):
+        step()
+        wait(lambda: panel.is_idle)
+    save("slides", *found, grab(panel)[0][: len(found[0])])
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for job in (lines, a_lines, sections, stains):
+    for job in (lines, a_lines, sections, stains, slides):
         shown = napari.Viewer()
         shown.theme = "dark"
         shown.window.resize(1280, 700)

@@ -32,6 +32,7 @@ def users_files(tmp_path, monkeypatch):
         for folder, image in [("slides", section), ("brains/a", section), ("masks", labels)]:
             pr.write(f"{folder}/s{index}.tif", image)
         pr.write(f"full-resolution/s{index}.tif", section.repeat(2, 0).repeat(2, 1))
+    pr.write("field.tif", sample.sections[0, 50:110, 40:100].repeat(2, 0).repeat(2, 1))
     volume = (frames[0, ..., None] * np.sin(np.arange(32))).astype(np.int16)
     savemat("scan.mat", {"rf": volume})
     Path("scan.dat").write_bytes(bytes(512) + volume.astype(">i2").tobytes())

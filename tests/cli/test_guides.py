@@ -101,3 +101,9 @@ def test_nothing_fitted_writes_nothing(pamreg):
     pr.write("blank.tif", np.zeros((4, 64, 64), np.uint8), axes="TYX")
     assert "nothing was written" in pamreg("lines blank.tif -o out.tif", status=1)
     assert not list(Path().glob("out*"))
+
+
+def test_a_folder_that_was_written_can_be_aligned_again(pamreg, sections):
+    save_folder("series", ["s1", "s2", "s3"], sections)
+    pamreg("sections series -o first --features sift")
+    assert "Placed 3 of 3" in pamreg("sections first -o second.tif --features sift --model affine")

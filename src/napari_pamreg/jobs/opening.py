@@ -29,7 +29,7 @@ def _check(stack: Stack, path: Path, job: JobName, layout: Layout) -> None:
         raise PamregError(
             f"{path} holds signals of shape {stack.data.shape}. Fold them with the shape option and the axes option."
         )
-    if job == "sections" and stack.parts and "Z" in stack.axes and not layout.axes:
+    if job == "sections" and stack.parts and "Z" in stack.axes[1:] and not layout.axes:
         each_file = "Z" + stack.axes[1:].replace("Z", "I")
         raise PamregError(
             f"{path} holds z stacks. Align each of them in a batch, "
