@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.live import surveyor
+from napari_pamreg.core.lines.live import scan as running
 from napari_pamreg.core.lines.scanner import Scanner
 
 
@@ -96,7 +96,7 @@ def test_channels_stacks_blocks_and_volumes_are_taken_and_another_shape_is_not(s
 
 @pytest.mark.parametrize("has_lag", [True, False])
 def test_memory_stays_flat(has_lag, small, rng, monkeypatch):
-    monkeypatch.setattr(surveyor, "KEPT_FRAMES", 8)
+    monkeypatch.setattr(running, "KEPT_FRAMES", 8)
     live, sizes = pr.LiveLines(method="move", motion="rigid"), []
     for count in range(1, 25):
         live.correct(Scanner(4 * has_lag).scan(small[:48, :48], rng))

@@ -14,7 +14,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.alines.measure import measure_volumes
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.lag.sweep import with_table_read
-from napari_pamreg.core.lines.live.surveyor import Surveyor
+from napari_pamreg.core.lines.live.scan import RunningScan
 from napari_pamreg.core.lines.live.template import Template
 from napari_pamreg.core.lines.network.weights import load_network
 from napari_pamreg.core.lines.recording import SHARED, Recording
@@ -44,7 +44,7 @@ class LiveLines:
         self.fit: LineFit | None = None
         self._device = pick_device(settings.device)
         self._network = load_network(settings.method, settings.weights) if settings.weights else None
-        self._surveyor = Surveyor()
+        self._scan = RunningScan()
         self._templates: dict[tuple[int, ...], Template] = {}  # one for each plane of a z stack
         self._flagged = {kind: deque[int](maxlen=REMEMBERED) for kind in ("failed", "doubtful")}
         self._totals, self._why = Counter[str](), dict[str, str]()
@@ -110,9 +110,9 @@ class LiveLines:
             )
         if frame.is_volume:
             pictures = frame.gated(settings.gate).project()
-            found, a_lines = measure_volumes(frame, pictures, settings, device, None, self._surveyor)
+            found, a_lines = measure_volumes(frame, pictures, settings, device, None, self._scan)
         else:
-            found, a_lines = self._surveyor(frame, settings, self._network, device, None), None
+            found, a_lines = self._scan(frame, settings, self._network, device, None), None
         if settings.motion != "none":
             self._templates.setdefault(series, Template()).follow(found, device)
         mirrored = found.raster.mirrored

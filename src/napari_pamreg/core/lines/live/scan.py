@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ LOST = 8  # frames in a row that match at no lag, after which the direction is s
 
 
 @dataclass
-class _Course:
+class _KnownScan:
     """What is remembered of a scan whose direction is known."""
 
     rows: bool
@@ -40,9 +40,10 @@ class _Course:
     def measured(
         self, frame: Recording, settings: LineSettings, network: Network | None, device: torch.device
     ) -> MeasuredScan:
-        frame, lines, turn = replace(frame, rows=self.rows), "rows" if self.rows else "columns", self.past.frames % 2
-        known = {"lines": lines, "counts": self.counts if settings.counts == "auto" else settings.counts}
-        way = Measuring(frame, self.raster, settings.but(**known), network, device, None, self.past, self.pool.measure)
+        frame, turn = replace(frame, rows=self.rows), self.past.frames % 2
+        lines: Literal["rows", "columns"] = "rows" if self.rows else "columns"
+        decided = settings.but(lines=lines, counts=self.counts if settings.counts == "auto" else settings.counts)
+        way = Measuring(frame, self.raster, decided, network, device, None, self.past, self.pool.measure)
         way.run()
         self.pool.advance()
         self.past, frames = way.past, way.frames
@@ -52,7 +53,7 @@ class _Course:
         elif not frames.breaks.any():
             self.lenders[turn] = frames._replace(rigid=0 * frames.rigid, verdict=frames.verdict.copy())
             self._probe(frame, settings)
-        return MeasuredScan(frame, "rows" if self.rows else "columns", self.raster, frames)
+        return MeasuredScan(frame, lines, self.raster, frames)
 
     def _borrowing(self, frame: Recording, frames: Frames, turn: int) -> Frames:
         earlier = [self.lenders[each] for each in (turn, 1 - turn) if each in self.lenders]
@@ -68,15 +69,15 @@ class _Course:
             self.counts = "yes" if counted.all() else "auto" if counted.any() else "no"
 
 
-class Surveyor:
-    """Stands in for `survey`, a frame at a time.
+class RunningScan:
+    """Stands in for `measure_scan`, a frame at a time.
 
-    Until the direction of the lines is known, each frame is surveyed by itself. If that leaves it in doubt, then now
-    and again all the recent frames are surveyed together.
+    Until the direction of the lines is known, each frame is measured by itself. If that leaves it in doubt, then now
+    and again all the recent frames are measured together.
     """
 
     def __init__(self) -> None:
-        self._course: _Course | None = None
+        self._known: _KnownScan | None = None
         self._recent: deque[np.ndarray] = deque()
         self._count = 0
         self._latest: Recording | None = None
@@ -89,38 +90,38 @@ class Surveyor:
         device: torch.device,
         progress: Progress | None,
     ) -> MeasuredScan:
-        if self._course and self._course.unmatched >= LOST:
-            self._course = None
+        if self._known and self._known.unmatched >= LOST:
+            self._known = None
         if frame is not self._latest:  # a volume may be asked about twice
             self._count, self._latest = self._count + 1, frame
-            if not self._course:
+            if not self._known:
                 self._recent.append(np.array(frame.data))  # a rig may write the next frame over this one
                 if len(self._recent) > min(KEPT_FRAMES, frame.batch_size(KEPT_PIXELS)):
                     self._recent.popleft()
-        if not self._course:
+        if not self._known:
             found = alone = measure_scan(frame, settings, network, device, progress)
             is_due = self._count.bit_count() == 1 or self._count % (KEPT_FRAMES // 2) == 0
             if is_due and len(self._recent) > 1 and not alone.frames.measured[0]:
                 found = measure_scan(_series(self._recent, frame), settings, network, device, progress)
             if not (found.lines and found.frames.measured.any()):
                 return alone
-            self._course = self._set_out(found, frame, settings, network, device)
-        return self._course.measured(frame, settings, network, device)
+            self._known = self._caught_up(found, frame, settings, network, device)
+        return self._known.measured(frame, settings, network, device)
 
-    def _set_out(
+    def _caught_up(
         self,
         found: MeasuredScan,
         frame: Recording,
         settings: LineSettings,
         network: Network | None,
         device: torch.device,
-    ) -> _Course:
+    ) -> _KnownScan:
         """Go through the frames before this one again, so that they count as evidence."""
-        course = _Course(found.recording.rows, found.raster, Past(self._count - len(self._recent)))
+        known = _KnownScan(found.recording.rows, found.raster, Past(self._count - len(self._recent)))
         for earlier in list(self._recent)[:-1]:
-            course.measured(replace(frame, data=earlier), settings, network, device)
+            known.measured(replace(frame, data=earlier), settings, network, device)
         self._recent.clear()
-        return course
+        return known
 
 
 def _series(frames: Sequence[Any], like: Recording) -> Recording:
