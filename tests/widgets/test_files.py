@@ -11,7 +11,7 @@ from napari_pamreg.jobs.job import Job
 
 
 def states(user, panel):
-    return {name: state for name, state, _ in user.cells(panel.table)}
+    return {name: state for name, state, *_ in user.cells(panel.table)}
 
 
 def test_a_batch_with_the_widgets_settings_is_cancelled_resumed_and_opened(

@@ -75,3 +75,16 @@ def test_overlays_and_rois_suit_any_order_of_axes(axes, user, viewer, recording,
     inside = layer.data_to_world(np.array([3, 65, 85])[order])
     assert viewer.layers["ROIs"].get_value(inside, world=True)[0] == 0
     assert user.cells(panel.table)[1][:2] == ["box", f"{pr.vci(frames[3], BOX):.3f}"]
+
+
+def test_after_a_volume_is_corrected_its_rois_are_measured_on_it_and_not_on_its_pictures(user, viewer):
+    volume = viewer.add_image(pr.sample_volume(48).data, axis_labels=tuple("YXA"))
+    lines = user.open("Correct lines")
+    low, high = (f"{end(pr.fit_lines(volume.data, axes='YXA').lag):.1f}" for end in (np.min, np.max))
+    assert f"from {low} to {high} px" in user.press(lines, "Correct lines")
+    lines.overlay.setCurrentText("hot")
+    user.wait()
+    assert f"lag {low} to {high} px" in lines.live.note.text()
+    panel = user.open("Vessel continuity")
+    before, after = user.cells(panel.table)[0][1:3]
+    assert panel.picker.layers == (volume,) and float(after) > float(before)

@@ -48,6 +48,11 @@ def is_aid(layer: Layer) -> bool:
     return layer in _roles and not _roles[layer].owners
 
 
+def origin_layer(layer: Layer | None) -> Layer | None:
+    """Return the layer that this one is a result or a picture of, if any."""
+    return _roles[layer].owners[0]() if layer is not None and layer in _roles and _roles[layer].owners else None
+
+
 def result_in(layer: Layer | None) -> Result | None:
     return _roles[layer].result if layer is not None and layer in _roles else None
 

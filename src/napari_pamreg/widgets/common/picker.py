@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 from napari_pamreg.core.axes import JobName
 from napari_pamreg.viewer import edits
 from napari_pamreg.viewer.axes import answer, named_axes, open_question
-from napari_pamreg.viewer.layers import is_aid, result_in
+from napari_pamreg.viewer.layers import is_aid, origin_layer
 from napari_pamreg.viewer.source import Source, name_of
 from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.parts import Choice, column, labelled
@@ -68,12 +68,11 @@ class LayerPicker(Choice):
         return isinstance(layer, self.kinds) and not is_aid(layer)
 
     def _likeliest(self, offered: list[Layer]) -> tuple[Layer, ...]:
-        """Prefer the selected layer, and a source to its result."""
+        """Prefer the selected layer, and a source to what was made from it."""
         active = self.viewer.layers.selection.active
-        if result := result_in(active):
-            active = result.source.layers[0]
+        active = origin_layer(active) or active
         ranked = sorted(
-            filter(self._is_safe, offered), key=lambda layer: (layer is not active, result_in(layer) is not None)
+            filter(self._is_safe, offered), key=lambda layer: (layer is not active, origin_layer(layer) is not None)
         )
         return tuple(ranked[:1])
 
