@@ -108,6 +108,12 @@ def test_a_loose_part_that_matches_nowhere_is_doubted(torn):
     assert (fit.mended, fit.doubtful) == ([], [1]) and "does not match where it lies" in fit.reasons[1]
 
 
+def test_a_margin_of_another_white_is_no_loose_part():
+    sections = tear(np.eye(3)).sections // 4 + 170
+    sections[1, :, 205:] = 255
+    assert pr.fit_sections(sections, pieces=True).doubtful == []
+
+
 def test_the_gap_closes_and_labels_follow(torn, mended):
     whole = tear(np.eye(3))
     expected = pr.fit_sections(whole.sections, reference=0)
@@ -187,3 +193,11 @@ def test_damaged_pieces_are_refused_or_stay_small(torn, mended, name, place, val
         assert "damaged" in str(error)
     else:
         assert max(loaded.output_shape(torn.sections)) < 5000 and loaded.summary()
+
+
+def test_both_sides_of_a_real_fold_lie_on_the_neighbour(shared_data):
+    sections = [cv2.imread(str(shared_data / "em-crack" / f"{k}.png"), cv2.IMREAD_GRAYSCALE) for k in range(2)]
+    assert pr.fit_sections(sections).doubtful == [1]
+    whole, folded = pr.fit_sections(sections, model="elastic").apply(sections, canvas="reference")
+    for side in np.s_[60:200, 330:470], np.s_[300:440, 30:150]:
+        assert np.corrcoef(whole[side].ravel(), folded[side].ravel())[0, 1] > 0.5

@@ -11,7 +11,7 @@ from scipy import ndimage
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import LARGE_PART, MAX_PIECES, NO_PIECE, Pieces
 from napari_pamreg.core.sections.refine.jigsaw import fitted_edge_to_edge
-from napari_pamreg.core.sections.refine.parts import SURE, Pair, Placed
+from napari_pamreg.core.sections.refine.parts import RIM, SURE, Pair, Placed
 from napari_pamreg.core.sections.refine.seams import is_flat, parts_of
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import estimate_robustly, is_mirrored, move, resizing, swap_xy
@@ -75,7 +75,8 @@ class _Puzzle:
             if (placed.is_sure or edges_fit) and self._beats(placed, staying):
                 return self._lay(placed, matrix)
         # A part that was found nowhere is astray if it has so much detail that it would match where it lies.
-        detail = ~is_flat(self.pair.picture)
+        # Its edge is no detail: a margin of another white has only that.
+        detail = ~is_flat(self.pair.picture) & ndimage.binary_erosion(self.pair.tissue, iterations=RIM)
         expected = self.main.evidence * np.sqrt(detail[part].sum() / (detail[self.main.part].sum() + 1))
         if expected >= SURE and (not staying or staying.evidence < UNMATCHED * expected):
             self.pair.astray |= part

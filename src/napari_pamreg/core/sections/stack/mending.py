@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class _Inspection:
     """Works outwards from one section, and lays the pieces of each as they lie in the one before."""
 
     def __init__(self, links: list[Link], image_of: Callable[[int], WorkingImage], settings: SectionSettings) -> None:
-        self.image_of, self.settings = image_of, settings
+        self.image_of, self.settings = lru_cache(2)(image_of), settings  # each is in two pairs
         self.links = {frozenset((link.fixed, link.moving)): link for link in links}
         self.linked = set(np.ravel(ends([link for link in links if link.is_firm])).tolist())
         self.pieces: dict[int, Pieces] = {}
@@ -94,7 +95,7 @@ class _Inspection:
         return is_stiff or self._is_mended(previous) or self._unmatched(index, previous) > SMALL_PATCH
 
     def _inspect(self, index: int, other: int) -> None:
-        section, neighbour = self.image_of(index), mended(self.image_of(other), self.pieces.get(other))
+        neighbour, section = mended(self.image_of(other), self.pieces.get(other)), self.image_of(index)
         pose = None
         if (link := self.links.get(frozenset((index, other)))) and link.is_firm:
             pose = link.matrix if link.moving == index else np.linalg.inv(link.matrix)
