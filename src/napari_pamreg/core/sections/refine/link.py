@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_pamreg.core.sections.links import BLOCK, NO_FLOW, Link, Matches, anchors_of
+from napari_pamreg.core.sections.links import BLOCK, NO_FLOW, Basis, Link, Matches, anchors_of
 from napari_pamreg.core.sections.match import blocks
 from napari_pamreg.core.sections.match.search import SAME_PICTURE, Candidate
 from napari_pamreg.core.sections.match.silhouettes import ShapeMatch
@@ -69,7 +69,7 @@ def shape_link(pair: tuple[int, int], moving: WorkingImage, shape: ShapeMatch, q
         weight=SHAPE_WEIGHT,
         quality=quality,
         basis=shape.basis,
-        unmatched=1,
+        unmatched=0 if shape.basis == Basis.SHAPE else 1,  # outlines that fit closely have nothing loose
         face_in_doubt=shape.face_in_doubt,
     )
 
