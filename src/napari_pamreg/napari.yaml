@@ -33,6 +33,9 @@ contributions:
     - id: napari-pamreg.read
       title: Read with axes and pixel size
       python_name: napari_pamreg.viewer.reader:get_reader
+    - id: napari-pamreg.open_fit
+      title: Open a fit with its source
+      python_name: napari_pamreg.widgets.reopening:get_reader
   widgets:
     - {command: napari-pamreg.correct_lines, display_name: Correct lines, tabify: true}
     - {command: napari-pamreg.vessel_continuity, display_name: Vessel continuity, tabify: true}
@@ -52,6 +55,8 @@ contributions:
          "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.vmu", "*.svslide",
          "*.czi", "*.nd2", "*.lif", "*.mrc", "*.mrcs", "*.map", "*.st", "*.rec", "*.ali",
          "*.dv", "*.r3d", "*.oir", "*.oib", "*.oif", "*.vsi", "*.lsm", "*.zvi", "*.ims", "*.dm3", "*.dm4"]
+    - command: napari-pamreg.open_fit
+      filename_patterns: ["*.pamreg"]
   menus:
     napari/layers/register:
       - command: napari-pamreg.correct_lines

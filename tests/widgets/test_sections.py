@@ -8,7 +8,6 @@ import pytest
 import napari_pamreg as pr
 from napari_pamreg.cli.app import run
 from napari_pamreg.core.sections.transforms import move
-from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.grid import Grid
 
 PLACE = {"scale": (5, 0.5, 0.5), "translate": (10, -7, 30), "units": ("um", "um", "um")}
@@ -129,12 +128,14 @@ def test_a_drag_and_then_point_pairs_move_a_section(user, viewer, panel, sample)
     np.testing.assert_allclose(fit.map_points(3, MARKS), start + np.array([50, -40]), atol=0.5)
 
     user.press(panel, "Click pairs")
-    clicks = viewer.layers.selection.active
+    clicks, pair = viewer.layers.selection.active, panel.pair
+    assert "3 on the left, and 2 on the right" in panel.live.note.text()
+    assert not pair.moving[:, round(pair.divide) :].any() and not pair.fixed[:, : round(pair.divide)].any()
     to_layer = Grid.of(viewer.layers["raw"]).plane().onto(Grid.of(clicks))
-    green, magenta = (move(to_layer, each) for each in (fit.map_points(3, MARKS), start + 1))
-    clicks.add(green[0])
+    left, right = (move(to_layer, each) for each in (fit.map_points(3, MARKS), start + 1 + pair.shift))
+    clicks.add(left[0])
     assert "in pairs" in user.press(panel, "Solve again", fails=True)
-    clicks.add([magenta[0], green[1], magenta[1], green[2], magenta[2]])
+    clicks.add([right[0], right[1], left[1], left[2], right[2]])
     user.press(panel, "Solve again")
     assert panel.run.fit.status[3] == "placed" and error(panel.run.fit, sample, 3) < 1
 
@@ -168,9 +169,12 @@ def test_a_folder_of_mixed_sizes_with_a_blank_section(user, viewer, sample, tmp_
         cv2.imwrite(str(folder / f"s{index + 8}.png"), image[: 192 - 4 * index] * (index != 2))
     panel = open_panel(user)
     user.press(panel, "Open a folder…", folder)
-    assert "Section 2 failed" in user.press(panel, "Align sections")
+    assert user.press(panel, "Align sections") == "Placed 3 of 4 sections. 1 needs a look: see Quality."
     assert panel.status.message.tone == "warning"
-    assert user.cells(panel.quality.table)[0][0] == "2: s10.png"
+    worst, (reason, _, _) = user.cells(panel.quality.table)[:2]
+    assert worst == ["2: s10.png", "0.00", "failed"] and "blank" in reason
+    user.slide(2)
+    assert "blank" not in panel.live.note.text()
     user.slide(3)
     assert "Section 3 in green, on 1" in panel.live.note.text()
 
@@ -187,8 +191,7 @@ def test_a_folder_of_mixed_sizes_with_a_blank_section(user, viewer, sample, tmp_
     assert viewer.layers["mask aligned"].data.shape == result.data.shape
 
 
-def test_a_saved_fit_aligns_a_lazy_pyramid_at_twice_the_size(user, viewer, panel, sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch, "LARGEST_LAZY_IN_MEMORY", 0)
+def test_a_saved_fit_aligns_a_lazy_pyramid_at_twice_the_size(user, viewer, panel, sample, tmp_path):
     user.press(panel, "Save fit…", tmp_path / "fit.pamreg")
     fit, fine = panel.run.fit, sample.sections.repeat(2, 1).repeat(2, 2)
     viewer.layers.clear()
@@ -202,6 +205,66 @@ def test_a_saved_fit_aligns_a_lazy_pyramid_at_twice_the_size(user, viewer, panel
     viewer.layers.selection.active.translate += 3
     user.press(panel, "Solve again")
     assert error(panel.run.fit, sample, 3) < 1
+    user.press(panel, "Save result…", tmp_path / "saved.ome.tif")
+    np.testing.assert_array_equal(pr.read(tmp_path / "saved.ome.tif").data, panel.run.fit.apply(fine))
+
+
+def test_several_sections_are_repaired_in_one_step(user, viewer, panel, sample):
+    first, table = panel.run.fit, panel.quality.table
+    for line in (table.order.index(2), table.order.index(3)):
+        table.item(line, 0).setSelected(True)
+    assert "Excluded: 2, 3" in user.press(panel, "Exclude")
+    user.press(panel, "Undo")
+    panel.repair.sections.setText("2 to 9")
+    assert "no section 9" in user.press(panel, "Drag", fails=True)
+
+    panel.repair.sections.setText("0, 3")
+    user.press(panel, "Drag")
+    viewer.layers.selection.active.affine = [[1, 0, 25], [0, 1, -20], [0, 0, 1]]
+    user.press(panel, "Solve again")
+    dragged = panel.run.fit
+    for index in (0, 3):
+        np.testing.assert_allclose(dragged.map_points(index, MARKS) - [50, -40], first.map_points(index, MARKS), atol=1)
+
+    user.press(panel, "Click pairs")
+    for index in (3, 0):
+        user.slide(index)
+        clicks = viewer.layers["point pairs"]
+        to_layer = Grid.of(viewer.layers["raw"]).plane().onto(Grid.of(clicks))
+        clicks.add(move(to_layer, dragged.map_points(index, MARKS)))
+        clicks.add(move(to_layer, first.map_points(index, MARKS) + panel.pair.shift))
+    user.press(panel, "Solve again")
+    assert max(error(panel.run.fit, sample, index) for index in (0, 3)) < 1
+    exec(user.copy(panel, "Copy as Python"), names := {"viewer": viewer})
+    np.testing.assert_array_equal(names["result"], viewer.layers["raw aligned"].data)
+    user.press(panel, "Undo")
+    assert panel.run.fit is dragged
+
+
+def test_the_overlay_of_pyramids_compares_with_any_section_and_sharpens(user, viewer, sample):
+    stripes = 0.6 + 0.4 * (np.arange(3072) // 2 % 2)  # too fine for an overlay of whole sections
+    images = [(cv2.resize(each, (3072, 3072)).clip(0, 1) * stripes * 255).astype(np.uint8) for each in sample.sections]
+    viewer.layers.selection = [
+        viewer.add_image([each, cv2.resize(each, (768, 768), interpolation=3)]) for each in images
+    ]
+    panel = open_panel(user)
+    user.press(panel, "Use selected layers")
+    user.press(panel, "Align sections")
+    assert viewer.layers[-2].multiscale
+    user.slide(1)
+    panel.overlay.setCurrentIndex(panel.overlay.count() - 1)
+    user.wait()
+    assert "Section 1 in green, on 3" in panel.live.note.text()
+
+    viewer.show()
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (0, 1536, 1536), 2
+    user.until(lambda: "sections overlay, zoomed" in viewer.layers)
+    zoomed = viewer.layers["sections overlay, zoomed"]
+    (top, left), green = np.rint(zoomed.data_to_world((0, 0))).astype(int), zoomed.data[..., 1]
+    truth = images[1][top : top + len(green), left : left + green.shape[1]]
+    assert np.corrcoef(green.ravel(), truth.ravel())[0, 1] > 0.98
+    viewer.reset_view()
+    user.until(lambda: zoomed not in viewer.layers)
 
 
 def test_repairs_survive_another_model_until_the_user_starts_afresh(user, viewer, panel):

@@ -1,7 +1,9 @@
 """A batch's results as a CSV table and as one self-contained HTML page, worst first."""
 
 import base64
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
@@ -18,6 +20,7 @@ from napari_pamreg.core.fit import JobSettings
 from napari_pamreg.io.tables import write_csv
 
 REPORT, TABLE = "report.html", "report.csv"
+PICTURES = ("before", "after", "side-before", "side-after")
 MOST_PICTURED = 200  # files; more would make the page too slow to open
 
 
@@ -53,6 +56,7 @@ def _page(rows: Sequence[Row], settings: JobSettings, remarks: Sequence[str]) ->
             rows=rows,
             remarks=remarks,
             pictures={row.output: _pictures(row) for row in pictured},
+            plots={row.output: _plot(row) for row in pictured if row.count > 1},
             settings=named_settings(settings),
             version=version("napari-pamreg"),
         )
@@ -76,5 +80,13 @@ def _cells(row: Row) -> dict[str, Any]:
 
 
 def _pictures(row: Row) -> dict[str, str]:
-    paths = {side: kept(row.output, f"{side}.jpg") for side in ("before", "after")}
-    return {side: base64.b64encode(path.read_bytes()).decode() for side, path in paths.items() if path.exists()}
+    paths = {name: kept(row.output, f"{name}.jpg") for name in PICTURES}
+    return {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items() if path.exists()}
+
+
+def _plot(row: Row) -> list[tuple[float, float, bool]]:
+    """Return each point's share of the way along, its quality, and whether it is flagged. A record may lack them."""
+    with suppress(OSError, ValueError, TypeError):
+        points = json.loads(kept(row.output, "quality").read_bytes())
+        return [(at / max(1, row.count - 1), float(quality), bool(flagged)) for at, quality, flagged in points]
+    return []

@@ -93,7 +93,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
     # These load torch, which a finished batch does not need.
     from napari_pamreg.jobs.picture_writing import write_pictures
     from napari_pamreg.jobs.projection import pictures_of
-    from napari_pamreg.jobs.review import SIDES, review
+    from napari_pamreg.jobs.review import review
 
     began, job, fit = time.monotonic(), fitted.task.job, fitted.fit
     pictures = pictures_of(stack, fit, _within(advance, FITTED, FITTED))
@@ -101,7 +101,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         result, fill = pictures.stacks()[0], partial(copy, pictures.amplitude)
     else:
         result = fit.empty_result(stack, job.applying)
-    with saving(result, fit, job.output, _within(advance, WRITTEN, 1), job.compression) as out:
+    with saving(result, fit, job.output, _within(advance, WRITTEN, 1), job.compression, job.sources) as out:
         progress = _within(advance, FITTED, WRITTEN)
         if fill:
             fill(out, progress)
@@ -126,5 +126,5 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         seconds=fitted.seconds + time.monotonic() - began,
     )
     resume.record(row, resume.recipe(job, fitted.inputs))
-    found.save_pictures({side: resume.kept(job.output, f"{side}.jpg") for side in SIDES})
+    found.save(partial(resume.kept, job.output))
     return row

@@ -12,7 +12,8 @@ from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import Compression
 from napari_pamreg.jobs.opening import open_stack
-from napari_pamreg.jobs.results import is_result_of
+from napari_pamreg.jobs.results import check_is_no_result
+from napari_pamreg.jobs.sources import SourceFile
 from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
 
 
@@ -30,15 +31,23 @@ def apply_saved(
     check_format(output, compression)
     with claiming(output, [source, saved], overwrite=overwrite) as inputs:
         fit = load_fit(saved)
-        if is_result_of(fit, source):
-            raise PamregError(f"{source} is the result of this fit already. Give the image that it was made from.")
+        check_is_no_result(fit, source)
         labels = _is_mask(source, layout) if options.labels is None else options.labels
         if labels and compression == "jpeg":
             raise PamregError(f"{source} is a mask, whose values JPEG would change. Leave out the compression option.")
         options = options.but(labels=labels)
         with open_stack(source, fit.settings.job, layout, labels=labels) as stack:
             fit = fit.adapted_to(stack, options)
-            apply_and_save(stack, fit, options.but(same_scan="yes"), output, progress, compression, inputs)
+            apply_and_save(
+                stack,
+                fit,
+                options.but(same_scan="yes"),
+                output,
+                progress,
+                compression,
+                inputs,
+                [SourceFile(source, layout)],
+            )
     return f"{source.name} was taken for a mask, so it gained no new values. " * labels + fit.summary()
 
 

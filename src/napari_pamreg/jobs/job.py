@@ -15,6 +15,7 @@ from napari_pamreg.io.saving import Writer
 from napari_pamreg.jobs.fitting import fit_stack, summary
 from napari_pamreg.jobs.guides import NO_GUIDES, Guides
 from napari_pamreg.jobs.opening import open_stack
+from napari_pamreg.jobs.sources import SourceFile
 from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
 
 
@@ -38,6 +39,10 @@ class Job:
         return [self.source, *(value for value in named if isinstance(value, Path))]
 
     @property
+    def sources(self) -> list[SourceFile]:
+        return [SourceFile(self.source, self.layout)]
+
+    @property
     def applying(self) -> ApplySettings:
         """How the fit is applied to the very data that it was made from."""
         labels = False if self.settings.job == "lines" else None  # a series of masks can be aligned, too
@@ -48,7 +53,7 @@ class Job:
         check_format(self.output, self.compression)
         with claiming(self.output, self.inputs, overwrite=self.overwrite) as inputs, self.open() as stack:
             fit = self.fit(stack, progress)
-            apply_and_save(stack, fit, self.applying, self.output, progress, self.compression, inputs)
+            apply_and_save(stack, fit, self.applying, self.output, progress, self.compression, inputs, self.sources)
             return fit, summary(stack, fit)
 
     def open(self) -> Stack:

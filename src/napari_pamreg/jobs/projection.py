@@ -21,6 +21,7 @@ from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.jobs.picture_files import PictureFiles
 from napari_pamreg.jobs.picture_writing import write_pictures
 from napari_pamreg.jobs.results import is_result_of
+from napari_pamreg.jobs.sources import SourceFile, save_fit
 from napari_pamreg.jobs.writing import claiming
 
 
@@ -50,7 +51,7 @@ class Projection:
                 self.output, pictures, overwrite=self.overwrite, progress=progress, **dict(self.scales)
             )
             if fit:
-                fit.save(fit_path(self.output))
+                save_fit(fit, fit_path(self.output), [SourceFile(self.source, self.layout)])
                 return [*written, fit_path(self.output)], fit.summary()
         gated = f" The first {pictures.pulse.gate} samples of each A-line are left out." * bool(pictures.pulse.gate)
         return written, f"The lines are not corrected.{gated}"

@@ -18,6 +18,7 @@ from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.paths import Compression, check_output, fit_path, stem
 from napari_pamreg.io.saving import Writer
 from napari_pamreg.jobs.changes import Snapshot, files_of
+from napari_pamreg.jobs.sources import SourceFile, save_fit
 
 RESULT_NAMES: dict[JobName, str] = {"lines": "corrected", "sections": "aligned"}
 
@@ -53,27 +54,40 @@ def apply_and_save(
     progress: Progress | None,
     compression: Compression = "auto",
     inputs: Snapshot | None = None,
+    sources: Sequence[SourceFile] = (),
 ) -> None:
-    with saving(fit.empty_result(stack, options), fit, output, progress, compression) as out:
+    with saving(fit.empty_result(stack, options), fit, output, progress, compression, sources) as out:
         fit.fill(out, stack, options, progress)
         if inputs:
             inputs.check_unchanged()
 
 
-def save(result: Stack, fit: Fit, output: Path, progress: Progress | None, compression: Compression = "auto") -> None:
+def save(
+    result: Stack,
+    fit: Fit,
+    output: Path,
+    progress: Progress | None,
+    compression: Compression = "auto",
+    sources: Sequence[SourceFile] = (),
+) -> None:
     """Write a result that has been computed already."""
-    with saving(result, fit, output, progress, compression) as out:
+    with saving(result, fit, output, progress, compression, sources) as out:
         copy(result.data, out, progress)
 
 
 @contextmanager
 def saving(
-    result: Stack, fit: Fit, output: Path, progress: Progress | None, compression: Compression
+    result: Stack,
+    fit: Fit,
+    output: Path,
+    progress: Progress | None,
+    compression: Compression,
+    sources: Sequence[SourceFile] = (),
 ) -> Iterator[Output]:
     """Yield the array to fill. It replaces what is at `output`, so `check_output` must have passed."""
     shape, dtype = result.data.shape, result.data.dtype
     with atomic(fit_path(output)) as beside:
-        fit.save(beside)
+        save_fit(fit, beside, sources, output.parent)
         try:
             with writing(
                 output, shape, dtype, result, compression=compression, overwrite=True, progress=progress

@@ -1,5 +1,6 @@
 """Opening a file as a layer, and finding the file that a layer shows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import stem
 from napari_pamreg.io.variables import SeveralArraysError
+from napari_pamreg.jobs.sources import SourceFile
 from napari_pamreg.viewer.reader import layer_data
 from napari_pamreg.viewer.source import Source
 
@@ -60,6 +62,31 @@ def origin_of(source: Source) -> Origin | None:
         return None
     axes = source.axes and "".join(source.axes[order.index(axis)] for axis in range(len(order)))
     return Origin(path, layout, axes, not stack.guessed and axes == stack.axes)
+
+
+def files_behind(source: Source, folder: Path | None = None) -> list[SourceFile]:
+    """Return how to read the source again, with the pixel size that it has now, or nothing if a layer has no file.
+
+    `folder` holds the images of a layer that shows only some of them, or in another order.
+    """
+    files = []
+    for each in [source] if len(source.layers) == 1 else [Source.of([layer]) for layer in source.layers]:
+        stored = each.file.spacing if each.file else {}
+        if origin := origin_of(each):
+            file = SourceFile(origin.path, origin.layout if origin.is_named else origin.layout.but(axes=origin.axes))
+        elif folder:
+            file, stored = SourceFile(folder, Layout()), {}
+        else:
+            return []
+        files.append(file._replace(layout=file.layout.but(**_own_steps(each.stack.spacing, stored))))
+    return files
+
+
+def _own_steps(now: Mapping[str, float], stored: Mapping[str, float]) -> dict[str, float]:
+    """Return the micrometres between pixels and sections as options of a layout, where the file says otherwise."""
+    options = {"Y": "y_step", "X": "x_step", "Z": "z_step", "I": "z_step"}
+    changed = (letter for letter in options if letter in now and not np.isclose(now[letter], stored.get(letter, 0)))
+    return {options[letter]: now[letter] for letter in changed}
 
 
 def _reopened(path: Path, layout: Layout, name: str) -> tuple[Stack, Layout]:

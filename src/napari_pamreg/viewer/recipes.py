@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ class Recipe:
 
     settings: JobSettings
     loaded: Path | None = None
-    repairs: tuple[dict[str, Any], ...] = ()
+    repairs: Sequence[dict[str, Any]] = ()
     saved: Path | None = None  # where the fit was saved, repairs and all
     is_guided: bool = False  # by painted masks or an earlier fit's repairs, which only the saved fit holds
 

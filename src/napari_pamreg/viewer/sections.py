@@ -5,23 +5,29 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from napari.layers import Points
+from napari.layers import Labels, Points
 from scipy import ndimage
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import Box, LazyArray, slices
-from napari_pamreg.core.progress import Progress, tracked
+from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.sections.apply.render import Canvas
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.series import Series, as_series
 from napari_pamreg.core.sections.transforms import resizing
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.jobs.side_views import WIDEST, Slice, side_views
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import Result
+from napari_pamreg.viewer.on_demand import Placed
+from napari_pamreg.viewer.pyramids import Pyramids, level_for
 from napari_pamreg.viewer.source import Source
 
 LARGEST_MASK = 1024  # pixels across; fitting looks at sections that are smaller still
+LARGEST_AT_ONCE = 2**27  # bytes of a result; this much is resampled in a few seconds
 
 
 def series_of(source: Source) -> Series:
@@ -54,9 +60,32 @@ def apply(source: Source, fit: SectionFit, target: Source, progress: Progress) -
     if target is not source:
         target = _read_like(source, target)
     series_of(target)
-    stack = scratch.applied(fit, target, ApplySettings(labels=target.labels), progress)
+    stack = _aligned(fit, target, progress)
     origin, grid = dict(zip("YX", fit.origin(target.stack), strict=True)), target.grid(fit.reference)
     return Result(target, fit, stack, grid.shifted([origin.get(letter, 0) for letter in stack.axes[: grid.ndim]]))
+
+
+def _aligned(fit: SectionFit, source: Source, progress: Progress) -> Stack:
+    """Resample a modest stack at once. A pyramid, or a large one, is drawn where it is looked at."""
+    options, pyramids = ApplySettings(labels=source.labels), Pyramids.of(source)
+    result, stack = fit.empty_result(source.stack, options), fit.as_fitted(source.stack)
+    can_be_painted = source.kind is Labels and max(result.data.shape) <= scratch.LARGEST_SINGLE_LEVEL
+    if pyramids.depth == 1 and (result.data.nbytes <= LARGEST_AT_ONCE or can_be_painted):
+        return scratch.applied(fit, source, options, progress)
+    series = as_series(stack)
+    series.check_channels()
+    pyramids.complete(progress)
+    canvas = Canvas(fit.origin(stack), as_series(result)[0].shape)
+    placed = Placed(
+        series,
+        pyramids.in_order_of(fit),
+        fit.warps(series.shapes),
+        *canvas,
+        holds_labels(stack, source.labels),
+        pyramids,
+    )
+    data, *levels = placed.pyramid(pyramids.depth)
+    return replace(result, data=data, levels=tuple(levels))
 
 
 def blank_mask(source: Source) -> tuple[np.ndarray, Grid]:
@@ -131,23 +160,14 @@ def _moved_points(source: Source, fit: SectionFit, target: Source) -> Result:
     return Result(target, fit, Stack(moved, ""), grid)
 
 
-def side_views(result: Result, across: str, share: float, progress: Progress) -> list[np.ndarray]:
-    """Return one cut through the stack, before and after, as (section, pixel).
-
-    It runs along the axis `across`, at `share` of the way along the other. What a section lacks is NaN.
-    """
-    before, after = series_of(result.source), as_series(result.levels[0], result.stack.axes)
+def side_views_of(result: Result, across: str, share: float, progress: Progress) -> list[np.ndarray]:
+    """Cut through a result and its source, each at a level that is quick to read."""
     assert isinstance(result.fit, SectionFit)
-    origin = result.fit.origin(result.source.stack)
-    kept, cut = (1, 0) if across == "X" else (0, 1)
-    at = round(share * (after[0].shape[cut] - 1))
-    views = [np.full((len(after), after[0].shape[kept]), np.nan, np.float32) for _ in range(2)]
-    for index in tracked(range(len(after)), progress, "Cutting"):
-        for view, section, corner in zip(views, (before[index], after[index]), (origin, (0, 0)), strict=True):
-            if 0 <= (line := at + corner[cut]) < section.shape[cut]:
-                window = slice(line, line + 1), slice(None)
-                values = section.read(window[cut], window[kept]).mean(-1).ravel()
-                places = np.arange(len(values)) - corner[kept]
-                inside = (places >= 0) & (places < view.shape[1])
-                view[index, places[inside]] = values[inside]
-    return views
+    aligned = zip(*(as_series(level, result.stack.axes).sections for level in result.levels), strict=True)
+    canvas = Canvas(result.fit.origin(result.source.stack), as_series(result.stack)[0].shape)
+    zoom = WIDEST / 2 / max(canvas.shape)
+    sections = [
+        Slice(level_for(before, zoom)[0], level_for(list(after), zoom)[0], before[0].shape)
+        for before, after in zip(Pyramids.of(result.source).in_order_of(result.fit), aligned, strict=True)
+    ]
+    return side_views(sections, canvas, across, share, progress)

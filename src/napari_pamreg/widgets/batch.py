@@ -24,7 +24,7 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
-from napari_pamreg.io.paths import WRITTEN, Compression, ending, format_of, stem
+from napari_pamreg.io.paths import WRITTEN, Compression, ending, fit_path, format_of, stem
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.widgets.common.axes import AxesQuestion
 from napari_pamreg.widgets.common.dialogs import ask_folder
@@ -34,6 +34,7 @@ from napari_pamreg.widgets.common.layouts import LayoutForm, latest_layout
 from napari_pamreg.widgets.common.panel import LiveView, Panel, panels_of
 from napari_pamreg.widgets.common.parts import Choice, Fold, Table, column, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import STEPS, in_our_words
+from napari_pamreg.widgets.reopening import open_fit
 
 JOBS: dict[str, Any] = {"Correct lines": LineSettings, "Align sections": SectionSettings}
 ENDINGS = {ending or "folder": ending for ending in WRITTEN}
@@ -64,7 +65,7 @@ class BatchPanel(Panel):
         self.scheduler = path_edit(FileDialogMode.EXISTING_FILE, hint)
         self.scheduler.line_edit.native.setPlaceholderText("this computer")
         self.table = Table(["File", "State", "Lowest\nconfidence", "Score"], wide=0, most=8)
-        self.table.setToolTip(tip("Click a file to read all about it, and to open its result."))
+        self.table.setToolTip(tip("Click a file to read about it and to open its result or, if flagged, its fit."))
         self.table.cellClicked.connect(lambda line, _: self.attempt(self.open_result, line))
         self.jobs.progressed.connect(self._show_rows)
         self.opener, self.searcher = LiveView(self), LiveView(self)
@@ -187,10 +188,15 @@ class BatchPanel(Panel):
         self.start(work, self._summarise)
 
     def open_result(self, line: int) -> None:
-        """Show a finished file's result, in place of the one opened before, or say why there is none."""
+        """Show a finished file's result, in place of the one opened before, or say why there is none.
+
+        A flagged one opens in its job's widget, with its source and its fit.
+        """
         self._explain(chosen := self.rows[line])
         if chosen.state != "done":
             return
+        if chosen.flagged:
+            return open_fit(self.viewer, fit_path(chosen.output), chosen.source)
 
         def done(stack: Stack) -> None:
             if self._opened is not None and self._opened in self.viewer.layers:

@@ -14,20 +14,21 @@ from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.labels import is_mask
+from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
-from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import fit_path
 from napari_pamreg.jobs.fitting import fit_stack, summary
 from napari_pamreg.jobs.results import are_same, is_result_of
-from napari_pamreg.jobs.writing import RESULT_NAMES, check_spares_inputs, save, suggested_output
-from napari_pamreg.viewer.files import Origin, add_stack, origin_of, path_of
+from napari_pamreg.jobs.sources import save_fit, sources_of
+from napari_pamreg.jobs.writing import RESULT_NAMES, apply_and_save, check_spares_inputs, save, suggested_output
+from napari_pamreg.viewer.files import Origin, files_behind, origin_of, path_of
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import OVERLAY, Result, find, result_in, show_result
 from napari_pamreg.viewer.recipes import UNSAVED, Recipe
+from napari_pamreg.viewer.reopening import Reopened, layer_for, reopened
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_open, ask_save, ask_save_image, ask_yes
 from napari_pamreg.widgets.common.forms import Form
@@ -66,6 +67,8 @@ class JobPanel(Panel, Generic[AnyFit]):
         self.live.failed.connect(self.drop_overlay)  # so that an old picture does not pass for the new one
         self.live.note.reserve_lines(2)
         self.source: Source | None = None
+        self._lost: Path | None = None  # a saved fit whose source could not be opened
+        self.finder = self.button("Find the source…", "Point at what the fit was made from.", self.find_source)
         self._runs: dict[tuple[Layer, ...], Run[AnyFit]] = {}
         # The other layers that a fit was applied to, each with whether it is a mask.
         self._followers: dict[tuple[Layer, ...], dict[Layer, bool | None]] = {}
@@ -95,10 +98,17 @@ class JobPanel(Panel, Generic[AnyFit]):
     def device(self) -> str:
         return str(self.form.controls["device"].value)
 
+    def lay_out(self, *widgets: QWidget) -> None:
+        super().lay_out(self.finder, *widgets)
+
     def overlay_row(self) -> QWidget:
         return labelled("Overlay", self.overlay, self.switch)
 
-    def keeping_fold(self, *more: QWidget) -> Fold:
+    def save_button(self) -> QWidget:
+        hint = "Write it with its axes and pixel size, and its fit beside it."
+        return self.button("Save result…", hint, self.save_result, lambda: self.result)
+
+    def keeping_fold(self, *more: QWidget, with_result: bool = True) -> Fold:
         """Return the controls that apply, save and repeat a fit."""
 
         def has_run() -> bool:
@@ -107,13 +117,14 @@ class JobPanel(Panel, Generic[AnyFit]):
         apply = self.button(
             "Apply", "Apply the fit to that layer.", self.apply_to_target, lambda: self.run and self.target.layers
         )
-        hint = "Write it with its axes and pixel size, and its fit beside it."
-        result = self.button("Save result…", hint, self.save_result, lambda: self.result)
+        saving = [row(self.save_button(), *more)] if with_result else []
         keep = self.button("Save fit…", "Keep the fit, to apply it later.", self.save_fit, has_run)
-        load = self.button("Load fit…", "Apply a saved fit to the layer.", self.load_fit, lambda: self.source)
+        load = self.button(
+            "Load fit…", "Apply a saved fit to the layer or, with none, to its own source.", self.load_fit
+        )
         python = self.button("Copy as Python", "Code that repeats this run.", self.copy_python, has_run)
         command = self.button("Copy as command", "A command that repeats this run.", self.copy_command, has_run)
-        rows = labelled("Other layer", self.target, apply), row(result, *more), row(keep, load), row(python, command)
+        rows = labelled("Other layer", self.target, apply), *saving, row(keep, load), row(python, command)
         return Fold("Apply, save and copy", *rows)
 
     def refresh(self) -> None:
@@ -123,6 +134,7 @@ class JobPanel(Panel, Generic[AnyFit]):
         for followers in self._followers.values():
             for layer in [layer for layer in followers if layer not in self.viewer.layers]:
                 del followers[layer]
+        self.finder.setVisible(self._lost is not None)
         self.picker.sync()
         self.target.sync(without=[*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)])
         self.status.show_device(str(pick_device(self.device)))
@@ -144,6 +156,16 @@ class JobPanel(Panel, Generic[AnyFit]):
         """Apply the source's fit to it, or to another layer. This runs in the worker."""
         raise NotImplementedError
 
+    def headline(self, run: Run[AnyFit]) -> str:
+        return summary(run.source.stack, run.fit)
+
+    def folder_of_images(self) -> Path | None:
+        """Return the folder that the chosen layer's images are from, even if it shows only some of them."""
+        return None
+
+    def show_worst(self) -> None:
+        """Turn to what needs a look in a fit that was just opened."""
+
     def refresh_overlay(self, source: Source) -> None:
         raise NotImplementedError
 
@@ -158,7 +180,13 @@ class JobPanel(Panel, Generic[AnyFit]):
         source, settings = self.current_source(), self.form.value()
         self.commit(lambda progress: fit_stack(source.stack, settings, progress), Recipe(settings))
 
-    def commit(self, make: Callable[[Progress], Any], recipe: Recipe, undoing: bool = False) -> None:
+    def commit(
+        self,
+        make: Callable[[Progress], Any],
+        recipe: Recipe,
+        undoing: bool = False,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
         """Make a fit, and show the source and its followers by it. Nothing changes unless all of that succeeds."""
         source, run, device = self.current_source(), self.run, self.device
         followers = {
@@ -176,7 +204,9 @@ class JobPanel(Panel, Generic[AnyFit]):
                 show_result(self.viewer, result)
             self._runs[source.layers] = Run(source, cast(AnyFit, results[0].fit), recipe, earlier)
             self.switch.after.setChecked(True)
+            self._lost = None
             self._report()
+            then()
 
         self.start(work, done, [*source.layers, *followers])
 
@@ -209,16 +239,26 @@ class JobPanel(Panel, Generic[AnyFit]):
         path, compression = chosen
         opened = [path for path in map(path_of, self.viewer.layers) if path]
         check_spares_inputs(path, opened, overwrite=True)
-        self.start(
-            lambda progress: save(result.stack, run.fit, path, progress, compression),
-            lambda _: self._note_saved(run, path, fit_path(path)),
-        )
+        source, folder = self.current_source(), self.folder_of_images()
+
+        def work(progress: Progress) -> None:
+            sources = files_behind(source, folder)
+            if isinstance(result.stack.data, LazyArray):  # it has not been computed
+                options = ApplySettings(labels=result.source.labels)
+                apply_and_save(result.source.stack, run.fit, options, path, progress, compression, sources=sources)
+            else:
+                save(result.stack, run.fit, path, progress, compression, sources)
+
+        self.start(work, lambda _: self._note_saved(run, path, fit_path(path)))
 
     def save_fit(self) -> None:
-        assert self.run
+        run, source, folder = self.run, self.current_source(), self.folder_of_images()
+        assert run
         if path := ask_save(self, "Save the fit", "fit.pamreg"):
-            self.run.fit.save(path)
-            self._note_saved(self.run, path, path)
+            self.start(
+                lambda _: save_fit(run.fit, path, files_behind(source, folder)),
+                lambda _: self._note_saved(run, path, path),
+            )
 
     def _note_saved(self, run: Run, path: Path, fit: Path) -> None:
         self._runs[run.source.layers] = replace(run, recipe=replace(run.recipe, saved=fit))
@@ -226,35 +266,66 @@ class JobPanel(Panel, Generic[AnyFit]):
 
     def load_fit(self) -> None:
         if path := ask_open(self, "Load a fit", "Fits (*.pamreg)"):
-            self.use_fit(path)
+            (self.use_fit if self.picker.layers else self.open_fit)(path)
 
     def use_fit(self, path: Path) -> None:
-        source, fit = self.current_source(), load_fit(path)
-        if not isinstance(fit, self.FIT):
-            raise PamregError(f"{path} is a {fit.KIND}, but this widget needs a {self.FIT.KIND}.")
+        """Apply a saved fit to the chosen layer."""
+        source, fit = self.current_source(), self._loaded(path)
         result, file = result_in(source.layers[0]), path_of(source.layers[0])
         if (result and are_same(fit, result.fit)) or (file and is_result_of(fit, file)):
             return self._offer_source(path, result)
-        self.commit(
-            lambda progress: fit.adapted_to(source.stack, ApplySettings()), Recipe(self.form.value(), loaded=path)
-        )
+        recipe = Recipe(self.form.value(), loaded=path)
+        self.commit(lambda progress: fit.adapted_to(source.stack, ApplySettings()), recipe, then=self.show_worst)
+
+    def open_fit(self, path: Path, moved_to: Path | None = None) -> None:
+        """Bring back a saved fit's source, its settings and its result."""
+        if self.jobs.is_busy:
+            raise PamregError(f"Wait for the work in hand, or cancel it, and open {path.name} again.")
+        fit, self._lost = self._loaded(path), None
+
+        def work(progress: Progress) -> list[Reopened]:
+            try:
+                return reopened(fit, path, moved_to)
+            except PamregError as error:
+                self._lost = path
+                raise PamregError(f"{error} Press Find the source, above, to point at it.") from error
+
+        def done(sources: list[Reopened]) -> None:
+            for layer in self.picker.layers and [*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)]:
+                layer.visible = False
+            self.picker.choose(layers := [layer_for(self.viewer, source) for source in sources])
+            for layer in (*layers, find(self.viewer, layers, RESULT_NAMES[self.picker.job])):
+                if layer is not None:
+                    layer.visible = True
+            self.reading.set({"axes": None})
+            self.form.set(fit.settings.model_dump(exclude={"axes", "device"}))
+            self.use_fit(path)
+
+        self.start(work, done)
+
+    def find_source(self) -> None:
+        if self._lost and (path := self.ask_for_source()):
+            self.open_fit(self._lost, path)
+
+    def _loaded(self, path: Path) -> AnyFit:
+        if not isinstance(fit := load_fit(path), self.FIT):
+            raise PamregError(f"{path} is a {fit.KIND}, but this widget needs a {self.FIT.KIND}.")
+        return fit
 
     def _offer_source(self, fit: Path, result: Result | None) -> None:
         """Rather than move a result a second time, offer to apply the fit to the image that it came from."""
-        offer = f"Apply the fit to {result.source.name} instead?" if result else "Open the image that it was made from?"
+        known = [file.path for file in sources_of(fit) if file.path.exists()]
+        offer = f"Open {known[0].name if known else 'the image'}, which it was made from?"
+        offer = f"Apply the fit to {result.source.name} instead?" if result else offer
         if not ask_yes(self, "Load a fit", f"This layer is the result of that fit already. {offer}"):
-            return self.say("Nothing was changed: this layer is the result of that fit already.", "warning")
-        if result:
+            self.say("Nothing was changed: this layer is the result of that fit already.", "warning")
+        elif result:
             self.picker.choose(result.source.layers)
-            return self.use_fit(fit)
-
-        def done(stack: Stack) -> None:
-            assert path
-            self.picker.choose([add_stack(self.viewer, stack, path)])
             self.use_fit(fit)
-
-        if path := self.ask_for_source():
-            self.start(lambda progress: read(path), done)
+        elif known:
+            self.open_fit(fit)
+        elif path := self.ask_for_source():
+            self.open_fit(fit, path)
 
     def ask_for_source(self) -> Path | None:
         return ask_open(self, "Open the image that the fit was made from")
@@ -306,7 +377,7 @@ class JobPanel(Panel, Generic[AnyFit]):
         if not (run := self.run):
             return self.say("")
         self.say(
-            " ".join([*run.source.stack.remarks, summary(run.source.stack, run.fit)]),
+            " ".join([*run.source.stack.remarks, self.headline(run)]),
             "warning" if run.fit.flagged or run.source.stack.remarks else "plain",
         )
 

@@ -2,11 +2,13 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Labels, Points, Vectors
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QCheckBox
 
 from napari_pamreg.core.errors import PamregError
@@ -18,7 +20,6 @@ from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.jobs.fitting import fit_stack
-from napari_pamreg.jobs.pictures import magenta_green
 from napari_pamreg.viewer import sections
 from napari_pamreg.viewer.files import add_stack
 from napari_pamreg.viewer.layers import Result, is_aid
@@ -27,16 +28,17 @@ from napari_pamreg.viewer.recipes import Recipe
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_folder, ask_yes
 from napari_pamreg.widgets.common.forms import Form
-from napari_pamreg.widgets.common.job import JobPanel
-from napari_pamreg.widgets.common.parts import Fold, labelled, row, tip
+from napari_pamreg.widgets.common.job import OFF, JobPanel, Run
+from napari_pamreg.widgets.common.parts import Fold, column, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import Message
 from napari_pamreg.widgets.sections.export import ExportFold
 from napari_pamreg.widgets.sections.masks import MaskFold
 from napari_pamreg.widgets.sections.repair import RepairFold
-from napari_pamreg.widgets.sections.review import QualityFold, SideFold
+from napari_pamreg.widgets.sections.review import QualityFold, SideFold, headline
 from napari_pamreg.widgets.sections.series import SeriesFold
 from napari_pamreg.widgets.sections.stains import StainsFold
 from napari_pamreg.widgets.sections.volume import VolumeFold
+from napari_pamreg.widgets.sections.zoom import Sharpener
 
 SYMBOLS = [("disc", "●"), ("square", "■"), ("cross", "+"), ("star", "★"), ("diamond", "◆"), ("triangle_up", "▲")]
 MARKERS = dict(zip(SOURCES, itertools.cycle(SYMBOLS)))
@@ -49,7 +51,7 @@ class SectionsPanel(JobPanel[SectionFit]):
     TARGETS = Image, Labels, Points
     OVERLAYS = ("neighbour",)
     OVERLAY_HINT = (
-        "The section in green on its neighbour in magenta, so white where they agree. "
+        "The section in green on its neighbour, or on a section of your choice, in magenta: white where they agree. "
         "It lies on top of the layers until you choose off."
     )
 
@@ -58,11 +60,14 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.pairing: Pairing | None = None
         self.pair: Pair | None = None
         self._drawn: object = None
+        self._was_apart = False
         self.matches, self.legend = QCheckBox("Show matches"), Message()
         self.matches.setToolTip(tip("Mark the matches between the section and its neighbour on the overlay."))
         self.matches.toggled.connect(self.poke)
         self.quality = QualityFold(self.go_to, self.matches, self.legend)
         self.side, self.repair = SideFold(self, self.go_to), RepairFold(self, lambda: self.pairing, lambda: self.pair)
+        self.quality.chosen.connect(self.repair.choose)
+        self.sharpener = Sharpener(self)
         self.masks, self.series = MaskFold(self), SeriesFold(self)
         self.volume = VolumeFold(self, self.series)
         self.stains = StainsFold(self)
@@ -74,25 +79,22 @@ class SectionsPanel(JobPanel[SectionFit]):
         group = self.button(
             "Use selected layers", "Take the selected layers as sections, lowest first.", self.use_selected
         )
+        self._after_a_run = column(self.quality, self.repair, self.side, self.volume, self.stains, self.export)
         self.lay_out(
             self.picker.rows(),
             labelled("", row(folder, group)),
             self.series.fields,
+            self.series.note,
             self.form.rows("model"),
-            self.run_button,
+            row(self.run_button, self.save_button(), stretch=0),
             self.overlay_row(),
             self.live.note,
-            self.series.note,
+            self.sharpener.note,
+            self._after_a_run,
             self.series,
-            self.quality,
-            self.repair,
-            self.side,
-            self.volume,
             self.masks,
             Fold("More settings", self.reading.rows("axes"), self.form.other_rows()),
-            self.keeping_fold(),
-            self.stains,
-            self.export,
+            self.keeping_fold(with_result=False),
         )
 
     def fit(self) -> None:
@@ -108,6 +110,18 @@ class SectionsPanel(JobPanel[SectionFit]):
 
     def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
         return sections.apply(source, fit, target, progress)
+
+    def headline(self, run: Run[SectionFit]) -> str:
+        return headline(run.fit)
+
+    def folder_of_images(self) -> Path | None:
+        return self.series.listing.table.folder if self.series.listing else None
+
+    def show_worst(self) -> None:
+        self.update_now()
+        if self.run and self.run.fit.flagged:
+            self.go_to(self.quality.table.order[0])
+            self.repair.expand(False)
 
     def ask_for_folder(self) -> None:
         if folder := ask_folder(self, "Open a folder of sections"):
@@ -140,7 +154,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         run = self.run
         if run and self.source:
             self._pair_up(self.source)
-        self.quality.show_fit(run.fit if run else None, self.source.parts if self.source else ())
+        self.quality.show_fit(run.fit if run else None)
         self.side.show_result(self.result)
         self.repair.refresh()
         self.stains.refresh()
@@ -150,8 +164,8 @@ class SectionsPanel(JobPanel[SectionFit]):
         self.volume.refresh()
         self.switch.offer_after(run is not None)
         self.switch.setEnabled(not self.repair.is_editing)
-        for fold in (self.quality, self.repair, self.side):
-            fold.setEnabled(run is not None)
+        self.sharpener.follow(self.pairing, None if self.repair.is_dragging else self.pair)
+        self._after_a_run.setVisible(run is not None)
         if run and self.pairing:
             self.quality.plot.mark(self.pairing.on_slider(self.viewer.dims))
         if self.pairing and self.pairing.source is not self.source:
@@ -164,9 +178,10 @@ class SectionsPanel(JobPanel[SectionFit]):
             self.live.note.say("This is one image. Choose a stack, a folder or several layers.")
             return
         pairing, after = self._pair_up(source), self.switch.is_after
-        if not self.repair.is_editing:  # an edit holds the overlay on its section
+        if not self.repair.is_dragging:  # which holds the overlay on its section
             position = (*pairing.grid.position(self.viewer.dims)[:-2], 0, 0)
-            self.live.want((pairing, position, after), lambda _: pairing.pair(position, after), self._receive)
+            wanted = position, after, self._compared, self.repair.needs_them_apart
+            self.live.want((pairing, wanted), lambda _: pairing.pair(*wanted), self._receive)
         self._draw()
 
     def drop_overlay(self) -> None:
@@ -178,20 +193,38 @@ class SectionsPanel(JobPanel[SectionFit]):
         fit = self.run.fit if self.run else None
         if not self.pairing or self.pairing.source is not source or self.pairing.fit is not fit:
             self.live.reset()
+            is_other = not self.pairing or self.pairing.source is not source
             self.pairing, self.pair = Pairing(source, fit, self.live.check_cancelled), None
+            self._offer_sections(fit.names if fit and fit.names else source.parts, len(self.pairing.series), is_other)
         return self.pairing
 
+    def _offer_sections(self, names: Sequence[str], count: int, afresh: bool) -> None:
+        """List the sections after the overlay's own entries, to compare with."""
+        fixed, chosen = [*self.OVERLAYS, OFF], self.overlay.currentIndex()
+        titles = [f"{at}: {shortened(names[at])}" if len(names) == count else f"section {at}" for at in range(count)]
+        with QSignalBlocker(self.overlay):
+            self.overlay.clear()
+            self.overlay.addItems([*fixed, *titles])
+            self.overlay.setCurrentIndex(0 if afresh and chosen >= len(fixed) else chosen)
+
+    @property
+    def _compared(self) -> int | None:
+        """The section that the user chose to compare with."""
+        at = self.overlay.currentIndex() - len(self.OVERLAYS) - 1
+        return at if at >= 0 else None
+
     def _receive(self, pair: Pair) -> None:
-        self.pair = pair
+        was_apart, self.pair = self._was_apart, pair
+        self._was_apart = pair.is_apart
         self._draw()
         self.poke()
-        text, tone = f"Section {pair.index} in green, on {pair.neighbour} in magenta.", "plain"
+        if was_apart and not pair.is_apart:
+            self.viewer.fit_to_view()
+        where = "on the left, and {} on the right" if pair.is_apart else "in green, on {} in magenta"
+        text = f"Section {pair.index} {where.format(pair.neighbour)}."
         if self.run:
-            fit, index = self.run.fit, pair.index
-            reason = f": {fit.reasons[index]}" if fit.reasons[index] else ""
-            text += f" {fit.status[index].capitalize()}, quality {fit.quality[index]:.2f}{reason}."
-            tone = "warning" if fit.status[index] in ("failed", "doubtful", "manual") else tone
-        self.live.note.say(text, tone)
+            text += f" {self.run.fit.status[pair.index].capitalize()}, quality {self.run.fit.quality[pair.index]:.2f}."
+        self.live.note.say(text)
 
     def _draw(self) -> None:
         pair, is_lifted = self.pair, self.repair.is_dragging
@@ -199,8 +232,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         if pair is None or (wanted := (pair, is_lifted, with_matches)) == self._drawn:
             return
         self._drawn = wanted
-        green = np.zeros_like(pair.moving) if is_lifted else pair.moving
-        self.show_overlay("sections", magenta_green(pair.fixed, green), pair.grid)
+        self.show_overlay("sections", pair.picture(with_moving=not is_lifted), pair.grid)
         self.legend.say(_legend(pair.matches) if with_matches else "")
         if with_matches and len(pair.matches.fixed):
             self._draw_matches(pair)

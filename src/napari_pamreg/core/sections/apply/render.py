@@ -61,7 +61,7 @@ def render(
         if down.start == across.start == 0:
             fill = np.zeros(section.channels, section.data.dtype) if labels else background(section)
         y, x = np.r_[down] + canvas.origin[0], np.r_[across] + canvas.origin[1]
-        series.write(out, index, down, across, _tile(section, warps[index], y, x, fill, labels))
+        series.write(out, index, down, across, draw_tile(section, warps[index], y, x, fill, labels))
     return out
 
 
@@ -94,7 +94,7 @@ def _checked_output(out: Output | None, shape: tuple[int, ...], dtype: np.dtype)
         raise PamregError(f"{problem}, more than is free. Pass an array on disk as out.") from None
 
 
-def _tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.ndarray, labels: bool) -> np.ndarray:
+def draw_tile(section: Section, warp: Warp, y: np.ndarray, x: np.ndarray, fill: np.ndarray, labels: bool) -> np.ndarray:
     """Return the (Y, X, channels) pixels that the section shows at reference rows y and columns x."""
     shrink = 1 / np.sqrt(abs(np.linalg.det(warp.matrix / warp.matrix[2, 2])))
     blur = BLUR * np.sqrt(shrink**2 - 1) if shrink > ALIASING and not labels else 0

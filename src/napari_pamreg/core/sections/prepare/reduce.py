@@ -61,6 +61,14 @@ def reduced(
 
     Values are float32 in the section's own units, unless channels were mixed. Invalid pixels are NaN.
     """
+    planes = reduced_planes(section, scale, channel, check_cancelled)
+    return planes[0] if len(planes) == 1 else np.array([stretched(p) for p in planes], np.float32).mean(0)
+
+
+def reduced_planes(
+    section: Section, scale: np.ndarray, channel: int | None, check_cancelled: Callable[[], object] = lambda: None
+) -> list[np.ndarray]:
+    """As `reduced`, but with a plane for each of the channels that it would mix."""
     if channel is not None and channel >= section.channels > 1:
         raise PamregError(f"There is no channel {channel}: they count from 0 to {section.channels - 1}.")
     (height, width), (down, across) = section.shape, (0.5 / scale).astype(int).clip(1, section.shape).tolist()
@@ -72,8 +80,7 @@ def reduced(
         size = strip.shape[1] // across, strip.shape[0] // down
         planes = _planes(strip, section.is_rgb, channel)
         strips.append([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
-    planes = [resized(np.vstack(parts), scale * (down, across)) for parts in zip(*strips, strict=True)]
-    return planes[0] if len(planes) == 1 else np.array([stretched(p) for p in planes], np.float32).mean(0)
+    return [resized(np.vstack(parts), scale * (down, across)) for parts in zip(*strips, strict=True)]
 
 
 def _planes(strip: np.ndarray, is_rgb: bool, channel: int | None) -> list[np.ndarray]:
