@@ -140,7 +140,8 @@ class Search:
         face = self.shape and is_mirrored(self.shape.pose.matrix)
         faint = [c for c in self._candidates if c.evidence >= FAINT and face in (None, is_mirrored(c.matrix))]
         faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
-        return max((c for c in faint if self._likeness(c) >= ALIKE), key=self._likeness, default=None)
+        alike = (c for c in faint if self._likeness(c) >= ALIKE)
+        return max(alike, key=lambda c: (c.evidence >= HINTED, self._likeness(c)), default=None)
 
     def firm_pose(self, quick: bool = False) -> np.ndarray | None:
         """Run the search, and return the matrix that detail or else shape leaves no doubt of."""
