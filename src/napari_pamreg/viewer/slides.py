@@ -10,7 +10,7 @@ from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.core.sections.slides.boxes import Box
 from napari_pamreg.viewer.source import Source
 
-COLOUR = "#0072e6"  # which shows on both bright and dark glass
+COLOUR = "#00b050"  # which shows on bright and dark glass, and on the usual stains
 LINE = 1 / 400  # of the slide's longer side
 
 
@@ -27,7 +27,7 @@ class Boxes:
             name=f"{source.name} boxes",
             features={"number": np.zeros(0, int)},
             feature_defaults={"number": -1},
-            text={"string": "{number}", "color": COLOUR, "size": 16, "anchor": "center"},
+            text={"string": "{number}", "color": COLOUR, "size": 24, "anchor": "center"},
             edge_color=COLOUR,
             face_color="transparent",
             edge_width=line,

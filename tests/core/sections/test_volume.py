@@ -109,11 +109,14 @@ def test_evening_takes_out_flicker_and_keeps_trends_and_structures(recorded):
     np.testing.assert_allclose(pr.build_volume(sound, even=True), truth, atol=0.015 * np.ptp(truth))
 
 
-def test_only_tissue_is_kept():
+@pytest.mark.parametrize("canvas", [0, 50])
+def test_only_tissue_is_kept(canvas):
     plane = brightfield(TEXTURE, 1).repeat(3, 0).repeat(3, 1)
-    tissue = TISSUE.repeat(3, 0).repeat(3, 1)
+    plane = np.rint(plane + np.random.default_rng(0).normal(0, 3, plane.shape)).clip(0, 255).astype(np.uint8)
+    tissue = np.pad(TISSUE.repeat(3, 0).repeat(3, 1), canvas)
     plane[90:100, 80:130] = (225, 215, 228)  # white matter
     plane[5:9, 10:200] = plane[180:183, 5:8] = 20  # a pen line and dust
+    plane = np.pad(plane, [(canvas, canvas)] * 2 + [(0, 0)], constant_values=240)
     kept = pr.build_volume(np.array([plane, plane]), tissue_only=True)[0]
     inside = ndimage.binary_erosion(tissue)
     np.testing.assert_array_equal(kept[inside], plane[inside])

@@ -189,6 +189,7 @@ class SlidesPanel(Panel):
         self.boxes.layer.events.data.connect(self._edited)
         self.boxes.layer.selected_data.events.items_changed.connect(self.poke)
         source.layers[0].visible = True
+        self.viewer.fit_to_view(layers=list(source.layers))
 
     def _edited(self, event: object) -> None:
         self._is_drawing = str(getattr(event, "action", "")).endswith("ing")

@@ -14,6 +14,7 @@ from napari_pamreg.core.sections.prepare.tissue import hull_of
 
 ONE_SIDED = 0.85  # of the tissue; if less is darker than the glass, and less is brighter, that is no glass
 HALO = 0.35  # of the typical stain; a paler pixel on the outline is mostly glass
+FEW = 0.03  # of the pixels; too few to tell the noise from
 NEAR = 0.03  # of the image's side; crumbs further than this from the tissue are dirt
 
 
@@ -26,7 +27,8 @@ class Look(NamedTuple):
 
 
 def look_at(small: np.ndarray) -> Look:
-    slide = contrast_in(small)
+    padding = _padding(small)
+    slide = _with_noise_off(padding, contrast_in(small))
     if bodies := tissue_on(slide):
         covered = mask_of(bodies, small.shape[:2])
         darker = float((slide.tint[covered].sum(-1) < 0).mean())
@@ -35,7 +37,16 @@ def look_at(small: np.ndarray) -> Look:
             return Look(
                 tissue, np.median(small[bare & ~tissue if (bare & ~tissue).any() else bare], axis=0), darker > 0.5
             )
-    return Look(~_padding(small), np.full(small.shape[2], np.nan), False)
+    return Look(~padding, np.full(small.shape[2], np.nan), False)
+
+
+def _with_noise_off(padding: np.ndarray, slide: Contrast) -> Contrast:
+    """The canvas has no noise, so measure that where the section differs from it the other way than its tissue does."""
+    tint = slide.tint.sum(-1)
+    contrary = (tint * tint.sum() < 0) & ~padding
+    if contrary.mean() < FEW:
+        return slide
+    return slide._replace(noise=max(slide.noise, float(np.median(slide.strength[contrary]))))
 
 
 def _with_pale_parts(bodies: list[Body], slide: Contrast) -> np.ndarray:
