@@ -36,13 +36,13 @@ def test_slides_become_a_volume(pamreg, sample):
 
 
 def test_a_table_takes_the_order_and_the_exclusions_of_a_fit(pamreg):
-    sections = pr.sample_sections(6, 192, contrast="mri", thickness=1, degrees=5).sections
-    for name, index in enumerate([0, 1, 3, 2, 4, 5]):
+    sections = pr.sample_sections(8, 128, seed=6, degrees=12).sections
+    for name, index in enumerate([0, 1, 4, 3, 2, 5, 6, 7]):
         pr.write(f"brain/s{name}.tif", sections[index])
-    pr.fit_sections(pr.read("brain"), features="sift").repair(exclude=[5]).save("fit.pamreg")
+    pr.fit_sections(pr.read("brain"), features="sift").repair(exclude=[7]).save("fit.pamreg")
     pamreg("series brain -o series.csv --thickness 10 --fit fit.pamreg")
     assert [(row.file, row.z) for row in pr.read_series("series.csv").kept] == [
-        (f"brain/s{name}.tif", 10 * place) for place, name in enumerate([0, 1, 3, 2, 4])
+        (f"brain/s{name}.tif", 10 * place) for place, name in enumerate([0, 1, 4, 3, 2, 5, 6])
     ]
 
 

@@ -91,8 +91,8 @@ def test_the_table_is_edited_saved_and_loaded(user, viewer, panel, sample, tmp_p
 
 
 def test_one_click_takes_the_suggested_order(user, viewer):
-    sections = pr.sample_sections(5, 192, contrast="mri", thickness=1, degrees=5).sections
-    viewer.add_image(sections[[0, 1, 3, 2, 4]], axis_labels=tuple("ZYX"))
+    sections = pr.sample_sections(7, 128, seed=6, degrees=12).sections
+    viewer.add_image(sections[[0, 1, 4, 3, 2, 5, 6]], axis_labels=tuple("ZYX"))
     panel = user.open("Align sections")
     panel.form.set({"features": "sift"})
     user.press(panel, "Align sections")
