@@ -39,6 +39,7 @@ ROUGH = 0.5  # the uncertainty from which a correction is doubtful
 
 COARSE_STEPS, FINE_STEPS = 5, 3  # most Newton steps at a scale
 SETTLED, SETTLED_ANYWHERE = 0.1, 0.6  # bins: after a typical and a largest step this small, the next is a tenth of it
+ALONE = 0.25  # of those, for a frame by itself. A block steps on until all its frames have settled, and so gets closer.
 JITTER_LINES = 15  # backward lines over which jitter averages out
 GROUP, FEWEST_TO_GROUP = 16, 4  # frames that are averaged, even and odd ones apart
 OF_A_WHOLE_FRAME = ("verdict", "score", "advantage", "slant", "size")  # what a frame takes over from its group
@@ -205,7 +206,9 @@ def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int)
         lag, error = step(found, lag, start, texture.centres(texture.run), texture.size, length)
         change = Lag(lag.curve - before.curve, lag.offsets - before.offsets)
         typical, largest = _mean_square(change, weight, length).max().sqrt(), torch.cat(change, 1).abs().max()
-        if torch.maximum(typical / SETTLED, largest / SETTLED_ANYWHERE) < texture.size:
+        if torch.maximum(typical / SETTLED, largest / SETTLED_ANYWHERE) < texture.size * (
+            ALONE if len(start) == 1 else 1
+        ):
             break
     return lag, error, weight
 
