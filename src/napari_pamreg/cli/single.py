@@ -47,7 +47,7 @@ def sections(
 ) -> None:
     """Align a series of sections: a stack, or a folder with an image for each."""
     from napari_pamreg.core.sections.export.folder import left_out_of_matrices
-    from napari_pamreg.core.sections.matrix_table import write_matrices
+    from napari_pamreg.core.sections.export.matrix_table import write_matrices
     from napari_pamreg.jobs.guides import Guides
 
     settings, guides = SectionSettings.of(**options), Guides(mask, ignore, repairs)

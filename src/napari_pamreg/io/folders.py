@@ -67,7 +67,9 @@ def _in_likeliest_order(stack: Stack) -> Stack:
     orders = orders_by_number(stack.names)
     if len(orders) == 1 or set(stack.axes[1:]) - set("YXCS"):
         return stack
-    from napari_pamreg.core.sections.orders import likeliest_order  # loads torch, which most folders do not need
+    from napari_pamreg.core.sections.stack.name_order import (
+        likeliest_order,  # loads torch, which most folders do not need
+    )
 
     smallest = [Stack([part.data, *part.levels][-1], part.axes) for part in stack.parts.values()]
     try:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.sections.conventions import to_qupath
+from napari_pamreg.core.sections.transfer.conventions import to_qupath
 from napari_pamreg.core.sections.transforms import move
 from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.spreadsheet import Sheet, read_sheet

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.gaps import cuts_of, planes_of
-from napari_pamreg.core.sections.table import Row, SeriesTable
+from napari_pamreg.core.sections.volume.table import Row, SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import PathLike
 from napari_pamreg.io.layout import Layout

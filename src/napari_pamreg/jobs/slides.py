@@ -6,14 +6,14 @@ from pathlib import Path
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections.field import place_field, whereabouts
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.gaps import gaps_in
 from napari_pamreg.core.sections.slides import api as slides
+from napari_pamreg.core.sections.slides.field import place_field, whereabouts
 from napari_pamreg.core.sections.slides.settings import SplitSettings
-from napari_pamreg.core.sections.table import SeriesTable
 from napari_pamreg.core.sections.volume.api import volume_of
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
+from napari_pamreg.core.sections.volume.table import SeriesTable
 from napari_pamreg.io.boxes import read_boxes, write_boxes
 from napari_pamreg.io.formats import write
 from napari_pamreg.io.layout import Layout

@@ -11,7 +11,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.sections.fit import SectionFit
-from napari_pamreg.core.sections.table import Row, SeriesTable
+from napari_pamreg.core.sections.volume.table import Row, SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import read
 from napari_pamreg.io.layout import Layout

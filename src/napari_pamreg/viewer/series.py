@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_pamreg.core.sections.series import as_series
-from napari_pamreg.core.sections.table import SeriesTable
+from napari_pamreg.core.sections.volume.table import SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.viewer.axes import file_of
 from napari_pamreg.viewer.files import path_of

@@ -13,10 +13,10 @@ from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.prepare.overview import overview
 from napari_pamreg.core.sections.series import as_series
-from napari_pamreg.core.sections.table import SeriesTable
 from napari_pamreg.core.sections.volume.api import volume_of
+from napari_pamreg.core.sections.volume.measure import look_at
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
-from napari_pamreg.core.sections.volume.survey import look_at
+from napari_pamreg.core.sections.volume.table import SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.pyramid import pyramid

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from napari_pamreg import PamregError, align_sections, fit_sections
 from napari_pamreg.core.sections.links import ANCHOR_PATTERN, Link
-from napari_pamreg.core.sections.orders import likeliest_order
 from napari_pamreg.core.sections.phantoms import sample_sections
+from napari_pamreg.core.sections.stack.name_order import likeliest_order
 from napari_pamreg.core.sections.stack.order import cutting_order, twins
 
 

@@ -26,7 +26,7 @@ from napari_pamreg.core.sections.prepare.read import working_image
 from napari_pamreg.core.sections.prepare.reduce import working_scales
 from napari_pamreg.core.sections.prepare.tissue import is_blank
 from napari_pamreg.core.sections.refine.tiles import refined_on_tiles
-from napari_pamreg.core.sections.rematch import settings_after, with_repairs_of
+from napari_pamreg.core.sections.repair.rematch import settings_after, with_repairs_of
 from napari_pamreg.core.sections.series import Sections, Series, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.linking import link_sections

@@ -14,11 +14,12 @@ from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections import fit_file, repair
+from napari_pamreg.core.sections import fit_file
 from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
 from napari_pamreg.core.sections.gaps import gaps_in
 from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.names import in_order_of
+from napari_pamreg.core.sections.repair import corrections
 from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.sharing import Sharing
 from napari_pamreg.core.sections.stack.order import cutting_order, twins
@@ -257,8 +258,10 @@ class SectionFit(Sharing):
         measurements = self.measurements
         if section is not None or flip or pose is not None or points is not None:
             series = None if sections is None else as_series(self.as_fitted(sections, axes))
-            measurements = repair.corrected(self, series, section, flip, pose, points, neighbour, weights, progress)
-        return SectionFit(*repair.solved_again(self, measurements, exclude, include, reference), self.names)
+            measurements = corrections.corrected(
+                self, series, section, flip, pose, points, neighbour, weights, progress
+            )
+        return SectionFit(*corrections.solved_again(self, measurements, exclude, include, reference), self.names)
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with all that `repair` needs. `load_fit` opens it."""

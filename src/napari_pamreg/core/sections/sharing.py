@@ -12,8 +12,8 @@ from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.export.folder import export, left_out_of_matrices
+from napari_pamreg.core.sections.export.matrix_table import write_matrices
 from napari_pamreg.core.sections.geometry import Geometry
-from napari_pamreg.core.sections.matrix_table import write_matrices
 from napari_pamreg.core.sections.series import Sections
 from napari_pamreg.core.sections.transfer.geojson import carried_geojson, is_geojson
 from napari_pamreg.core.sections.transfer.images import carried_image, merged, one_section

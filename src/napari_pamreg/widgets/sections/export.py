@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QDoubleSpinBox
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.export.folder import earlier_export, export, left_out_of_matrices
+from napari_pamreg.core.sections.export.matrix_table import write_matrices
 from napari_pamreg.core.sections.fit import SectionFit
-from napari_pamreg.core.sections.matrix_table import write_matrices
 from napari_pamreg.core.sections.transfer.landmarks import landmark_rows, landmark_summary
 from napari_pamreg.core.sections.transfer.routes import Routes
 from napari_pamreg.io.tables import read_pairs, write_csv

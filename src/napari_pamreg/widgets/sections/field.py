@@ -4,8 +4,8 @@ from napari.layers import Image
 from qtpy.QtWidgets import QLineEdit
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.sections.field import place_field, whereabouts
 from napari_pamreg.core.sections.fit import SectionFit
+from napari_pamreg.core.sections.slides.field import place_field, whereabouts
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_save
 from napari_pamreg.widgets.common.panel import Panel

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLineEdit, QTableWidgetItem
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.series import as_series
-from napari_pamreg.core.sections.table import SeriesTable, images_of
+from napari_pamreg.core.sections.volume.table import SeriesTable, images_of
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.series import open_table, read_series, write_series
 from napari_pamreg.viewer.series import Listing, add_series

@@ -7,8 +7,8 @@ from weakref import ref
 
 from napari.layers import Image
 
-from napari_pamreg.core.sections.table import SeriesTable
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
+from napari_pamreg.core.sections.volume.table import SeriesTable
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.formats import write
 from napari_pamreg.io.paths import stem

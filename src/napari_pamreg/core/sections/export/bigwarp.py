@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
-from napari_pamreg.core.sections.conventions import to_itk
 from napari_pamreg.core.sections.export.probing import EXACT, miss, spread_over
 from napari_pamreg.core.sections.transfer.chain import is_torn
+from napari_pamreg.core.sections.transfer.conventions import to_itk
 from napari_pamreg.core.sections.transfer.routes import Route
 from napari_pamreg.core.sections.transforms import move
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from napari_pamreg.core.sections.conventions import to_itk
 from napari_pamreg.core.sections.export.probing import PROBES, spread_over
 from napari_pamreg.core.sections.transfer.chain import is_affine, is_torn
+from napari_pamreg.core.sections.transfer.conventions import to_itk
 from napari_pamreg.core.sections.transfer.routes import Route
 from napari_pamreg.core.sections.transforms import move
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_pamreg.core.sections.conventions import to_qupath
 from napari_pamreg.core.sections.export.probing import miss, spread_over
+from napari_pamreg.core.sections.transfer.conventions import to_qupath
 from napari_pamreg.core.sections.transfer.routes import Route
 from napari_pamreg.core.sections.transforms import estimate, move
 

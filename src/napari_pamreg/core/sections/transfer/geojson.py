@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.sections.conventions import to_qupath
 from napari_pamreg.core.sections.transfer.chain import is_affine
+from napari_pamreg.core.sections.transfer.conventions import to_qupath
 from napari_pamreg.core.sections.transfer.outlines import bent_lines, outline_remarks
 from napari_pamreg.core.sections.transfer.routes import Route
 from napari_pamreg.core.sections.transforms import move

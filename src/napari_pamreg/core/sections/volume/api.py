@@ -15,11 +15,11 @@ from napari_pamreg.core.sections.gaps import cuts_of
 from napari_pamreg.core.sections.prepare.overview import overview
 from napari_pamreg.core.sections.series import MAX_SECTIONS, Sections, Series, as_series
 from napari_pamreg.core.sections.summary import in_runs, listed
-from napari_pamreg.core.sections.table import SeriesTable, names_in, planes_in
 from napari_pamreg.core.sections.volume.evening import Sample, tones_of
+from napari_pamreg.core.sections.volume.measure import look_at
 from napari_pamreg.core.sections.volume.planes import Outline, Plane, Volume
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
-from napari_pamreg.core.sections.volume.survey import look_at
+from napari_pamreg.core.sections.volume.table import SeriesTable, names_in, planes_in
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
 

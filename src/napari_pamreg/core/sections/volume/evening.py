@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from napari_pamreg.core.sections.volume.survey import Look
+from napari_pamreg.core.sections.volume.measure import Look
 
 SIDE = 96  # pixels; at this size neighbouring sections show the same structures
 FEWEST_PIXELS = 20  # that two sections must share to be compared

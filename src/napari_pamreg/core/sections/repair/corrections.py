@@ -12,7 +12,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.links import MANUAL, NO_MATCHES, Link, Matches, anchors_of, groups_of, joining
-from napari_pamreg.core.sections.rematch import matched_again
+from napari_pamreg.core.sections.repair.rematch import matched_again
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import Model, SectionSettings
 from napari_pamreg.core.sections.stack.breaks import parted_at

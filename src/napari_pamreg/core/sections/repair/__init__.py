@@ -1,0 +1,1 @@
+"""Correcting a fit by hand, without matching the whole series again."""
