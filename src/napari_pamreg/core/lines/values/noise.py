@@ -21,7 +21,8 @@ RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the p
 FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
-BAND, BAND_PIXELS = 34, 2**16  # lines in a row, and pixels in all, on which the evening is tried out
+BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
+PATCH, GOLDEN = 32, 0.618  # samples of a band that lie together, and the step from patch to patch that spreads them best
 NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
 BISECTIONS = 6  # which find the share to a hundredth
 
@@ -41,12 +42,11 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
     if not differs.any():
         return torch.zeros_like(noise)
     pairs = min(BAND, frames.shape[-2] - 2) // 2
-    bands, sources = (groups_of(each, 2 * pairs, BAND_PIXELS) for each in (frames, sources))
+    bands, sources, counted = _patchwork(frames, sources, 2 * pairs)
     spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, pairs)[:, :, None, :, None]
     nudged = torch.addcmul(bands, _white_noise(bands.shape[2:], bands.device), spread)
     trials = torch.stack([bands, nudged], 2)  # (frame, channel, trial, band, line, sample)
     trials = respond(along(trials, sources[:, :, None], CRISP), response[:, :, None, None])
-    counted = (seen_at(sources) & ~featureless(bands)).all(-2, keepdim=True)
 
     def through(lines: Tensor) -> Tensor:
         return (lines[:, :, 1] - lines[:, :, 0]).mul_(counted).flatten(2)
@@ -63,6 +63,25 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
     cleaned = in_tiles(network.mended, *(each.flatten(2, 4) for each in (before, own, after))).view(own.shape)
     share = _share_that_leaves(torch.minimum(forward, backward), through(own), through(cleaned))
     return share * believed * unevenness.sign()
+
+
+def _patchwork(frames: Tensor, sources: Tensor, height: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return (frame, channel, band, line, sample) bands, their sources, and the samples that count.
+
+    The network does more in some parts of a scene than in others, so the bands are made of patches from all over it.
+    Each patch keeps its place along the line, and is moved by whole samples, which leaves its noise as it is.
+    """
+    (count, length), samples = frames.shape[-2:], torch.arange(frames.shape[-1], device=frames.device)
+    bands = max(1, min(count // height, round(BAND_PIXELS / (height * length))))
+    shares = (torch.arange(bands, device=frames.device)[:, None] + samples // PATCH * GOLDEN % 1) / bands
+    starts = (shares * (count - height + 2) / 2).long() * 2
+    rows = (starts[:, None] + torch.arange(height, device=frames.device)[:, None]).flatten(0, 1)
+    sources = sources.gather(-2, rows.expand(*sources.shape[:2], -1, -1))
+    whole = sources.round()
+    index = (rows * length + whole.clamp(0, length - 1).long()).flatten(2).expand(*frames.shape[:2], -1)
+    patches = frames.flatten(2).gather(-1, index).unflatten(2, (bands, height, length))
+    sources, whole = (each.unflatten(2, (bands, height)) for each in (sources, whole))
+    return patches, sources - whole + samples, (seen_at(sources) & ~featureless(patches)).all(-2, keepdim=True)
 
 
 def _share_that_leaves(total: Tensor, noise: Tensor, cleaned: Tensor) -> Tensor:
