@@ -156,3 +156,13 @@ def test_wavelengths_that_fire_in_turn_keep_their_ratio(scene, rng):
     raw = np.stack([Scanner(lag, noise=0.001).scan(share * scene, rng) for lag, share in ((12, 1), (13, 0.7))])
     first, second = pr.correct_lines(raw, axes="CYX")[INNER]
     assert np.std(second[first > 0.25] / first[first > 0.25]) < 0.008
+
+
+@pytest.mark.parametrize("change", [{"gain": 0.75}, {"tilt": 0.1}, {"blur": 0.8}, {"noise": 0.04}], ids=str)
+def test_like_frames_share_one_look_and_a_frame_that_differs_has_its_own(change, rng):
+    scene, usual = vessels((384, 384), rng), Scanner(4, gain=0.8)
+    stack = np.stack([scanner.scan(scene, rng) for scanner in (usual, usual, replace(usual, **change), usual)])
+    frames = pr.fit_lines(stack).frames
+    looks = np.c_[frames.response[:, 0], frames.evening]
+    assert looks.any(1).all()
+    assert (looks == looks[0]).all(1).tolist() == [True, True, False, True]

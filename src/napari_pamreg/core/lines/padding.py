@@ -26,10 +26,11 @@ def kept_out_of_padding(frames: Tensor, sources: Tensor) -> Tensor:
 
 def _data(frames: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
     """Return each frame's first and last sample that is no padding, and its blank lines. None if all is data."""
-    frames = frames.nan_to_num()
-    ends, is_blank = frames[..., :: frames.shape[-1] - 1], frames.amin(-1, True) == frames.amax(-1, True)
-    if not (is_blank.any() | (ends == ends[..., :1, :]).all(-2).any()):
+    ends, varies = frames[..., :: frames.shape[-1] - 1].nan_to_num(), frames.amin(-1) < frames.amax(-1)
+    if varies.all() & (ends != ends[..., :1, :]).any(-2).all():
         return None
+    frames = frames.nan_to_num()
+    is_blank = frames.amin(-1, True) == frames.amax(-1, True)
 
     def padded_samples(frames: Tensor) -> Tensor:
         share = (frames != frames[..., :1, :1]).sum(-2, True) / (~is_blank).sum(-2, True)

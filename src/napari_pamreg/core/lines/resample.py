@@ -47,7 +47,7 @@ def _weighted(padded: Tensor, start: Tensor, weights: dict[int, Tensor]) -> Tens
 
 def seen_at(position: Tensor) -> Tensor:
     """Whether positions along whole lines lie within them."""
-    return (position >= -0.5) & (position <= position.shape[-1] - 0.5)
+    return position.clamp(-0.5, position.shape[-1] - 0.5) == position
 
 
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:

@@ -44,12 +44,14 @@ def groups_of(frames: Tensor, size: int, pixels: int) -> Tensor:
 def featureless(frames: Tensor) -> Tensor:
     """Mark padding, masks and clipped areas: a line of one value, or two lines that share one for eight samples."""
     steps = frames.diff().abs_()
-    flat = (frames.diff(dim=-2).abs_() < FLAT)[..., 1:] & (steps[..., 1:, :] < FLAT)
+    flat = torch.maximum(frames.diff(dim=-2).abs_()[..., 1:], steps[..., 1:, :]) < FLAT
+    flat = flat.view(torch.uint8)  # bytes combine several times faster than booleans
     for step in FLAT_RUN:
         flat = flat[..., step:] & flat[..., :-step]
     for step in (1, *FLAT_RUN):
         flat = functional.pad(flat, (step, 0)) | functional.pad(flat, (0, step))
-    return functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1)) | (steps.amax(-1, True) < FLAT)
+    flat = functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1))
+    return (flat | (steps.amax(-1, True) < FLAT).byte()).view(torch.bool)
 
 
 def interleave(forward: Tensor, backward: Tensor) -> Tensor:
@@ -63,8 +65,8 @@ def binned(lines: Tensor, size: int) -> Tensor:
     if size == 1:
         return lines
     count = lines.shape[-1] // size
-    if size == 2:  # the usual case, and a slow one for a matrix product
-        return torch.lerp(lines[..., 0 : 2 * count : 2], lines[..., 1::2], 0.5)
+    if size % 2 == 0:  # the usual case, and a slow one for a matrix product
+        return binned(torch.lerp(lines[..., 0 : size * count : 2], lines[..., 1 : size * count : 2], 0.5), size // 2)
     return lines[..., : count * size].unflatten(-1, (count, size)) @ lines.new_full((size,), 1 / size)
 
 

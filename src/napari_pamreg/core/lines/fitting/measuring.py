@@ -1,6 +1,6 @@
 """Measuring all the frames of a recording whose lines' direction is given, a block of consecutive frames at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.lines.values.likeness import Look, like_look, traits
 from napari_pamreg.core.progress import Progress
 
 POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and is in memory at once
@@ -46,10 +47,12 @@ class Past(NamedTuple):
     frames: int = 0
     glances: Glances | None = None
     ways: np.ndarray = np.zeros((2, 0), bool)
+    looks: Sequence[Look] = ()
 
-    def after(self, glances: Glances, ways: np.ndarray) -> "Past":
+    def after(self, glances: Glances, ways: np.ndarray, looks: Sequence[Look]) -> "Past":
         joined = glances.after(self.glances) if self.glances else glances
-        return Past(self.frames + ways.shape[1], joined.last(OVERLAP), np.hstack([self.ways, ways])[:, -OVERLAP:])
+        latest = np.hstack([self.ways, ways])[:, -OVERLAP:]
+        return Past(self.frames + ways.shape[1], joined.last(OVERLAP), latest, looks[-OVERLAP:])
 
 
 @dataclass
@@ -106,11 +109,30 @@ class Measuring:
         if self.raster.keeps_forward:
             part.offsets[:] = _against_forward_lines(part.offsets, part.backward)
         is_scan = settings.lines != "auto" or part.changed(self.raster).any() or glances.is_striped.any()
-        for batch in batches if is_scan else ():
-            report((3 + batch.stop / count) / 4)
-            measure_look(part.take(batch), pictures[batch], self.raster, settings, self.network, self.device)
+        looks = self._measure_looks(part, pictures, batches, report) if is_scan and settings.method != "move" else []
         self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
-        self.past = self.past.after(glances, ways)
+        self.past = self.past.after(glances, ways, looks)
+
+    def _measure_looks(
+        self, part: Frames, pictures: np.ndarray, batches: list[slice], report: Callable[[float], None]
+    ) -> list[Look]:
+        """Measure the frames that are like no recent one, and give the others those looks. Return all known looks."""
+        seen = torch.cat([traits(self._tensor(pictures[batch])) for batch in batches]).cpu().numpy()
+        known, taken, fresh = list(self.past.looks), [], []
+        for index, row in enumerate(np.c_[seen, part.backward, part.counts, part.trusted, part.displaced]):
+            own = Look(self.past.frames + index, row, part.response[index], part.evening[index])  # views, filled below
+            # If one direction alone is resampled, its noise and sharpness change with every fraction of the lag.
+            taken.append(own if self.raster.keeps_forward else like_look(known, own))
+            if taken[-1] is own:
+                known.append(own)
+                fresh.append(index)
+        for batch in batches:
+            report((3 + batch.stop / len(pictures)) / 4)
+            frames = part.take(chosen := np.array(fresh[batch], int))
+            measure_look(frames, pictures[chosen], self.raster, self.settings, self.network, self.device)
+            part.response[chosen], part.evening[chosen] = frames.response, frames.evening
+        part.response[:], part.evening[:] = [look.response for look in taken], [look.evening for look in taken]
+        return known
 
     @property
     def _is_free(self) -> bool:
@@ -158,7 +180,7 @@ class Measuring:
 
     def _ways(self, glances: Glances) -> np.ndarray:
         """Return (2, frame): which of a block's frames start backward, and in which the slow axis runs back."""
-        (count, earlier, known), settings = self.past, self.settings
+        (count, earlier, known, _), settings = self.past, self.settings
         ways = other_ways(glances.after(earlier) if earlier else glances, self.raster.mirrored, self.raster.length)
         if earlier:
             overlap = len(earlier.curve)

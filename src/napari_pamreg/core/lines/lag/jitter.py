@@ -18,6 +18,7 @@ from napari_pamreg.core.lines.lag.texture import bin_sizes
 from napari_pamreg.core.lines.scanlines import batch_size, binned
 
 KINK_VARIANCE = 1.5  # of a line against the mean of its neighbours, if each has a variance of 1
+WITHIN_ONE_SD = 0.68  # the share of normal values that lie within a standard deviation
 # The values below were set on real vessel scenes with known jitter.
 CELL, CELL_LINES = 4, 5  # bins and lines over which the scene's own kinks are judged
 KINK_FLOOR = 0.1  # of the mean squared kink, so that no cell outweighs the rest
@@ -77,7 +78,8 @@ def _pulls(lines: Tensor, size: int) -> list[np.ndarray]:
     edges = binned(lines, size).diff()
     edges, slopes = edges[..., 1:-1], (edges[..., 2:] - edges[..., :-2]).div_(2 * size)
     kinks = binned(edges.diff(2, 1).square_(), CELL)
-    kinks = functional.pad(kinks.mT, (CELL_LINES // 2,) * 2, "replicate").mT.unfold(1, CELL_LINES, 1).mean(-1)
+    padded = functional.pad(kinks, (0, 0, CELL_LINES // 2, CELL_LINES // 2), "replicate")
+    kinks = padded.unfold(1, kinks.shape[1], 1).mT.mean(1)
     # Where the scene runs straight, a kink says most.
     weight = INDEPENDENT * CELL / (kinks + KINK_FLOOR * kinks.mean((1, 2), keepdim=True) + 1e-12)
     weights = {1: 2 * (functional.pad(weight, (0, 0, 1, 0)) + functional.pad(weight, (0, 0, 0, 1))), 2: -weight}
@@ -115,5 +117,5 @@ def _solved(pulls: list[np.ndarray], own: np.ndarray, variance: np.ndarray) -> n
 def _usual_square(offsets: np.ndarray) -> np.ndarray:
     """Return each frame's mean squared offset as (frame, 1), without the lines that have slipped by themselves."""
     squares = np.square(offsets)
-    limit = STRAY**2 * np.quantile(squares, 0.68, 1, keepdims=True)  # that share lies within a standard deviation
+    limit = STRAY**2 * np.sort(squares)[:, [int(WITHIN_ONE_SD * squares.shape[1])]]
     return np.asarray(np.minimum(squares, limit).mean(1, keepdims=True) + LEAST_JITTER**2)

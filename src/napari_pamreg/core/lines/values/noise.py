@@ -22,7 +22,10 @@ FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
 BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
-PATCH, GOLDEN = 32, 0.618  # samples of a band that lie together, and the step from patch to patch that spreads them best
+PATCH, GOLDEN = (
+    32,
+    0.618,
+)  # samples of a band that lie together, and the step from patch to patch that spreads them best
 NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
 BISECTIONS = 6  # which find the share to a hundredth
 
