@@ -95,7 +95,9 @@ def _worst_pair(fit: SectionFit) -> tuple[int, int, str]:
             first, second = sorted((link.fixed, link.moving))
             return first, second, f"the break between sections {first} and {second}"
     worst = min(range(len(fit)), key=lambda k: (k not in failed, k not in doubtful, quality[k]))
-    other = min((k for k in range(len(fit)) if k != worst), key=lambda k: (k in failed, abs(k - worst), k))
+    other = min(
+        (k for k in range(len(fit)) if k != worst), key=lambda k: (k in failed, abs(k - worst), abs(k - fit.reference))
+    )
     return other, worst, f"the worst section, {worst}, on section {other}"
 
 

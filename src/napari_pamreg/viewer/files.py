@@ -1,5 +1,6 @@
 """Opening a file as a layer, and finding the file that a layer shows."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from napari.layers import Layer
 from napari_pamreg.core.axes import plane_last
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.io.formats import read
+from napari_pamreg.io.formats import ReadingWarning, read
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import stem
 from napari_pamreg.io.variables import SeveralArraysError
@@ -53,7 +54,8 @@ def origin_of(source: Source) -> Origin | None:
     if len(source.layers) > 1 or not (path := path_of(layer)):
         return None
     try:
-        stack, layout = _reopened(path, layer.metadata.get("layout") or Layout(), source.name)
+        with warnings.catch_warnings(action="ignore", category=ReadingWarning):  # it warned when it was opened
+            stack, layout = _reopened(path, layer.metadata.get("layout") or Layout(), source.name)
         is_transposed = source.file and layer.metadata["axes"] != stack.axes
         order = plane_last(stack.axes) if is_transposed else list(range(len(stack.axes)))
         if not _look_alike(stack.data if order == sorted(order) else stack.transposed(order).data, source.data):

@@ -114,10 +114,10 @@ class Pairing:
         return self.locate(self.grid.position(dims))
 
     def neighbour_of(self, index: int) -> int:
-        """Return the nearest section that is placed, and the one before if there is a choice."""
+        """Return the nearest section that is placed, and if there is a choice the one towards the reference."""
         unplaced = {*self.fit.failed, *self.fit.excluded} if self.fit else set()
         others = (other for other in range(len(self.series)) if other != index)
-        return min(others, key=lambda other: (other in unplaced, abs(other - index)), default=index)
+        return min(others, key=lambda k: (k in unplaced, abs(k - index), abs(k - self.reference)), default=index)
 
     def pair(self, position: tuple[int, ...], after: bool, other: int | None = None, apart: bool = False) -> Pair:
         """Draw the section at a position with the `other` one, or else with its neighbour."""

@@ -156,8 +156,12 @@ class JobPanel(Panel, Generic[AnyFit]):
         """Apply the source's fit to it, or to another layer. This runs in the worker."""
         raise NotImplementedError
 
-    def headline(self, run: Run[AnyFit]) -> str:
-        return summary(run.source.stack, run.fit)
+    def headline(self, run: Run[AnyFit]) -> tuple[str, str]:
+        """Return what the status line says of a run, and in which tone."""
+        stack = run.source.stack
+        return " ".join(
+            [*stack.remarks, summary(stack, run.fit)]
+        ), "warning" if run.fit.flagged or stack.remarks else "plain"
 
     def folder_of_images(self) -> Path | None:
         """Return the folder that the chosen layer's images are from, even if it shows only some of them."""
@@ -374,12 +378,11 @@ class JobPanel(Panel, Generic[AnyFit]):
                     self._report()
 
     def _report(self) -> None:
-        if not (run := self.run):
-            return self.say("")
-        self.say(
-            " ".join([*run.source.stack.remarks, self.headline(run)]),
-            "warning" if run.fit.flagged or run.source.stack.remarks else "plain",
-        )
+        if run := self.run:
+            self.say(*self.headline(run))
+        else:
+            file = self.source.file if self.source else None
+            self.say(" ".join(file.remarks if file else ()), "warning")
 
     def _result_layer(self, layer: Layer) -> Layer | None:
         return find(self.viewer, [layer], RESULT_NAMES[self.picker.job]) if layer in self.viewer.layers else None

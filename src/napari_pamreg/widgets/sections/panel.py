@@ -79,7 +79,7 @@ class SectionsPanel(JobPanel[SectionFit]):
         group = self.button(
             "Use selected layers", "Take the selected layers as sections, lowest first.", self.use_selected
         )
-        self._after_a_run = column(self.quality, self.repair, self.side, self.volume, self.stains, self.export)
+        self._after_a_run = column(self.repair, self.quality, self.side, self.volume, self.stains, self.export)
         self.lay_out(
             self.picker.rows(),
             labelled("", row(folder, group)),
@@ -111,8 +111,8 @@ class SectionsPanel(JobPanel[SectionFit]):
     def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
         return sections.apply(source, fit, target, progress)
 
-    def headline(self, run: Run[SectionFit]) -> str:
-        return headline(run.fit)
+    def headline(self, run: Run[SectionFit]) -> tuple[str, str]:
+        return headline(run.fit), "warning" if run.fit.flagged else "plain"
 
     def folder_of_images(self) -> Path | None:
         return self.series.listing.table.folder if self.series.listing else None

@@ -30,7 +30,7 @@ from napari_pamreg.widgets.common.status import Message
 URGENCY = {"failed": 0, "doubtful": 1, "excluded": 4}  # any other that needs a look is 2, and the rest are 3
 STATUS_COLOURS = {"failed": "#e5534b", "doubtful": "#b87900"}
 SHORT_REASON = 15  # characters that fit beside a status
-TALLEST_TABLE = 11 * ROW_HEIGHT
+TALLEST_TABLE = 14 * ROW_HEIGHT
 PADDING = 12  # pixels round the text of a cell
 SIDE_VIEW_HEIGHT = 140  # pixels
 LARGE_SIDE_VIEWS = 1100, 800  # pixels
