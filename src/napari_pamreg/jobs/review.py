@@ -1,5 +1,6 @@
 """Scores and before-and-after pictures of a result, from a few of its frames or sections."""
 
+import itertools
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from napari_pamreg.core.lines.scores import as_scanned, backward_lines, score_li
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.apply.render import Canvas
 from napari_pamreg.core.sections.fit import SectionFit
-from napari_pamreg.core.sections.links import Basis
+from napari_pamreg.core.sections.links import groups_of
 from napari_pamreg.core.sections.prepare.reduce import reduced_planes
 from napari_pamreg.core.sections.scores import score_sections
 from napari_pamreg.core.sections.series import as_series
@@ -90,9 +91,10 @@ def _review_sections(stack: Stack, fit: SectionFit, result: Array, progress: Pro
 def _worst_pair(fit: SectionFit) -> tuple[int, int, str]:
     """Return the two sections at a break or else the worst one with a placed neighbour, and what they are."""
     quality, failed, doubtful = fit.quality, set(fit.failed), set(fit.doubtful)
-    for link in fit.measurements.links:
-        if link.basis == Basis.NOTHING:
-            first, second = sorted((link.fixed, link.moving))
+    parts = groups_of([link for link in fit.measurements.links if link.is_firm], len(fit))
+    in_parts = [k for k in np.flatnonzero(np.bincount(parts)[parts] > 1).tolist() if k not in failed]
+    for first, second in itertools.pairwise(in_parts):
+        if parts[first] != parts[second]:
             return first, second, f"the break between sections {first} and {second}"
     worst = min(range(len(fit)), key=lambda k: (k not in failed, k not in doubtful, quality[k]))
     other = min(
