@@ -92,6 +92,7 @@ def a_lines(viewer: napari.Viewer) -> None:
 
 
 def sections(viewer: napari.Viewer) -> None:
+    viewer.window.resize(1280, 800)  # for both side views
     panel = run(viewer, "sections", "Align sections")
     save_before_and_after("sections", panel)
 
