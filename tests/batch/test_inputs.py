@@ -35,7 +35,8 @@ def test_links_that_loop_or_lead_back_cost_no_other_file(recording, batch, tmp_p
     ]
     assert "symbolic links" in rows[2].message
     given = [tmp_path / "in/day" / name for name in ("ping", "ping/c.tif", "a.tif")]
-    assert [row.label for row in pr.run_batch(given, tmp_path / "out", settings)] == ["failed", "failed", "unchanged"]
+    rows = pr.run_batch(given, tmp_path / "out", settings)
+    assert [(row.state, row.reused) for row in rows] == [("failed", False), ("failed", False), ("done", True)]
 
 
 def test_a_folder_that_cannot_be_listed_fails_alone(recording, batch, monkeypatch):

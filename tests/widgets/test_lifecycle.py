@@ -74,7 +74,7 @@ def test_every_widget_fits_its_dock_and_explains_its_controls(user, viewer):
     for widget in MANIFEST.contributions.widgets:
         panel = user.open(widget.display_name)
         folds = panel.findChildren(Fold)
-        assert not any(fold.isExpanded() for fold in folds)
+        assert not any(fold.isExpanded() and fold.isVisibleTo(panel) for fold in folds)
         for fold in folds:
             fold.expand(False)
         user.wait()

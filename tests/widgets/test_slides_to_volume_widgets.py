@@ -96,12 +96,15 @@ def test_one_click_takes_the_suggested_order(user, viewer):
     panel = user.open("Align sections")
     panel.form.set({"features": "sift"})
     user.press(panel, "Align sections")
-    assert "cutting order" not in user.press(panel, "Take the suggested order")
+    assert "cutting order" in panel.quality.order.text()
+    user.press(panel, "Take the suggested order")
+    assert not panel.quality.order.text()
     np.testing.assert_array_equal(panel.run.source.data, sections)
 
 
 def test_the_volume_is_built_saved_and_shown_in_3d(user, viewer, panel, tmp_path):
-    assert "Missing: 4 to 5" in user.press(panel, "Align sections")
+    user.press(panel, "Align sections")
+    assert "2 gaps" in panel.series.note.text()
     enter(user, panel.series.pixel_size, "2")
     enter(user, panel.series.thickness, "10")
     panel.volume.form.set({"gaps": "fill", "tissue_only": True})
