@@ -87,7 +87,7 @@ class LineSettings(Settings):
     @model_validator(mode="after")
     def _options_suit_the_method(self) -> Self:
         if self.method == "paper" and self.weights is None:
-            raise ValueError("The paper method needs weights: make them with `pamreg train --method paper`")
+            raise ValueError("The paper method needs weights: train them first, with that method")
         if self.method in ("geometry", "move") and self.weights is not None:
             raise ValueError(f"The {self.method} method has no network, so it takes no weights")
         if self.denoise and self.method != "sasnet":

@@ -1,7 +1,6 @@
 """What a widget says: messages, and the progress of its job."""
 
 import logging
-import re
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QProgressBar, QPushButton, QSizePolicy, QWidget
@@ -10,7 +9,6 @@ from napari_pamreg.core.errors import PamregError, describe, with_option_names
 from napari_pamreg.widgets.common.parts import column, label_of, row
 
 COLOURS = {"plain": "", "warning": "color: #b87900", "error": "color: #e5534b"}
-FLAG = re.compile(r"(?<= )--(axes|variable|shape|dtype|layout|overwrite)\b")
 STEPS = 1000
 
 
@@ -49,7 +47,7 @@ class Message(QLabel):
 
 def in_our_words(message: str) -> str:
     """Name the control where a message names an option."""
-    return with_option_names(FLAG.sub(lambda flag: label_of(flag[1]), message), label_of)
+    return with_option_names(message, label_of)
 
 
 class Footer(QWidget):

@@ -21,7 +21,8 @@ from napari_pamreg.viewer.planes import Plane, face
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_save
 from napari_pamreg.widgets.common.forms import Form
-from napari_pamreg.widgets.common.job import OFF, JobPanel, Run
+from napari_pamreg.widgets.common.job import OFF, Run
+from napari_pamreg.widgets.common.keeping import KeepingPanel
 from napari_pamreg.widgets.common.parts import Fold
 from napari_pamreg.widgets.lines.following import FollowingFold
 from napari_pamreg.widgets.lines.lag import LagFold, ManualLag, MotionFold, verdict
@@ -31,7 +32,7 @@ from napari_pamreg.widgets.lines.training import TrainingFold
 EDITED = "The layer was edited after the run."
 
 
-class LinesPanel(JobPanel[LineFit]):
+class LinesPanel(KeepingPanel[LineFit]):
     FIT = LineFit
     TARGETS = Image, Labels
     OVERLAYS = DIRECTIONS, HOT

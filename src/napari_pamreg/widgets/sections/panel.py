@@ -28,7 +28,8 @@ from napari_pamreg.viewer.recipes import Recipe
 from napari_pamreg.viewer.source import Source
 from napari_pamreg.widgets.common.dialogs import ask_folder, ask_yes
 from napari_pamreg.widgets.common.forms import Form
-from napari_pamreg.widgets.common.job import OFF, JobPanel, Run
+from napari_pamreg.widgets.common.job import OFF, Run
+from napari_pamreg.widgets.common.keeping import KeepingPanel
 from napari_pamreg.widgets.common.parts import Fold, column, labelled, row, shortened, tip
 from napari_pamreg.widgets.common.status import Message
 from napari_pamreg.widgets.sections.export import ExportFold
@@ -46,7 +47,7 @@ OUTLIER, INLIER = (1, 0.2, 0.2, 1), (1, 0.85, 0.2, 1)
 MATCH_ROLES = "matches", "match errors"
 
 
-class SectionsPanel(JobPanel[SectionFit]):
+class SectionsPanel(KeepingPanel[SectionFit]):
     FIT = SectionFit
     TARGETS = Image, Labels, Points
     OVERLAYS = ("neighbour",)
