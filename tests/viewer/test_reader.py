@@ -65,5 +65,6 @@ def test_a_complex_array_is_named_in_a_warning_and_the_others_open(tmp_path):
 
 
 def test_the_manifest_lists_every_instruments_ending():
-    (reader,) = PluginManifest.from_file(Path(pr.__file__).with_name("napari.yaml")).contributions.readers
+    readers = PluginManifest.from_file(Path(pr.__file__).with_name("napari.yaml")).contributions.readers
+    (reader,) = [each for each in readers if "*.tif" in each.filename_patterns]
     assert {f"*{ending}" for ending, kind in FORMATS.items() if kind in INSTRUMENTS} <= set(reader.filename_patterns)

@@ -123,11 +123,13 @@ def _sampled(section: Section, grid: np.ndarray, fill: np.ndarray, nearest: bool
     height, width = window.shape[:2]
     outside = (grid[0] < -0.5) | (grid[0] >= height - 0.5) | (grid[1] < -0.5) | (grid[1] >= width - 0.5)
     if nearest:
-        rows, columns = np.floor(grid.clip(0, max(height, width)) + 0.5).astype(np.intp)
-        tile = window[rows.clip(max=height - 1), columns.clip(max=width - 1)]
+        rows, columns = (
+            (places.clip(0, size - 1) + 0.5).astype(np.intp) for places, size in zip(grid, (height, width), strict=True)
+        )
+        tile = window.reshape(height * width, -1).take(rows * width + columns, axis=0)
     else:
         tile = np.stack([_interpolate(window[..., c], grid, blur) for c in range(section.channels)], -1)
-    np.copyto(tile, fill, where=outside[..., None])
+    tile[np.nonzero(outside)] = fill
     return tile
 
 
