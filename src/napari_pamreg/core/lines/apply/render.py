@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.apply.cleaning import evened
-from napari_pamreg.core.lines.fitting.appearance import in_turn
-from napari_pamreg.core.lines.network.sasnet import PaperSasNet, ResidualSasNet
+from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.resample import CRISP, along, anywhere, seen_at
-from napari_pamreg.core.lines.scanlines import beside, featureless, levels
+from napari_pamreg.core.lines.scanlines import beside, levels
 from napari_pamreg.core.lines.values.brightness import respond
 from napari_pamreg.core.lines.values.photons import counts_along, counts_anywhere
 
@@ -33,15 +31,15 @@ class Renderer:
 
     def nearest(self, frames: Tensor) -> Tensor:
         """Move whole samples, so that no new value is made."""
-        return self._moved_whole(_filled(along(frames, self.sources, 0), self.seen, mix=False))
+        return self._moved_whole(filled(along(frames, self.sources, 0), self.seen, mix=False))
 
     def gaps(self, missing: Tensor) -> Tensor:
         """Return where the missing samples go. An unseen end is missing only if both lines beside it are."""
-        return self._moved_whole(_filled(along(missing.float(), self.sources, 0), self.seen)) == 1
+        return self._moved_whole(filled(along(missing.float(), self.sources, 0), self.seen)) == 1
 
     def counts(self, frames: Tensor, draws: Tensor) -> Tensor:
         """Move whole photons."""
-        placed = _filled(counts_along(frames, self.sources, draws), self.seen, mix=False)
+        placed = filled(counts_along(frames, self.sources, draws), self.seen, mix=False)
         if self.positions is None:
             return placed
         line, sample = self.positions.split(1, 1)
@@ -50,19 +48,7 @@ class Renderer:
 
     def placed(self, frames: Tensor) -> Tensor:
         """Put the samples of each line in their places."""
-        return _filled(along(frames, self.sources, self.order), self.seen)
-
-    def matched(self, frames: Tensor, response: Tensor, evening: np.ndarray, network: Network | None) -> Tensor:
-        """Place the samples, and make the two directions look alike."""
-        turn, turn_back = in_turn(self.backward)
-        frames, sources = turn(frames), turn(self.sources)
-        placed, seen, (black, span) = along(frames, sources, self.order), seen_at(sources), levels(frames)
-        plain = (placed - black).div_(span)
-        lines = respond(plain.clone(), response)
-        if isinstance(network, ResidualSasNet) and evening.any():
-            lines = evened(_filled(lines, seen), seen, evening, network)
-        change = lines.sub_(plain).masked_fill_(featureless(plain), 0)
-        return turn_back(_filled(placed.addcmul_(change, span), seen))
+        return filled(along(frames, self.sources, self.order), self.seen)
 
     def repainted(self, frames: Tensor, response: Tensor, network: Network | None) -> Tensor:
         """Give the odd lines, and only those, a network's whole rendering: the paper's way, and that of format 1."""
@@ -75,7 +61,7 @@ class Renderer:
         if network:
             seen = self.seen.expand_as(lines)[:, :, 1::2]
             lines[:, :, 1::2] = in_tiles(network.mended, *beside(lines, 1), seen)
-        result[:, :, 1::2] = torch.addcmul(black, _filled(lines, self.seen), span)[:, :, 1::2]
+        result[:, :, 1::2] = torch.addcmul(black, filled(lines, self.seen), span)[:, :, 1::2]
         return result
 
     def moved(self, frames: Tensor, placed: Tensor) -> Tensor:
@@ -95,7 +81,7 @@ class Renderer:
         )
 
 
-def _filled(placed: Tensor, seen: Tensor, mix: bool = True) -> Tensor:
+def filled(placed: Tensor, seen: Tensor, mix: bool = True) -> Tensor:
     """Fill the ends that a line never saw with the mean of its neighbours, or with a copy of the one before."""
     before, _, after = beside(placed, step=1)
     return placed.where(seen, torch.lerp(before, after, 0.5) if mix else before)

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.device import in_batches
-from napari_pamreg.core.lines.fitting.appearance import counted_channels, measure_look
+from napari_pamreg.core.lines.fitting.appearance import counted_channels
 from napari_pamreg.core.lines.fitting.directions import Glances, other_ways
+from napari_pamreg.core.lines.fitting.looks import Looking
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.lag.breaks import (
     directions_after,
@@ -30,7 +31,7 @@ from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
-from napari_pamreg.core.lines.values.likeness import Look, like_look, traits
+from napari_pamreg.core.lines.values.likeness import Look
 from napari_pamreg.core.progress import Progress
 
 POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and is in memory at once
@@ -109,30 +110,14 @@ class Measuring:
         if self.raster.keeps_forward:
             part.offsets[:] = _against_forward_lines(part.offsets, part.backward)
         is_scan = settings.lines != "auto" or part.changed(self.raster).any() or glances.is_striped.any()
-        looks = self._measure_looks(part, pictures, batches, report) if is_scan and settings.method != "move" else []
+        looks: list[Look] = []
+        if is_scan and settings.method != "move":
+            looking = Looking(self.raster, settings, self.network, self.device)
+            looks = looking.block(
+                part, pictures, self.past.frames, self.past.looks, lambda done: report((3 + done) / 4)
+            )
         self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
         self.past = self.past.after(glances, ways, looks)
-
-    def _measure_looks(
-        self, part: Frames, pictures: np.ndarray, batches: list[slice], report: Callable[[float], None]
-    ) -> list[Look]:
-        """Measure the frames that are like no recent one, and give the others those looks. Return all known looks."""
-        seen = torch.cat([traits(self._tensor(pictures[batch])) for batch in batches]).cpu().numpy()
-        known, taken, fresh = list(self.past.looks), [], []
-        for index, row in enumerate(np.c_[seen, part.backward, part.counts, part.trusted, part.displaced]):
-            own = Look(self.past.frames + index, row, part.response[index], part.evening[index])  # views, filled below
-            # If one direction alone is resampled, its noise and sharpness change with every fraction of the lag.
-            taken.append(own if self.raster.keeps_forward else like_look(known, own))
-            if taken[-1] is own:
-                known.append(own)
-                fresh.append(index)
-        for batch in batches:
-            report((3 + batch.stop / len(pictures)) / 4)
-            frames = part.take(chosen := np.array(fresh[batch], int))
-            measure_look(frames, pictures[chosen], self.raster, self.settings, self.network, self.device)
-            part.response[chosen], part.evening[chosen] = frames.response, frames.evening
-        part.response[:], part.evening[:] = [look.response for look in taken], [look.evening for look in taken]
-        return known
 
     @property
     def _is_free(self) -> bool:
