@@ -24,9 +24,10 @@ from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_of_odd_lines, lag_range
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
+from napari_pamreg.core.lines.motion.reading import anywhere
 from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.resample import anywhere, seen_at
+from napari_pamreg.core.lines.resample import seen_at
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.brightness import gain_of
 from napari_pamreg.core.naming import named

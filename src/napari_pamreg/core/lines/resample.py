@@ -60,23 +60,3 @@ def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:
     frame, line = (torch.arange(n, device=lines.device) for n in starts.shape)
     windows = lines.expand(*starts.shape, -1).unfold(-1, length + 1, 1)[frame[:, None], line, starts.long()]
     return torch.lerp(windows[..., :-1], windows[..., 1:], starts.frac()[..., None])
-
-
-def anywhere(frames: Tensor, line: Tensor, sample: Tensor, shift: Tensor | None = None, order: int = 3) -> Tensor:
-    """Read (frame, channel, line, sample) frames at (frame, 1, line, sample) positions.
-
-    With `shift`, sample s of each line is stored at s + shift. The two moves compose, so pixels are read once.
-    """
-    (count, length), shape = frames.shape[-2:], (*frames.shape[:2], *line.shape[2:])
-    pixels, sample = _padded(frames).flatten(2), sample.flatten(2)
-    shifts = None if shift is None else _padded(shift).flatten(2)
-    first, across = kernel(line.flatten(2), count, order)
-    index, weights = kernel(sample, length, order if shifts is None else 1)
-    result = frames.new_zeros(*frames.shape[:2], sample.shape[-1])
-    for step, share in across.items():
-        row = (first + step).clamp_(0, count - 1).mul_(BEFORE + length + AFTER)
-        start, taps = index, weights
-        if shifts is not None:
-            start, taps = kernel(_weighted(shifts, row + index, weights).add_(sample), length, order)
-        result.addcmul_(_weighted(pixels, row + start, taps), share)
-    return result.view(shape)

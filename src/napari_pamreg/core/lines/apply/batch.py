@@ -11,6 +11,7 @@ from torch import Tensor
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.lines.apply.cleaning import denoised, denoising_shares
 from napari_pamreg.core.lines.apply.matching import matched
+from napari_pamreg.core.lines.apply.moving import moved
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.fitting.appearance import alike, picked
 from napari_pamreg.core.lines.frames import Frames
@@ -141,7 +142,7 @@ class Batch:
         else:
             response = known.new_tensor(self.frames.response[planes])
             result = matched(renderer, known, response, self.frames.evening[planes], method.network)
-        result = renderer.moved(known, result)
+        result = moved(renderer, known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):
             evening = self.frames.evening[planes] * (renderer.positions is None)  # motion mixes the directions
             shares = known.new_tensor(denoising_shares(evening, renderer.backward))[..., None]

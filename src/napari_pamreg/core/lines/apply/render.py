@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.lines.motion.reading import anywhere
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.resample import CRISP, along, anywhere, seen_at
+from napari_pamreg.core.lines.resample import CRISP, along, seen_at
 from napari_pamreg.core.lines.scanlines import beside, levels
 from napari_pamreg.core.lines.values.brightness import respond
 from napari_pamreg.core.lines.values.photons import counts_along, counts_anywhere
@@ -63,15 +64,6 @@ class Renderer:
             lines[:, :, 1::2] = in_tiles(network.mended, *beside(lines, 1), seen)
         result[:, :, 1::2] = torch.addcmul(black, filled(lines, self.seen), span)[:, :, 1::2]
         return result
-
-    def moved(self, frames: Tensor, placed: Tensor) -> Tensor:
-        """Read the raw samples once, through lag and motion together, and add what else was done to `placed`."""
-        if self.positions is None:
-            return placed
-        line, sample = self.positions.split(1, 1)
-        shift = self.sources - torch.arange(frames.shape[-1], device=frames.device)
-        change = placed - along(frames, self.sources, self.order)
-        return anywhere(frames, line, sample, shift) + anywhere(change, line, sample)
 
     def _moved_whole(self, placed: Tensor) -> Tensor:
         return (

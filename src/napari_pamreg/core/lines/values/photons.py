@@ -12,7 +12,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from napari_pamreg.core.lines.resample import anywhere
+from napari_pamreg.core.lines.motion.reading import anywhere
 
 # Counts are recognised by variance over mean, in short runs of samples. The limits were set on simulated scanners.
 ROUGHNESS = np.array([1, -4, 6, -4, 1]) / 70**0.5  # the fourth difference along a line
