@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+os.environ["PAMREG_DEVICE"] = "cpu"  # for subprocesses too. Tests that are marked for a device name it.
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +22,9 @@ def shared_data():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+    if item.get_closest_marker("mps") and not torch.backends.mps.is_available():
+        pytest.skip("no MPS device")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "mps: needs an Apple GPU, and skips without one")

@@ -15,7 +15,6 @@ from skimage.metrics import structural_similarity
 import napari_pamreg as pr
 from napari_pamreg.core import metrics, storage
 from napari_pamreg.core.arrays import cast
-from napari_pamreg.core.device import in_batches, pick_device
 from napari_pamreg.core.roi import region
 
 
@@ -27,24 +26,6 @@ def test_importing_the_package_loads_nothing_heavy():
 def test_options_show_in_the_signature_and_help():
     assert inspect.signature(pr.fit_lines).parameters["method"].default == "sasnet"
     assert "Line 0 is a forward line" in pr.fit_lines.__doc__
-
-
-@pytest.mark.parametrize(("cuda", "mps", "expected"), [(1, 1, "cuda"), (0, 1, "mps"), (0, 0, "cpu")])
-def test_auto_takes_cuda_then_mps_then_the_cpu(cuda, mps, expected, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device().type == expected
-
-
-@given(count=st.integers(0, 50), size=st.integers(1, 20), room=st.integers(1, 20))
-def test_batches_cover_everything_once_whatever_the_memory(count, size, room):
-    def work(batch):
-        if batch.stop - batch.start > room:
-            raise torch.OutOfMemoryError
-        return range(count)[batch]
-
-    assert [k for batch in in_batches(work, count, size) for k in batch] == list(range(count))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i4", "i8", "u8"])

@@ -91,6 +91,7 @@ def finish(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None = N
 
 def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) -> Row:
     # These load torch, which a finished batch does not need.
+    from napari_pamreg.core.device import device_notice
     from napari_pamreg.jobs.picture_writing import write_pictures
     from napari_pamreg.jobs.projection import pictures_of
     from napari_pamreg.jobs.review import review
@@ -112,10 +113,11 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         fitted.inputs.check_unchanged()
     if pictures:
         write_pictures(PictureFiles.in_batch(job.output).amplitude, pictures, overwrite=True)
+    remarks = [summary(stack, fit), *stack.remarks, device_notice(job.settings.device)]
     row = replace(
         fitted.task.row,
         state="done",
-        message=without_folders(" ".join([summary(stack, fit), *stack.remarks]), job.inputs),
+        message=without_folders(" ".join(filter(None, remarks)), job.inputs),
         fraction=1,
         count=len(found.quality),
         flagged=len(fit.flagged),

@@ -11,11 +11,12 @@ from napari_pamreg.core.errors import PamregError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+DEVICE_NAME = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 Device = Annotated[
     str,
     Field(
-        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
-        description="Where to compute: cpu, cuda, cuda:N or mps. auto takes CUDA, then Apple's MPS, then the CPU.",
+        pattern=DEVICE_NAME,
+        description="Where to compute: cpu, cuda, cuda:N or mps. auto takes the first GPU that works, or else the CPU.",
     ),
 ]
 Canvas = Annotated[
@@ -61,7 +62,11 @@ class ApplySettings(Settings):
         description="For lines: yes gives each frame its own lag and motion, and no gives every frame the scanner's "
         "typical lag. auto takes whichever suits the image better.",
     )
-    device: Device = "auto"
+    device: Device = Field(
+        "auto",
+        description="For lines: where to compute: cpu, cuda, cuda:N or mps. auto takes the device that the fit was "
+        "asked to use, if this computer has it.",
+    )
 
 
 def options_from(model: type[Settings]) -> Callable[[Function], Function]:

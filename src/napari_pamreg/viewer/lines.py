@@ -10,7 +10,7 @@ import torch
 from napari.components import Dims
 
 from napari_pamreg.core.arrays import Array
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.lines.api import fit_recording
@@ -181,7 +181,8 @@ class Scan:
         return found | ({"counts": "yes" if counted.pop() else "no"} if len(counted) == 1 else {})
 
     def _orient(self, lines: str, mirrored: str, device: str) -> dict[str, str]:
-        recording, is_mirrored = orient(self.recording, lines, mirrored, pick_device(device))
+        with computing_on(device) as processor:
+            recording, is_mirrored = orient(self.recording, lines, mirrored, processor)
         return {"lines": "rows" if recording.rows else "columns", "mirrored": "yes" if is_mirrored else "no"}
 
     def _starts_vary(self, settings: LineSettings) -> bool:

@@ -17,7 +17,6 @@ from napari_pamreg.batch.engine import run_batch
 from napari_pamreg.batch.report import REPORT
 from napari_pamreg.batch.status import Row, Status, tally
 from napari_pamreg.batch.watching import watch
-from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.progress import Progress
@@ -221,7 +220,7 @@ class BatchPanel(Panel):
         self.question.ask(readings, self.reading.form.controls["axes"].value, "A file")
         is_unfinished = any(each.verdict == "unfinished" for each in self.rows)
         self.run_button.setText("Resume" if is_unfinished and not self.jobs.is_busy else "Run")
-        self.status.show_device(str(pick_device(self.form.controls["device"].value)))
+        self.status.show_device(self.form.controls["device"].value)
 
     @property
     def _folder(self) -> Path | None:

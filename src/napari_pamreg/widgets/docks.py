@@ -1,5 +1,6 @@
 """The widgets that napari opens. Each is a shell that loads torch in the background, then its panel."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -14,9 +15,19 @@ from napari_pamreg.widgets.common.switch import release_key
 PLUGIN = "napari-pamreg"
 
 
+def _prepare(modules: tuple[str, ...], has_device: bool, progress: object) -> None:
+    for name in modules:
+        import_module(f"napari_pamreg.viewer.{name}")
+    if has_device:
+        from napari_pamreg.core.device import device_notice
+
+        device_notice("auto")  # starts the GPU, which takes seconds
+
+
 class Dock(QWidget):
     PANEL: ClassVar[str]  # module and class, within this package
     SLOW_IMPORTS: ClassVar[tuple[str, ...]] = ("continuity", "recipes")  # of `viewer`; they bring in the core
+    HAS_DEVICE: ClassVar[bool] = False
 
     ready = Signal()
 
@@ -33,8 +44,7 @@ class Dock(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(380)
         self._loader.failed.connect(self._notice.fail)
-        modules = [f"napari_pamreg.viewer.{name}" for name in self.SLOW_IMPORTS]
-        self._loader.submit(lambda progress: [*map(import_module, modules)], self._build)
+        self._loader.submit(partial(_prepare, self.SLOW_IMPORTS, self.HAS_DEVICE), self._build)
 
     def sizeHint(self) -> QSize:
         return QSize(400, 600)
@@ -67,6 +77,7 @@ class Dock(QWidget):
 
 class CorrectLines(Dock):
     PANEL = "lines.panel.LinesPanel"
+    HAS_DEVICE = True
 
 
 class VesselContinuity(Dock):
@@ -79,10 +90,12 @@ class SplitSlides(Dock):
 
 class AlignSections(Dock):
     PANEL = "sections.panel.SectionsPanel"
+    HAS_DEVICE = True
 
 
 class Batch(Dock):
     PANEL = "batch.BatchPanel"
+    HAS_DEVICE = True
 
 
 class OpenRaw(Dock):

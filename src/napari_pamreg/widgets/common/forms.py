@@ -99,7 +99,6 @@ def _control(name: str, field: FieldInfo) -> Any:
 
 
 def _devices() -> list[str]:
-    import torch  # only forms with a device need it
+    from napari_pamreg.core.device import gpus  # only forms with a device need torch
 
-    cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return ["auto", "cpu", *["cuda"] * bool(cards), *cards * (len(cards) > 1), *["mps"] * torch.mps.is_available()]
+    return ["auto", "cpu", *gpus()]

@@ -8,7 +8,6 @@ from napari import Viewer
 from napari.layers import Image, Layer
 from qtpy.QtWidgets import QWidget
 
-from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.labels import is_mask
@@ -98,7 +97,7 @@ class JobPanel(Panel, Generic[AnyFit]):
                 del followers[layer]
         self.picker.sync()
         self.target.sync(without=[*self.picker.layers, *filter(self._is_own_result, self.viewer.layers)])
-        self.status.show_device(str(pick_device(self.device)))
+        self.status.show_device(self.device)
         try:
             self._follow_source()
             if self.aids.was_deleted(OVERLAY):

@@ -73,7 +73,12 @@ class Footer(QWidget):
         self.bar.setValue(STEPS * done // max(1, total))
 
     def show_device(self, name: str) -> None:
-        self.device.say(f"Device: {name.upper()}")
+        from napari_pamreg.core.device import device_notice, pick_device  # only widgets with a device need torch
+
+        notice = device_notice(name)
+        self.device.say(
+            f"Device: {str(pick_device(name)).upper()}. {notice}".removesuffix(". "), "warning" if notice else "plain"
+        )
 
     def end(self) -> None:
         self._busy.hide()
