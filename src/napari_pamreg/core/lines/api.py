@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from napari_pamreg.core.axes import check_frames_cannot_be_channels
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on
 from napari_pamreg.core.echoes.pictures import Pictures
 from napari_pamreg.core.lines.alines.measure import measure_volumes
 from napari_pamreg.core.lines.fit import LineFit
@@ -42,14 +42,14 @@ def fit_recording(
 ) -> LineFit:
     """`fit_lines`, for callers that hold the settings, and perhaps the raw pictures of volumes."""
     settings = with_table_read(settings)
-    recording, device = Recording.of(image, settings.axes), pick_device(settings.device)
+    recording = Recording.of(image, settings.axes)
     if settings.motion != "none" and not (settings.axes or isinstance(image, Stack) or recording.is_volume):
         check_frames_cannot_be_channels(recording.data.shape)
     series = series_of(recording) if settings.motion != "none" else []
     network = load_network(settings.method, settings.weights) if settings.weights else None
     if progress:
         progress(0, recording.count, STAGE)
-    with torch.inference_mode():
+    with computing_on(settings.device) as device, torch.inference_mode():
         if recording.is_volume:
             pictures = pictures or recording.gated(settings.gate).project(progress)
             found, a_lines = measure_volumes(recording, pictures, settings, device, progress)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.arrays import Output, as_image
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on, if_at_hand
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import LazyArray
@@ -88,6 +88,11 @@ class LineFit:
     def flagged(self) -> list[int]:
         """The frames that need a look: those that failed, and the doubtful ones."""
         return sorted({*self.failed, *self.doubtful})
+
+    @property
+    def fitted_nothing(self) -> bool:
+        """Whether every frame failed. One that is shown to need nothing has been fitted."""
+        return len(self.failed) == self.confidence.size
 
     @property
     def reasons(self) -> dict[int, str]:
@@ -187,7 +192,7 @@ class LineFit:
         out
             An array of the same shape to fill, such as a zarr array.
         device
-            Where to compute. By default the CPU if the fit was told to use it, and otherwise `auto`.
+            Where to compute. By default the fit's own device, or `auto` on a computer that cannot use that.
         """
         recording = self.recording_of(image, axes)
         if out is None:
@@ -198,12 +203,12 @@ class LineFit:
         fit = self.suited_to(recording, True if labels and same_scan is None else same_scan)
         if fit.geometry == "none" != self.geometry:
             warnings.warn(fit.summary(), stacklevel=2)
-        processor = pick_device(device or ("cpu" if self.settings.device == "cpu" else "auto"))
-        if recording.is_volume:
-            VolumeStream(recording, fit.frames, fit.raster, fit.a_lines, labels, processor).run(out, progress)
-        else:
-            method = Method(self.settings, self.network, self.format, labels, processor)
-            Stream(recording, fit.frames, fit.raster, method).run(out, progress)
+        with computing_on(device or if_at_hand(self.settings.device)) as processor:
+            if recording.is_volume:
+                VolumeStream(recording, fit.frames, fit.raster, fit.a_lines, labels, processor).run(out, progress)
+            else:
+                method = Method(self.settings, self.network, self.format, labels, processor)
+                Stream(recording, fit.frames, fit.raster, method).run(out, progress)
         return replace(self._described(image, recording), data=out) if isinstance(image, Stack) else out
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
@@ -289,13 +294,16 @@ class LineFit:
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with its settings and any trained weights, for `load_fit`."""
+        store(path, *self.to_stored()[:3])
+
+    def to_stored(self) -> Stored:
         settings = self.settings.model_dump(mode="json")
         settings["weights"] = self.settings.weights and self.settings.weights.name  # folders are private
         record = {name: getattr(self, name) for name in ("axes", "shape", "lines", "mirrored", "geometry", "format")}
         record |= {"settings": settings, "network": self.network and self.network.config}
         record["a_lines"] = self.a_lines and self.a_lines.model_dump()
         weights = {f"network.{name}": a for name, a in arrays_of(self.network).items()} if self.network else {}
-        store(path, self.KIND, record, self.frames._asdict() | weights)
+        return Stored(self.KIND, record, self.frames._asdict() | weights, FORMAT)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.arrays import as_image
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on, pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.alines.measure import measure_volumes
 from napari_pamreg.core.lines.fit import LineFit
@@ -73,7 +73,9 @@ class LiveLines:
         letters = [recording.axes[axis] for axis in recording.frame_axes]
         for index, place in enumerate(np.ndindex(recording.frame_shape)):
             one = recording.frame(index)
-            self.fit = self._fitted(one, tuple(at for at, letter in zip(place, letters, strict=True) if letter == "Z"))
+            series = tuple(at for at, letter in zip(place, letters, strict=True) if letter == "Z")
+            with computing_on(self.settings.device):
+                self.fit = self._fitted(one, series)
             self._note(self.fit)
             options: dict[str, Any] = {"labels": False, "same_scan": True, "device": self.settings.device}
             self.fit.apply(one.data, axes=one.axes, out=np.asarray(result.frame(index).data), **options)
