@@ -1,3 +1,5 @@
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from napari_pamreg.io import flat
 from napari_pamreg.io.flat import FlatOutput
 from napari_pamreg.io.lazy import Pieced
 from napari_pamreg.io.pyramid import pyramid
+from napari_pamreg.io.recent import Recent
 
 VALUES = np.arange(4 * 5 * 6 * 3, dtype=">i2").reshape(4, 5, 6, 3)
 
@@ -60,3 +63,21 @@ def test_a_pyramid_keeps_every_second_pixel():
     assert [level.shape[2] for level in levels] == [4101, 2051, 1026, 513]
     np.testing.assert_array_equal(levels[-1], data[:, ::8, ::8])
     assert [len(pyramid(data, "ZYXS", empty, large=8192, count=count)) for count in (1, 2)] == [1, 2]
+
+
+def test_threads_share_a_decoding_and_keep_theirs_while_older_ones_go():
+    class Owner:
+        pass
+
+    recent, owner, decoded = Recent(0), Owner(), []
+
+    def get(key):
+        return recent.get(owner, key, lambda: decoded.append(key) or np.full(3, key))
+
+    with ThreadPoolExecutor(1) as other:
+        for key in (1, 2, 3, 1):
+            assert other.submit(get, 0).result()[0] == 0 and get(0)[0] == 0 and get(key)[0] == key
+    assert decoded == [0, 1, 2, 3, 1]
+    kept = weakref.ref(get(1))
+    owner = None
+    assert kept() is None

@@ -8,8 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +17,7 @@ from napari_pamreg.core.arrays import Array, Output
 from napari_pamreg.core.lazy import Box, LazyArray, Stacked, extent, slices
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.io.limits import byte_count, check_size, decoding
+from napari_pamreg.io.recent import recent
 
 PIECE = 2**26  # bytes copied at a time
 THREADS = min(8, os.cpu_count() or 1)  # that decode pieces at once; more only wait for the disk
@@ -54,9 +54,7 @@ class Guarded(LazyArray):
 
 
 class Decoded(LazyArray):
-    """An image that can only be decoded whole. The latest is kept, so that its tiles cost one decoding."""
-
-    _latest: ClassVar[WeakKeyDictionary["Decoded", np.ndarray]] = WeakKeyDictionary()
+    """An image that can only be decoded whole."""
 
     def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, decode: Callable[[], np.ndarray]) -> None:
         super().__init__(shape, dtype)
@@ -64,11 +62,8 @@ class Decoded(LazyArray):
         self.path, self.decode = path, decode
 
     def read(self, box: Box) -> np.ndarray:
-        if (values := self._latest.get(self)) is None:
-            self._latest.clear()
-            with decoding(self.path):
-                values = self._latest[self] = self.decode().reshape(self.shape)
-        return values[slices(box)].copy()
+        with decoding(self.path):
+            return recent.get(self, None, self.decode).reshape(self.shape)[slices(box)].copy()
 
 
 def by_plane(

@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from napari_pamreg.core.lazy import Box, LazyArray, Part, extent, slices
-from napari_pamreg.core.sections.apply.render import TILE, background, draw_tile
+from napari_pamreg.core.sections.apply.render import TILE, background
+from napari_pamreg.core.sections.apply.tile import draw_tile
 from napari_pamreg.core.sections.series import Section, Series
 from napari_pamreg.core.sections.transforms import resizing
 from napari_pamreg.core.sections.warps import Warp
@@ -99,5 +100,4 @@ class Level(LazyArray):
             key = [slices((channels,))[0] if letter == "C" else slice(None) for letter in section.axes]
             section = replace(section, data=Part(section.data, key))
         warp = Warp(warp.matrix @ resizing(1 / zoom), warp.field, warp.pieces and warp.pieces.resized(zoom))
-        fill = np.zeros(section.channels, section.data.dtype) if self.placed.labels else background(section)
-        return section, warp, fill
+        return section, warp, background(section, self.placed.labels)

@@ -11,7 +11,7 @@ from napari_pamreg.core.sections.refine import tiles
 from napari_pamreg.core.sections.series import Section
 from napari_pamreg.core.sections.stack.elastic import unfolded
 from napari_pamreg.core.sections.transforms import lattice
-from napari_pamreg.core.sections.warps import Field
+from napari_pamreg.core.sections.warps import Field, Warp
 
 
 def areas(grid):
@@ -62,7 +62,7 @@ def test_a_slanted_tube_loses_its_wobble_and_keeps_its_slant():
 def test_any_field_is_made_one_to_one(seed, roughness):
     knots = np.random.default_rng(seed).normal(0, roughness, (9, 11, 2)).astype(np.float32)
     field, grid = Field(unfolded(knots, 8), np.zeros(2), np.full(2, 8.0)), lattice((50, 60), 2) - 12
-    moved = grid + np.moveaxis(field.on_grid(grid[:, 0, 0], grid[0, :, 1]), 0, -1)
+    moved = np.moveaxis(Warp(np.eye(3), field).grid_to_section(grid[:, 0, 0], grid[0, :, 1]), 0, -1)
     assert areas(moved).min() > 0
     assert np.abs(field.undone(moved.reshape(-1, 2)) - grid.reshape(-1, 2)).max() < 1e-2
 

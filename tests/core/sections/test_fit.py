@@ -14,8 +14,11 @@ from hypothesis import strategies as st
 from napari_pamreg import PamregError, SectionFit, fit_sections
 from napari_pamreg.core.sections import fit_file
 from napari_pamreg.core.sections.apply import render
+from napari_pamreg.core.sections.apply.tile import draw_tile
 from napari_pamreg.core.sections.phantoms import sample_sections
-from napari_pamreg.core.sections.transforms import corners, move, resizing
+from napari_pamreg.core.sections.series import Section
+from napari_pamreg.core.sections.transforms import corners, move, resizing, rotation, translation
+from napari_pamreg.core.sections.warps import Field, Warp
 from napari_pamreg.core.storage import FORMAT, Stored, reading, retrieve
 
 
@@ -212,3 +215,28 @@ def test_rgb_rgba_and_grey_sections_mix(fit, sample):
     assert [np.unique(image[..., 3]).tolist() for image in aligned] == [[255], [99], [255], [255], [255], [255]]
     assert np.array_equal(aligned[:3, ..., :3], plain[:3]) and np.array_equal(aligned[3, ..., 0], plain[3, ..., 1])
     assert fit_sections(sections[1:4]).failed == []
+
+
+@given(
+    seed=st.integers(0, 999),
+    channels=st.integers(1, 5),
+    dtype=st.sampled_from(["u1", "u2", "f4", "i8"]),
+    scale=st.sampled_from([0.02, 0.7, 1, 3]),
+    labels=st.booleans(),
+)
+def test_a_matrix_draws_what_the_list_of_its_places_does(seed, channels, dtype, scale, labels):
+    rng = np.random.default_rng(seed)
+    smooth = cv2.resize(rng.random((8, 8, channels)), (3200 if scale < 0.1 else 60, 50), interpolation=cv2.INTER_LINEAR)
+    section = Section((40 + 200 * np.atleast_3d(smooth)).astype(dtype), "YXC")
+    matrix = translation(rng.uniform(0, 9, 2)) @ resizing(scale) @ rotation(rng.uniform(-0.2, 0.2))
+    still = Field(np.zeros((4, 4, 2)), np.zeros(2), np.ones(2))
+    y, x, fill = np.arange(-5.0, 40), np.arange(-5.0, 75), np.full(channels, 7, dtype)
+    by_matrix, by_list = (draw_tile(section, Warp(matrix, field), y, x, fill, labels) for field in (None, still))
+    assert by_matrix.dtype == dtype and (by_matrix[0, 0] == 7).all() and by_matrix.max() > 40
+    assert np.mean(np.abs(by_matrix.astype(float) - by_list) > 1) < 0.003
+
+
+def test_labels_half_a_pixel_off_are_neither_dropped_nor_doubled():
+    section, places = Section(np.arange(1, 65).reshape(8, 8), "YX"), np.arange(8.0)
+    drawn = draw_tile(section, Warp(translation([0.5, 0.5])), places, places, np.zeros(1, int), True)
+    assert np.array_equal(drawn[..., 0], section.data)

@@ -48,13 +48,14 @@ class Field:
             reach[unsolved, 0] = np.where(better, 1, reach[unsolved, 0] / 2)  # halve a step that overshot
         return points
 
-    def on_grid(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return the (2, Y, X) displacements at every pairing of y and x, far faster than `at` would."""
+    def weights(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (2, Y, K) and (K, X) arrays whose product is the displacement at every pairing of y and x."""
         down, across = (
             _basis((points - self.origin[axis]) / self.spacing[axis], self.knots.shape[axis])
             for axis, points in enumerate((y, x))
         )
-        return down @ np.moveaxis(self.knots, -1, 0) @ across.T
+        rows, columns = down.any(0), across.any(0)
+        return down[:, rows] @ np.moveaxis(self.knots[rows][:, columns], -1, 0), across[:, columns].T
 
     def resized(self, factor: np.ndarray) -> "Field":
         return Field(self.knots * factor, (self.origin + 0.5) * factor - 0.5, self.spacing * factor)
@@ -84,6 +85,11 @@ class Warp:
         inverse = np.linalg.inv(self.matrix)
         return self.field is None and np.allclose(inverse, np.rint(inverse), rtol=0, atol=1e-9)
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether a 2 × 3 matrix says all that the warp does."""
+        return not (self.field or self.pieces or self.matrix[2, :2].any())
+
     def to_section(self, points: np.ndarray) -> np.ndarray:
         mended = move(np.linalg.inv(self.matrix), points + self.field.at(points) if self.field else points)
         return self.pieces.unmended(mended)[0] if self.pieces else mended
@@ -104,17 +110,17 @@ class Warp:
         return by_piece(self.pieces, np.moveaxis(self.grid_to_mended(y, x), 0, -1))
 
     def grid_to_mended(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        rows, columns = y[:, None], x[None]
+        """Each coordinate is a sum of terms of y times terms of x, so one product of matrices gives the whole grid."""
+        of_y, of_x = np.zeros((3, len(y), 2)), np.array([np.ones(len(x)), x])
+        of_y[0, :, 0], of_y[1, :, 1], of_y[2, :, 0] = y, 1, 1  # so far the product is (y, x, 1)
         if self.field:
-            down, across = self.field.on_grid(y, x)
-            rows, columns = rows + down, columns + across
+            down, across = self.field.weights(y, x)
+            of_y, of_x = np.dstack([of_y, np.pad(down, [(0, 1), (0, 0), (0, 0)])]), np.vstack([of_x, across])
         inverse = np.linalg.inv(self.matrix)
-        grid = np.empty((2, len(y), len(x)))
-        for plane, (a, b, c) in zip(grid, inverse[:2] / inverse[2, 2], strict=True):
-            np.add(a * rows + c, b * columns, out=plane)
+        of_y = np.tensordot(inverse / inverse[2, 2], of_y, 1)
+        grid = of_y[:2] @ of_x
         if inverse[2, :2].any():
-            a, b, c = inverse[2] / inverse[2, 2]
-            grid /= np.maximum(a * rows + c + b * columns, 1e-9)  # beyond the horizon nothing is seen
+            grid /= np.maximum(of_y[2] @ of_x, 1e-9)  # beyond the horizon nothing is seen
         return grid
 
     def bounds(self, shape: np.ndarray) -> np.ndarray:

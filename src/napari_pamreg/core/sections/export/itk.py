@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from napari_pamreg.core.sections.export.probing import PROBES, spread_over
-from napari_pamreg.core.sections.transfer.chain import is_affine, is_torn
+from napari_pamreg.core.sections.transfer.chain import is_torn
 from napari_pamreg.core.sections.transfer.conventions import to_itk
 from napari_pamreg.core.sections.transfer.routes import Route
 from napari_pamreg.core.sections.transforms import move
@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
 
 def write_transform(stem: Path, route: Route) -> float:
     """Write a matrix as text and anything else as a field in HDF5. Return the miss, in pixels."""
-    if is_affine(route.warp):
+    if route.warp.is_affine:
         _write_affine(stem.with_name(f"{stem.name}.tfm"), route)
         return 0
     step = _finest_step(route)

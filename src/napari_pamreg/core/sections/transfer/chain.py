@@ -27,6 +27,10 @@ class Chain(Warp):
     def is_whole(self) -> bool:
         return False
 
+    @property
+    def is_affine(self) -> bool:
+        return False
+
     def to_section(self, points: np.ndarray) -> np.ndarray:
         return self.first.to_section(self.second.to_reference(points))
 
@@ -57,11 +61,6 @@ def chained(first: Warp, second: Warp) -> Warp:
     if first.field or second.field or second.pieces:
         return Chain(matrix, pieces=first.pieces, first=first, second=second)
     return Warp(matrix, pieces=first.pieces)
-
-
-def is_affine(warp: Warp) -> bool:
-    """Whether a 2 × 3 matrix says all that the warp does."""
-    return not (isinstance(warp, Chain) or warp.field or warp.pieces or warp.matrix[2, :2].any())
 
 
 def is_torn(warp: Warp) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 import shapely
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.sections.transfer.chain import is_affine
 from napari_pamreg.core.sections.transfer.conventions import to_qupath
 from napari_pamreg.core.sections.transfer.outlines import bent_lines, outline_remarks
 from napari_pamreg.core.sections.transfer.routes import Route
@@ -75,7 +74,7 @@ def carried_geojson(route: Route, data: GeoJson) -> Carried:
     for geometry in found:
         kind = geometry["type"]
         geometry["coordinates"] = _filled(geometry["coordinates"], DEPTHS[kind], moved, kind.endswith("Point"))
-        mended += kind.endswith("Polygon") and not is_affine(route.warp) and _uncross(geometry)
+        mended += kind.endswith("Polygon") and not route.warp.is_affine and _uncross(geometry)
     crossed = [f"Outlines that crossed themselves were mended, as QuPath refuses those: {mended}."] * bool(mended)
     return Carried(data, [*outline_remarks(route, lines), *crossed])
 

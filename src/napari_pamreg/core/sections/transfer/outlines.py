@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_pamreg.core.sections.transfer.chain import in_gap, is_affine, is_torn
+from napari_pamreg.core.sections.transfer.chain import in_gap, is_torn
 from napari_pamreg.core.sections.transfer.routes import Route
 
 SAG = 0.05  # pixels by which an edge's middle may stray from the straight line, before the edge is split there
@@ -21,7 +21,7 @@ def bent_lines(route: Route, lines: Sequence[np.ndarray]) -> list[np.ndarray]:
     points = np.concatenate(lines)
     moved, line_of = route.moved(points), np.repeat(np.arange(len(lines)), list(map(len, lines)))
     is_added, side = np.zeros(len(points), bool), max(route.start)
-    edges = np.flatnonzero((line_of[1:] == line_of[:-1]) & (not is_affine(route.warp)))  # each by its first vertex
+    edges = np.flatnonzero((line_of[1:] == line_of[:-1]) & (not route.warp.is_affine))  # each by its first vertex
     while len(edges):
         lengths = np.hypot(*(points[edges + 1] - points[edges]).T)
         middles = (points[edges] + points[edges + 1]) / 2

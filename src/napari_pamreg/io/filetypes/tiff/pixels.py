@@ -18,6 +18,7 @@ from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.io.flat import FlatFile
 from napari_pamreg.io.lazy import Decoded, Pieced
 from napari_pamreg.io.limits import check_length, check_size
+from napari_pamreg.io.recent import recent
 
 LARGEST_WHOLE_PAGE = 2**26  # bytes; past this, only the strips or tiles that are asked for are decoded
 MEANINGFUL_TAGS = (270, 282, 283, 320)  # description, x and y resolution, palette
@@ -97,14 +98,16 @@ def _by_segment(path: Path, page: Any) -> Array:
     piece = [sizes[letter] for letter in keyframe.axes]
     grid = [-(-length // size) for length, size in zip(keyframe.shape, piece, strict=True)]
 
-    def fetch(key: tuple[slice, ...]) -> np.ndarray:
-        place = [cut.start // size for cut, size in zip(key, piece, strict=True)]
-        index = int(np.ravel_multi_index(place, grid))
+    def segment(index: int) -> np.ndarray:
         with path.open("rb") as file:
             file.seek(page.dataoffsets[index])
             values, _, shape = decode(file.read(page.databytecounts[index]) or None, index)
-        if values is None:  # a sparse file leaves out blank tiles
-            values = np.full(shape, keyframe.nodata, keyframe.dtype)
+        return np.full(shape, keyframe.nodata, keyframe.dtype) if values is None else values  # left out, as blank
+
+    def fetch(key: tuple[slice, ...]) -> np.ndarray:
+        place = [cut.start // size for cut, size in zip(key, piece, strict=True)]
+        index = int(np.ravel_multi_index(place, grid))
+        values = recent.get(segment, index, partial(segment, index))
         inside = {
             letter: slice(cut.start - at * sizes[letter], cut.stop - at * sizes[letter])
             for letter, cut, at in zip(keyframe.axes, key, place, strict=True)
