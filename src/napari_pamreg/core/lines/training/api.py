@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.network.weights import arrays_of, save_network
 from napari_pamreg.core.lines.settings import LineTrainingSettings
@@ -63,9 +63,21 @@ def train_lines(
         Called with each step and its loss.
     """
     settings = LineTrainingSettings.of(**options)
-    device, checkpoint = pick_device(settings.device), Path(f"{output}.checkpoint")
     if Path(output).is_dir():
         raise PamregError(f"{output} is a folder. Name a file for the weights.")
+    with computing_on(settings.device) as device:
+        return _train(images, Path(output), settings, device, progress, on_loss)
+
+
+def _train(
+    images: Any,
+    output: Path,
+    settings: LineTrainingSettings,
+    device: torch.device,
+    progress: Progress | None,
+    on_loss: Callable[[int, float], object] | None,
+) -> Training:
+    checkpoint = Path(f"{output}.checkpoint")
     examples, held_out = split(images, settings, device)
     course: Course
     if settings.method == "paper":
@@ -99,7 +111,7 @@ def train_lines(
             saved = time.monotonic()
     save_network(course.network, output)
     with torch.no_grad():
-        return Training(Path(output), losses, before, course.score(trained=True))
+        return Training(output, losses, before, course.score(trained=True))
 
 
 def _identity(settings: LineTrainingSettings) -> dict[str, Any]:
