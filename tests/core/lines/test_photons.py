@@ -48,7 +48,7 @@ def test_counts_keep_their_total_their_variance_and_their_place(photons, dtype, 
 def test_a_shift_loses_no_photon_and_makes_none(seed, photons, shift):
     raw = np.pad(np.random.default_rng(seed).poisson(photons, (1, 1, 8, 40)), [(0, 0)] * 3 + [(5, 5)])
     position = (torch.arange(50) + round(shift * 64) / 64).expand(1, 1, 8, -1)
-    moved = counts_along(torch.tensor(raw).float(), position, draws_for(raw, torch.device("cpu")))
+    moved = counts_along(torch.tensor(raw).float(), position, draws_for(raw, torch.device("cpu"))[0])
     assert moved.min() >= 0
     np.testing.assert_array_equal(moved.sum(-1), raw.sum(-1))
 

@@ -24,7 +24,7 @@ from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.model import lag_of_odd_lines, lag_range
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
-from napari_pamreg.core.lines.motion.reading import anywhere
+from napari_pamreg.core.lines.motion.model import warp
 from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import seen_at
@@ -152,9 +152,10 @@ class LineFit:
         shape = self._layout.lines, self._layout.length
         valid = seen_at(self.frames.places(self.raster, channels=self._layout.channels).sources).all(1)
         if self.frames.rigid.any():
-            line, sample = self.frames.motion().positions(shape).split(1, 1)
+            positions = self.frames.motion().positions(shape)
+            line, sample = positions.split(1, 1)
             inside = (line >= -0.5) & (line <= shape[0] - 0.5) & seen_at(sample)
-            valid = ((anywhere(valid[:, None].float(), line, sample, order=1) > WHOLLY) & inside)[:, 0]
+            valid = ((warp(valid[:, None].float(), positions) > WHOLLY) & inside)[:, 0]
         return self._as_stored(valid)
 
     @property

@@ -11,7 +11,7 @@ from torch import Tensor
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.lines.apply.cleaning import denoised, denoising_shares
 from napari_pamreg.core.lines.apply.matching import matched
-from napari_pamreg.core.lines.apply.moving import moved
+from napari_pamreg.core.lines.apply.moving import Moving
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.fitting.appearance import alike, picked
 from napari_pamreg.core.lines.frames import Frames
@@ -68,7 +68,6 @@ class Batch:
     frames: Frames
     raster: Raster
     places: Places
-    positions: Tensor | None  # (frame, 2, line, sample) motion
     method: Method
 
     def corrected(self) -> np.ndarray:
@@ -126,29 +125,32 @@ class Batch:
                 needs[frame, channel] = Need.PLACES_OF_COUNTS
         return np.where(differs, Need.PLACES_AND_LOOK, needs)
 
-    def _renderer(self, frames: list[int], lines: Tensor, sources: Tensor) -> Renderer:
+    def _renderer(self, frames: list[int], lines: Tensor, sources: Tensor) -> Renderer | Moving:
         method, first = self.method, frames[0]
-        motion = picked(self.positions, frames) if self.positions is not None and self._moving[first] else None
-        if motion is None and self.raster.times is None and not (method.labels or method.repaints):
+        if not self._moving[first] and self.raster.times is None and not (method.labels or method.repaints):
             sources = kept_out_of_padding(lines, sources)
-        return Renderer(sources, self.places.backward[first], motion, int(self._orders[first]))
+        still = Renderer(sources, self.places.backward[first], int(self._orders[first]))
+        return Moving(still, self.frames.take(np.array(frames)).motion(lines.device)) if self._moving[first] else still
 
-    def _interpolated(self, lines: Tensor, renderer: Renderer, need: Need, planes: Planes) -> np.ndarray:
+    def _interpolated(self, lines: Tensor, renderer: Renderer | Moving, need: Need, planes: Planes) -> np.ndarray:
         method, (known, missing) = self.method, patched(lines)
+        still = renderer.still if isinstance(renderer, Moving) else renderer
         if need == Need.PLACES:
             result = renderer.placed(known)
-        elif method.repaints:
-            result = renderer.repainted(known, known.new_tensor(self.frames.response[planes]), method.network)
         else:
             response = known.new_tensor(self.frames.response[planes])
-            result = matched(renderer, known, response, self.frames.evening[planes], method.network)
-        result = moved(renderer, known, result)
+            if method.repaints:
+                result = still.repainted(known, response, method.network)
+            else:
+                result = matched(still, known, response, self.frames.evening[planes], method.network)
+            if isinstance(renderer, Moving):
+                result = renderer.changed(known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):
-            evening = self.frames.evening[planes] * (renderer.positions is None)  # motion mixes the directions
-            shares = known.new_tensor(denoising_shares(evening, renderer.backward))[..., None]
+            evening = self.frames.evening[planes] * (renderer is still)  # motion mixes the directions
+            shares = known.new_tensor(denoising_shares(evening, still.backward))[..., None]
             result = result.lerp(denoised(result, known.amin(PLANE, True), method.network), shares)
 
-        values = self._in_dtype(result, known, across=renderer.positions is not None or method.denoises)
+        values = self._in_dtype(result, known, across=renderer is not still or method.denoises)
         if missing is not None:  # NaN and infinity go where their samples go
             np.copyto(values, renderer.nearest(lines).cpu().numpy(), "unsafe", renderer.gaps(missing).cpu().numpy())
         if not np.can_cast(values.dtype, np.float32):  # what did not change gets back the digits that float32 lacks

@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.motion.reading import anywhere
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.resample import CRISP, along, seen_at
 from napari_pamreg.core.lines.scanlines import beside, levels
 from napari_pamreg.core.lines.values.brightness import respond
-from napari_pamreg.core.lines.values.photons import counts_along, counts_anywhere
+from napari_pamreg.core.lines.values.photons import counts_along
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,6 @@ class Renderer:
 
     sources: Tensor  # (frame, channel or 1, line, sample): where along its line each corrected sample is stored
     backward: np.ndarray  # which lines ran backward
-    positions: Tensor | None = None  # (frame, 2, line, sample) motion
     order: int = CRISP  # of the interpolation along the lines
 
     @cached_property
@@ -32,20 +30,15 @@ class Renderer:
 
     def nearest(self, frames: Tensor) -> Tensor:
         """Move whole samples, so that no new value is made."""
-        return self._moved_whole(filled(along(frames, self.sources, 0), self.seen, mix=False))
+        return filled(along(frames, self.sources, 0), self.seen, mix=False)
 
     def gaps(self, missing: Tensor) -> Tensor:
         """Return where the missing samples go. An unseen end is missing only if both lines beside it are."""
-        return self._moved_whole(filled(along(missing.float(), self.sources, 0), self.seen)) == 1
+        return filled(along(missing.float(), self.sources, 0), self.seen) == 1
 
     def counts(self, frames: Tensor, draws: Tensor) -> Tensor:
         """Move whole photons."""
-        placed = filled(counts_along(frames, self.sources, draws), self.seen, mix=False)
-        if self.positions is None:
-            return placed
-        line, sample = self.positions.split(1, 1)
-        recorded = anywhere(self.seen.float(), line, sample, order=1).round() > 0
-        return counts_anywhere(frames, line, sample, self.sources, draws).where(recorded, self._moved_whole(placed))
+        return filled(counts_along(frames, self.sources, draws[0]), self.seen, mix=False)
 
     def placed(self, frames: Tensor) -> Tensor:
         """Put the samples of each line in their places."""
@@ -64,13 +57,6 @@ class Renderer:
             lines[:, :, 1::2] = in_tiles(network.mended, *beside(lines, 1), seen)
         result[:, :, 1::2] = torch.addcmul(black, filled(lines, self.seen), span)[:, :, 1::2]
         return result
-
-    def _moved_whole(self, placed: Tensor) -> Tensor:
-        return (
-            placed
-            if self.positions is None
-            else anywhere(placed, self.positions[:, :1], self.positions[:, 1:], order=0)
-        )
 
 
 def filled(placed: Tensor, seen: Tensor, mix: bool = True) -> Tensor:

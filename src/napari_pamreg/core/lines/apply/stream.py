@@ -37,7 +37,6 @@ class Stream:
 
     def _corrected(self, batch: slice) -> np.ndarray:
         frames, recording, device = self.frames.take(batch), self.recording, self.method.device
-        positions = frames.motion(device).positions((recording.lines, recording.length)) if frames.rigid.any() else None
         raw = recording.read(batch)
         if not self.method.labels:
             frames = self._with_look(frames, raw)
@@ -46,7 +45,7 @@ class Stream:
         places = frames.places(self.raster, device, recording.channels)._replace(
             reversed=np.zeros_like(frames.reversed)
         )
-        return Batch(raw, frames, self.raster, places, positions, self.method).corrected()
+        return Batch(raw, frames, self.raster, places, self.method).corrected()
 
     def _with_look(self, frames: Frames, raw: np.ndarray) -> Frames:
         """The look belongs to the channel and the day, so other data than the fitted has its own measured."""

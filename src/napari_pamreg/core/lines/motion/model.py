@@ -1,12 +1,18 @@
 """How a frame has moved: a turn and a shift, and optionally a smooth field."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.lines.resample import along
+
 TILE = 16  # pixels between the nodes of the elastic field
+INVERTING_STEPS = 3  # each leaves the field's slope, a tenth at the most, of the error before it
+
+Shape = tuple[int, int]
 
 
 class Motion(NamedTuple):
@@ -15,23 +21,66 @@ class Motion(NamedTuple):
     rigid: Tensor  # (frame, 3): the shift, then the turn about the centre in radians
     field: Tensor  # (frame, 2, node, node), added to that. It has one node unless the motion is elastic.
 
-    def positions(self, shape: tuple[int, int], size: int = 1) -> Tensor:
+    @property
+    def is_elastic(self) -> bool:
+        return self.field.shape[-1] > 1
+
+    def positions(self, shape: Shape, size: int = 1) -> Tensor:
         """Return (frame, 2, line, sample) positions. With `size`, both they and their grid are in bins."""
         line, sample = bin_centres(shape, size, self.rigid.device)
         shift, angle = self.rigid[:, :2, None, None], self.rigid[:, 2:, None, None]
         cos, sin = angle.cos() / size, angle.sin() / size
         origin = (shift + shift.new_tensor(shape)[:, None, None] / 2) / size - 0.5
         moved = (torch.cat([cos, sin], 1) * line + origin) + torch.cat([-sin, cos], 1) * sample
-        if self.field[0].numel() > 2:
-            moved += functional.interpolate(self.field / size, moved.shape[-2:], mode="bicubic")
+        if self.is_elastic:
+            moved += _spread(self.field / size, len(line), len(sample))
         return moved
 
+    def crossings(self, shape: Shape) -> Tensor:
+        """Return (frame, 1, line, sample): where along a frame's line lies the point that has a sample's number in
+        the template.
 
-def nodes(shape: tuple[int, int], elastic: bool) -> tuple[int, int]:
+        Reading each line there leaves only a move across the lines, to the first of `positions`.
+        """
+        line, sample = bin_centres(shape, 1, self.rigid.device)
+        down, right, angle = self.rigid[:, :, None, None].split(1, 1)
+        crossings = ((line - down) * angle.tan() + right + (shape[1] - 1) / 2) + sample / angle.cos()
+        if not self.is_elastic:
+            return crossings
+        # The field belongs to the template's lines, so find which of them lands on each line of the frame.
+        columns = self.field.shape[-1]
+        at_nodes = ((torch.arange(columns, device=line.device)[:, None] + 0.5) / columns - 0.5) * shape[1]
+        across, sideways = _spread(self.field, shape[0], columns).mT.split(1, 1)
+        landing = rigidly = (line.T - down + at_nodes * angle.sin()) / angle.cos() + (shape[0] - 1) / 2
+        for _ in range(INVERTING_STEPS):
+            landing = rigidly - along(across, landing, 1) / angle.cos()
+        bends = along(sideways - across * angle.tan(), landing, 1).mT
+        return crossings.add_(bends @ _spreading(columns, shape[1], line.device).T)
+
+
+def nodes(shape: Shape, elastic: bool) -> Shape:
     return (max(2, shape[0] // TILE), max(2, shape[1] // TILE)) if elastic else (1, 1)
 
 
-def bin_centres(shape: tuple[int, int], size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def bin_centres(shape: Shape, size: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Return the bins' middles, in pixels from the frame's centre."""
     line, sample = ((torch.arange(n // size, device=device) + 0.5) * size - n / 2 for n in shape)
     return line[:, None], sample
+
+
+def warp(frames: Tensor, positions: Tensor, mode: str = "bilinear") -> Tensor:
+    """Read (frame, channel, line, sample) frames at `Motion.positions`. Positions past an edge read that edge."""
+    y, x = (positions[:, axis].mul(2 / (frames.shape[2 + axis] - 1)).sub_(1) for axis in (0, 1))
+    return functional.grid_sample(frames, torch.stack([x, y], -1), mode, "border", align_corners=True)
+
+
+def _spread(field: Tensor, lines: int, samples: int) -> Tensor:
+    """Enlarge (..., node, node) values bicubically. Two matrix products do that eight times as fast as torch does."""
+    down, right = (_spreading(*sizes, field.device) for sizes in zip(field.shape[-2:], (lines, samples), strict=True))
+    return down @ field @ right.T
+
+
+@lru_cache(16)
+def _spreading(count: int, length: int, device: torch.device) -> Tensor:
+    """Return the (length, count) weights of cubic interpolation between so many nodes."""
+    return functional.interpolate(torch.eye(count, device=device)[None, None], (length, count), mode="bicubic")[0, 0]

@@ -12,8 +12,6 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from napari_pamreg.core.lines.motion.reading import anywhere
-
 # Counts are recognised by variance over mean, in short runs of samples. The limits were set on simulated scanners.
 ROUGHNESS = np.array([1, -4, 6, -4, 1]) / 70**0.5  # the fourth difference along a line
 FLICKER = np.array([1, -1]) / 2**0.5  # the difference between two frames
@@ -86,32 +84,13 @@ def draws_for(frames: np.ndarray, device: torch.device) -> Tensor:
 
 def counts_along(frames: Tensor, position: Tensor, draws: Tensor) -> Tensor:
     """Read each line of (frame, channel, line, sample) counts at its own positions."""
-    line = torch.arange(frames.shape[-2], device=frames.device)[:, None]
-    return _read(frames, line, position, draws)[0]
-
-
-def counts_anywhere(frames: Tensor, line: Tensor, sample: Tensor, sources: Tensor, draws: Tensor) -> Tensor:
-    """Read counts at (frame, 1, line, sample) positions, on lines whose samples are stored at `sources`."""
-    line = line.clamp(0, frames.shape[-2] - 1)
-    first = line.floor().clamp_(max=frames.shape[-2] - 2)
-    near, far = (
-        _read(frames, row.long(), anywhere(sources, row, sample, order=1), draws) for row in (first, first + 1)
-    )
-    return near[0] - _before(*near, line - first) + _before(*far, line - first)
-
-
-def _read(frames: Tensor, line: Tensor, position: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the photons within half a sample of positions on whole lines, and a second draw that belongs to them."""
     length = frames.shape[-1]
     position = position.clamp(0, length - 1)
     first = position.floor().clamp_(max=length - 2)
-    index = (first.long() + line * length).expand_as(frames).flatten(2)
-
-    def at(values: Tensor, step: int) -> Tensor:
-        return values.flatten(2)[..., step:].gather(2, index).view(frames.shape)
-
-    near, far, share = at(frames, 0), at(frames, 1), position - first
-    return near - _before(near, at(draws[0], 0), share) + _before(far, at(draws[0], 1), share), at(draws[1], 0)
+    index, share = first.long().expand_as(frames), position - first
+    near, far = (frames[..., step:].gather(-1, index) for step in (0, 1))
+    near_draws, far_draws = (draws[..., step:].gather(-1, index) for step in (0, 1))
+    return near - _before(near, near_draws, share) + _before(far, far_draws, share)
 
 
 def _before(counts: Tensor, draws: Tensor, share: Tensor) -> Tensor:
