@@ -28,7 +28,7 @@ from napari_pamreg.core.sections.transforms import is_mirrored
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike, Stored, store
+from napari_pamreg.core.storage import FORMAT, PathLike, Stored, store
 
 Extent = Literal["union", "reference"]
 
@@ -73,6 +73,11 @@ class SectionFit(Sharing):
         is_torn = torn is not None and torn.doubt(self.settings.moves_pieces)
         is_doubtful = is_torn or self.reference in self.measurements.crowded
         return sorted([*self._with_status("doubtful"), *([self.reference] if is_doubtful else [])])
+
+    @property
+    def fitted_nothing(self) -> bool:
+        """Whether sections failed, and none but the reference was placed."""
+        return bool(self.failed) and len(self.failed) + len(self.excluded) == len(self) - 1
 
     @property
     def mended(self) -> list[int]:
@@ -265,8 +270,11 @@ class SectionFit(Sharing):
 
     def save(self, path: PathLike) -> None:
         """Write the fit, with all that `repair` needs. `load_fit` opens it."""
+        store(path, *self.to_stored()[:3])
+
+    def to_stored(self) -> Stored:
         record, arrays = fit_file.pack(self.settings, self.measurements, self.placement)
-        store(path, self.KIND, record | {"names": self.names}, arrays)
+        return Stored(self.KIND, record | {"names": self.names}, arrays, FORMAT)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:

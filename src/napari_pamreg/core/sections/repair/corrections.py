@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on, if_at_hand
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.geometry import Geometry
@@ -102,9 +102,9 @@ def corrected(
 
     links = [link for link in measurements.links if link not in dropped]
     if series is not None:
-        links += matched_again(
-            fit, series, index, relative, _on_this_computer(fit.settings, weights, flip), flip, progress
-        )
+        settings = _on_this_computer(fit.settings, weights, flip)
+        with computing_on(settings.device):
+            links += matched_again(fit, series, index, relative, settings, flip, progress)
     links += joining(links, manual)  # only as many as it takes, so that none pulls on another
     excluded = measurements.excluded & (np.arange(len(fit)) != index)
     return replace(measurements, links=links, excluded=excluded, corrected=measurements.corrected | {index})
@@ -112,10 +112,7 @@ def corrected(
 
 def _on_this_computer(settings: SectionSettings, weights: PathLike | None, searches: bool) -> SectionSettings:
     """Adapt the settings of a fit that was made with a GPU, or with a weights file, that is not at hand."""
-    try:
-        pick_device(settings.device)
-    except PamregError:
-        settings = settings.but(device="auto")
+    settings = settings.but(device=if_at_hand(settings.device))
     if weights is not None:
         return settings.but(weights=weights)
     if searches and settings.features != "sift" and settings.weights and not settings.weights.is_file():
