@@ -13,6 +13,7 @@ from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 Item = TypeVar("Item")
@@ -21,6 +22,10 @@ Result = TypeVar("Result")
 MOST_WORKERS = 8  # more would only queue for Python's lock, and each holds an item in memory
 GPU_WORKERS = 2  # one's pixels travel while the other's are computed
 NAME = "pamreg-worker"
+
+# Linux's allocator hands freed memory back at once, and each page then costs as much to get again as to compute on.
+# It keeps up to twice the largest block that was ever freed, within 32 MiB. This one is freed untouched.
+np.empty(31 * 2**20, np.uint8)
 
 
 def workers(device: torch.device | None = None) -> int:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.lag.model import KNOTS, Lag
+from napari_pamreg.core.lines.lag.model import KNOTS, Lag, grid_of
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.search import best_paths
 from napari_pamreg.core.lines.phantoms import vessels
@@ -126,7 +126,9 @@ def test_both_directions_read_the_same_place(seed, keeps_forward, starts_backwar
     backward = torch.tensor([[starts_backward, not starts_backward]])
     even, odd = Raster(200, False, keeps_forward).sources(curve, torch.zeros(1, 1, 2), backward)[0, 0]
     samples = torch.arange(200.0)
-    assert (odd + along(Lag(curve, torch.zeros(1, 1)).at(samples, 200)[0, 0], odd, 1) - even).abs().max() < 0.03
+    assert (
+        odd + along(Lag(curve, torch.zeros(1, 1)).at(grid_of(200, 1, samples.device))[0, 0], odd, 1) - even
+    ).abs().max() < 0.03
     scene = (odd if starts_backward else even) if keeps_forward else (even + odd) / 2
     assert (scene - samples).abs().max() < 1e-4
 

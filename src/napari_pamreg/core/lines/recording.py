@@ -180,7 +180,24 @@ def to_tensor(values: np.ndarray, device: torch.device, mirrored: bool = False) 
     """Copy (..., line, sample) pixels to the device as contiguous float32, with `mirrored` backward lines reversed."""
     # Narrow samples travel and are transposed as they are, which halves the traffic.
     narrow = values.astype(values.dtype.newbyteorder("=") if values.itemsize <= 2 and device.type != "mps" else "f4")
-    frames = torch.from_numpy(narrow).to(device).to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+    frames = _by_rows(torch.from_numpy(narrow).to(device))
+    frames = frames.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     if mirrored:
         frames[..., 1::2, :] = frames[..., 1::2, :].flip(-1)
     return frames
+
+
+def laid_out_like(values: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Return (..., line, sample) values that lie in memory by columns if the `stored` ones do, so they copy quickly."""
+    if abs(stored.strides[-1]) <= abs(stored.strides[-2]) or not values.flags.c_contiguous or values.itemsize > 8:
+        return values
+    words = torch.from_numpy(values.view(f"i{values.itemsize}"))
+    return _by_rows(words.mT).mT.numpy().view(values.dtype)
+
+
+def _by_rows(planes: Tensor) -> Tensor:
+    """Lay planes that lie in memory by columns out by rows. As one matrix, torch does that three times as quickly."""
+    if not planes.mT.is_contiguous():
+        return planes
+    *lead, rows, columns = planes.shape
+    return planes.mT.reshape(-1, rows).T.contiguous().view(rows, *lead, columns).movedim(0, -2)

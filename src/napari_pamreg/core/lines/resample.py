@@ -45,14 +45,24 @@ def _weighted(padded: Tensor, start: Tensor, weights: dict[int, Tensor]) -> Tens
     return result
 
 
-def seen_at(position: Tensor) -> Tensor:
-    """Whether positions along whole lines lie within them."""
-    return position.clamp(-0.5, position.shape[-1] - 0.5) == position
+def seen_at(position: Tensor, length: int | None = None) -> Tensor:
+    """Whether positions lie within their lines. By default there is a position for each sample."""
+    return position.clamp(-0.5, (length or position.shape[-1]) - 0.5) == position
 
 
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
+    if order == 1:
+        return linearly(lines, position.clone())
     return _weighted(_padded(lines), *kernel(position, lines.shape[-1], order))
+
+
+def linearly(lines: Tensor, position: Tensor) -> Tensor:
+    """The same with the linear kernel, which is quick enough for measuring. The positions are used up."""
+    position.clamp_(0, float(np.nextafter(np.float32(lines.shape[-1] - 1), 0)))  # so that a next sample exists
+    lead = np.broadcast_shapes(lines.shape[:-1], position.shape[:-1])
+    lines, start = lines.expand(*lead, -1), position.long().expand(*lead, -1)
+    return lines.gather(-1, start).lerp_(lines[..., 1:].gather(-1, start), position.frac_())
 
 
 def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:

@@ -76,10 +76,10 @@ def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
     They are NaN or infinite, or hold a mark for no data, such as -9999, that lies far beyond all other values.
     """
     glimpse = frames[..., ::GLIMPSE, ::GLIMPSE].contiguous()
-    low, high = -_mark(-glimpse), _mark(glimpse)
-    if frames.sum().isfinite() & low.isnan().all() & high.isnan().all():
+    marks = _mark(torch.stack([glimpse, -glimpse]))
+    if frames.sum().isfinite() & marks.isnan().all():
         return frames, None
-    known = frames.isfinite() & (frames != low) & (frames != high)
+    known = frames.isfinite() & (frames != marks[0]) & (frames != -marks[1])
     values = frames.where(known, 0)
     sums, counts = (
         functional.avg_pool1d(x.flatten(0, -2), PATCH, 1, PATCH // 2).view(frames.shape)

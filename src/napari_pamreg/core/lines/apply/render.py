@@ -28,6 +28,12 @@ class Renderer:
     def seen(self) -> Tensor:
         return seen_at(self.sources)
 
+    @cached_property
+    def ends(self) -> Tensor:
+        """The few samples along the line that some line never saw."""
+        lines = self.sources.flatten(0, -2)
+        return (~(seen_at(lines.amin(0)) & seen_at(lines.amax(0)))).nonzero()[:, 0]
+
     def nearest(self, frames: Tensor) -> Tensor:
         """Move whole samples, so that no new value is made."""
         return filled(along(frames, self.sources, 0), self.seen, mix=False)
@@ -42,7 +48,9 @@ class Renderer:
 
     def placed(self, frames: Tensor) -> Tensor:
         """Put the samples of each line in their places."""
-        return filled(along(frames, self.sources, self.order), self.seen)
+        placed, ends = along(frames, self.sources, self.order), self.ends
+        placed[..., ends] = filled(placed[..., ends], seen_at(self.sources[..., ends], placed.shape[-1]))
+        return placed
 
     def repainted(self, frames: Tensor, response: Tensor, network: Network | None) -> Tensor:
         """Give the odd lines, and only those, a network's whole rendering: the paper's way, and that of format 1."""

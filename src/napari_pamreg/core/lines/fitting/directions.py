@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_pamreg.core.lines.frames import nearest
+from napari_pamreg.core.lines.scanlines import binned
 from napari_pamreg.core.metrics import blur
 
 THUMBNAIL, BACKGROUND = 32, 3  # bins across a thumbnail, and the blur in bins that is taken off it
@@ -99,8 +99,8 @@ def _flips(flipped: np.ndarray, straight: np.ndarray) -> np.ndarray:
 
 
 def _thumbnails(lines: Tensor) -> Tensor:
-    sizes = [max(1, extent // THUMBNAIL) for extent in lines.shape[1:]]
-    small = functional.avg_pool2d(lines[:, None], (sizes[0], sizes[1]))[:, 0]
+    height, width = (max(1, extent // THUMBNAIL) for extent in lines.shape[1:])
+    small = binned(lines.unfold(1, height, height).mT.mean(2), width)
     return small - blur(small, BACKGROUND)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
-from napari_pamreg.core.device import in_batches
+from napari_pamreg.core.lines.batches import batchwise, cuts
 from napari_pamreg.core.lines.fitting.appearance import counted_channels
 from napari_pamreg.core.lines.fitting.directions import Glances, other_ways
 from napari_pamreg.core.lines.fitting.looks import Looking
@@ -29,12 +29,12 @@ from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.likeness import Look
 from napari_pamreg.core.progress import Progress
 
 POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and is in memory at once
+READ_PIXELS = 2**21  # that are read from a file between two chances to cancel
 DELAY_PIXELS = 2**21  # of each channel in a block, from which its own lag is measured
 OVERLAP = 16  # frames of the block before, against which a block's directions are told
 AS_WELL = 0.98  # of the agreement, which a frame must keep when it is measured across a lost line
@@ -75,36 +75,28 @@ class Measuring:
         self.frames = Frames.empty(recording, self.settings.motion == "elastic")
         self.frames.counts[:] = counted_channels(recording, self.settings)
         self.stripes, self.is_striped = np.zeros(recording.count), np.zeros(recording.count, bool)
+        # The blocks depend on the recording alone, since their frames lean on each other.
         blocks = -(-recording.count // min(POOL_FRAMES, recording.batch_size(POOL_PIXELS)))
-        list(in_batches(self._block, recording.count, -(-recording.count // blocks)))
+        for block in cuts(recording.count, -(-recording.count // blocks)):
+            self._block(block)
 
     def _block(self, block: slice) -> None:
         part, count, settings = self.frames.take(block), block.stop - block.start, self.settings
-        size = self.recording.batch_size(4 * batch_pixels(self.device))  # many small steps, so overhead counts
-        batches = [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
         def report(share: float = 0.5) -> None:
             if self.progress:
                 self.progress(int(block.start + share * count), self.recording.count, STAGE)
 
-        def merged_lines(delays: np.ndarray | None = None) -> Tensor:
-            parts = ((self._tensor(pictures[batch]), batch) for batch in batches)
-            return torch.cat([merged(x if delays is None else in_step(x, delays[batch])) for x, batch in parts])
-
-        def read(batch: slice) -> np.ndarray:
-            report(batch.start / count / 4)
-            return self.recording.pictures(slice(block.start + batch.start, block.start + batch.stop))
-
-        pictures = np.concatenate([read(batch) for batch in batches])
+        pictures = self._pictures(block, report)
         part.checksum[:] = checksums(pictures)
-        lines = merged_lines()
+        lines = self._merged(pictures)
         found = self._measure(lines, part, report)
         glances = Glances.of(lines, part.backward, part.curve, part.measured)
         ways = self._ways(glances)
         if self._is_free and pictures.shape[1] > 1:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
             if (delays := signs[:, None] * self._delays(pictures, found, part, signs)).any():
-                self._measure(merged_lines(delays), part, report)
+                self._measure(self._merged(pictures, delays), part, report)
                 part.delays[:] = delays * part.measured[:, None]
         _turn(part, ways, self.raster.mirrored)
         if self.raster.keeps_forward:
@@ -127,6 +119,26 @@ class Measuring:
     def _tensor(self, pictures: np.ndarray) -> Tensor:
         return to_tensor(pictures, self.device, self.raster.mirrored)
 
+    def _pictures(self, block: slice, report: Callable[[float], None]) -> np.ndarray:
+        recording, count = self.recording, block.stop - block.start
+        if isinstance(recording.data, np.ndarray):
+            return recording.pictures(block)
+        parts = []
+        for batch in cuts(count, recording.batch_size(READ_PIXELS)):
+            report(batch.start / count / 4)
+            parts.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
+        return np.concatenate(parts)
+
+    def _merged(self, pictures: np.ndarray, delays: np.ndarray | None = None) -> Tensor:
+        lines = torch.empty(len(pictures), *pictures.shape[2:], device=self.device)
+
+        def merge(batch: slice) -> None:
+            pixels = self._tensor(pictures[batch])
+            lines[batch] = merged(pixels if delays is None else in_step(pixels, delays[batch]))
+
+        batchwise(merge, lines[:, None].expand(pictures.shape))
+        return lines
+
     def _measure(self, lines: Tensor, part: Frames, check_cancelled: Callable[[], object]) -> Geometry:
         """Fill in each frame's lag against its own first line, with half of it for each direction."""
         found = (
@@ -137,19 +149,18 @@ class Measuring:
         if not self._is_free:
             return found
         changes = sign_changes(found)
-        is_suspect = changes.any(1) | np.isin(part.verdict, [Verdict.UNMATCHED, Verdict.PARTIAL])
-        for index in np.flatnonzero(is_suspect | (part.measured & self.raster.mirrored)):
+        suspects = changes.any(1) | np.isin(part.verdict, [Verdict.UNMATCHED, Verdict.PARTIAL])
+        if self.raster.mirrored:
+            breaks, has_seam = find_mirrored_breaks(lines, found, part.offsets)
+            suspects |= part.measured
+        else:
+            breaks, has_seam = find_breaks(lines, found, changes, suspects), np.zeros_like(suspects)
+        for index in np.flatnonzero(suspects & breaks.any(1)):
             check_cancelled()
             here = slice(index, index + 1)
-            one, frame, geometry = lines[here], part.take(here), found.take(here)
-            if self.raster.mirrored:
-                breaks, has_seam = find_mirrored_breaks(one, geometry, frame.offsets)
-            else:
-                breaks, has_seam = find_breaks(one, geometry, changes[index]), False
-            if breaks.any():
-                has_seam |= not self._mend(one, directions_after(breaks), geometry, frame) and self.raster.mirrored
-            if has_seam:
-                frame.verdict[:] = Verdict.PARTIAL
+            is_mended = self._mend(lines[here], directions_after(breaks[index]), found.take(here), part.take(here))
+            has_seam[index] |= self.raster.mirrored and not is_mended
+        part.verdict[suspects & has_seam] = Verdict.PARTIAL
         return found
 
     def _mend(self, lines: Tensor, backward: np.ndarray, found: Geometry, frame: Frames) -> bool:

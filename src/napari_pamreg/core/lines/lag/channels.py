@@ -46,17 +46,17 @@ def in_step(frames: Tensor, delays: np.ndarray) -> Tensor:
 def _delays(channels: Tensor, found: Geometry, signs: Tensor) -> np.ndarray:
     size, slant = int(found.size.max()), found.slant if found.slant.any() else None
     textures = (texture_of(lines, size, slant) for lines in channels.unbind(1))
-    delays, errors = np.transpose([_delay(texture, found.lag, signs, channels.shape[-1]) for texture in textures])
+    delays, errors = np.transpose([_delay(texture, found.lag, signs) for texture in textures])
     clearest = errors.argmin()
     differs = np.abs(delays - delays[clearest]) > np.maximum(DIFFERENT * np.hypot(errors, errors[clearest]), NEGLIGIBLE)
     is_told = differs | (errors < KNOWN) | (errors == errors[clearest])
     return np.asarray((delays - delays[is_told].mean()) * is_told * differs.any())
 
 
-def _delay(texture: Texture, lag: Lag, signs: Tensor, length: int) -> tuple[float, float]:
+def _delay(texture: Texture, lag: Lag, signs: Tensor) -> tuple[float, float]:
     """Return one channel's extra lag and its standard error, in pixels, from all the frames together."""
     reach = int(REACH * texture.backward.shape[-1])
-    profiles = cross_correlation(texture.backward, aligned_reference(texture, lag, length), reach)
+    profiles = cross_correlation(texture.backward, aligned_reference(texture, lag), reach)
     profile = profiles.where(signs[:, None] > 0, profiles.flip(1)).sum(0) / (texture.chance * len(signs) ** 0.5)
     if profile.max() < CHANCE:
         return 0, np.inf
@@ -64,7 +64,7 @@ def _delay(texture: Texture, lag: Lag, signs: Tensor, length: int) -> tuple[floa
     is_elsewhere = profile.max() > 2 * profile[reach] + CHANCE
     delay = float(profile.argmax() - reach) * texture.size if is_elsewhere else 0.0
     for _ in range(MOST_STEPS):
-        terms = frame_by_frame(newton_terms, texture, lag._replace(curve=lag.curve + delay * signs[:, None]), length)
+        terms = frame_by_frame(newton_terms, texture, lag._replace(curve=lag.curve + delay * signs[:, None]))
         slopes, curvature = terms[:, 0].sum(-1) * signs[:, None], terms[:, 1].sum().clamp(min=1e-9)
         move, error = (torch.stack([slopes.sum(), (2 * slopes.numel() * slopes.var()).sqrt()]) / curvature).tolist()
         delay += float(np.clip(move, -texture.size, texture.size))

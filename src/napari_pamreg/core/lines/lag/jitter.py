@@ -5,17 +5,19 @@ together, from their kinks. A wave of many lines cannot be told from the scene's
 """
 
 import numpy as np
+import torch
 from scipy import linalg, ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.lines.batches import joined
 from napari_pamreg.core.lines.lag.jumps import centred, senses, steady_offsets
 from napari_pamreg.core.lines.lag.measure import Geometry
 from napari_pamreg.core.lines.lag.model import curve_by_place
 from napari_pamreg.core.lines.lag.refine import FLATTENING
 from napari_pamreg.core.lines.lag.strays import stray_offsets
 from napari_pamreg.core.lines.lag.texture import bin_sizes
-from napari_pamreg.core.lines.scanlines import batch_size, binned
+from napari_pamreg.core.lines.scanlines import binned
 
 KINK_VARIANCE = 1.5  # of a line against the mean of its neighbours, if each has a variance of 1
 WITHIN_ONE_SD = 0.68  # the share of normal values that lie within a standard deviation
@@ -33,44 +35,60 @@ MOST_STEPS, SETTLED = 10, 0.2  # Newton steps, until their root mean square is t
 
 def line_offsets(lines: Tensor, found: Geometry) -> np.ndarray:
     """Return the (frame, line) pixels that merged lines must move, besides half the curve each way."""
-    (knots, measured), (count, length) = found.applied, lines.shape[1:]
-    result = np.zeros((len(lines), count), np.float32)
-    offsets, is_upright, sizes = (values.cpu().numpy() for values in (measured, found.slant == 0, found.size))
+    (knots, measured), length = found.applied, lines.shape[-1]
+    offsets, is_upright, finest = (values.cpu().numpy() for values in (measured, found.slant == 0, found.size))
     suspects = (found.strays & (found.advantage > 0)[:, None, None]).cpu().numpy()
-    uneven, step = np.flatnonzero(offsets.any(1) | suspects.any((1, 2))), batch_size(lines)
-    for frames in (uneven[start : start + step] for start in range(0, len(uneven), step)):
-        part, curve = lines[frames], curve_by_place(knots[frames], 0.5, length)[:, length : 2 * length]
-        steady, kinks = steady_offsets(part, curve, offsets[frames], bin_sizes(length)[0])
-        own = np.zeros_like(steady)
-        own[:, 1::2] = kinks
-        strays = stray_offsets(part, curve, steady, suspects[frames])
-        own = np.where(ndimage.maximum_filter1d(strays != 0, 3), strays, own)  # a stray misled its neighbours
-        jitters = ((_usual_square(kinks)[:, 0] > WORTH_SOLVING**2) | strays.any(1)) & is_upright[frames]
-        if jitters.any():
-            own[jitters] = _jitter(part, curve, steady, own, sizes[frames].max())[jitters]
-        result[frames] = steady + own
-    return result
+    if not (offsets.any() or suspects.any()):
+        return np.zeros(lines.shape[:2], np.float32)
+    curve = curve_by_place(knots, 0.5, length)
+    steady, kinks = steady_offsets(lines, curve, offsets, bin_sizes(length)[0])
+    own = np.zeros_like(steady)
+    own[:, 1::2] = kinks
+    strays = stray_offsets(lines, curve, steady, suspects)
+    own = np.where(ndimage.maximum_filter1d(strays != 0, 3), strays, own)  # a stray misled its neighbours
+    jitters = ((_usual_square(kinks)[:, 0] > WORTH_SOLVING**2) | strays.any(1)) & is_upright
+    _refine(own, lines, curve, steady, finest, jitters)
+    return np.asarray(steady + own, np.float32)
 
 
-def _jitter(lines: Tensor, curve: Tensor, steady: np.ndarray, own: np.ndarray, finest: int) -> np.ndarray:
-    """Refine each line's own offset, starting from the kinks at the backward lines."""
+def _refine(
+    own: np.ndarray, lines: Tensor, curve: Tensor, steady: np.ndarray, finest: np.ndarray, is_open: np.ndarray
+) -> None:
+    """Refine each line's own offset in the frames that are open, starting from the kinks at the backward lines."""
     sense = senses(lines.shape[1])
     variance = np.broadcast_to(_usual_square(own[:, 1::2]) / KINK_VARIANCE, own.shape)
-    size = max(finest, min(int(ROUGH_BINS * variance.max() ** 0.5), lines.shape[-1] // FEWEST_BINS))
+    sizes = np.maximum(
+        finest, (ROUGH_BINS * variance[:, 0] ** 0.5).astype(int).clip(max=lines.shape[-1] // FEWEST_BINS)
+    )
     for _ in range(MOST_STEPS):
+        if not is_open.any():
+            break
         variance = variance + np.minimum(variance, UNSEEN**2)
-        strays = (own**2 - STRAY**2 * variance.max(1, keepdims=True)).clip(0)
-        before, own = own, _solved(_pulls(centred(lines, curve, sense, steady + own), size), own, variance + strays)
-        own = before + (own - before).clip(-size, size)
-        if _usual_square(own - before).max() < (SETTLED * size) ** 2:
-            if size == finest:
-                break
-            size = max(finest, size // 2)
+        allowed = variance + (own**2 - STRAY**2 * variance.max(1, keepdims=True)).clip(0)
+        before = own.copy()
+        for size in np.unique(sizes[is_open]).tolist():
+            frames = np.flatnonzero(is_open & (sizes == size))
+            pulls = _pulls_of(lines, curve, steady + own, frames, size)
+            own[frames] += (_solved(pulls, own[frames], allowed[frames]) - own[frames]).clip(-size, size)
+        is_settled = _usual_square(own - before)[:, 0] < (SETTLED * sizes) ** 2
+        is_open = is_open & ~(is_settled & (sizes == finest))
+        sizes = np.where(is_settled, np.maximum(finest, sizes // 2), sizes)
         variance = np.where(sense > 0, _usual_square(own[:, 1::2]), _usual_square(own[:, 0::2]))
-    return own
 
 
-def _pulls(lines: Tensor, size: int) -> list[np.ndarray]:
+def _pulls_of(lines: Tensor, curve: Tensor, offsets: np.ndarray, frames: np.ndarray, size: int) -> list[np.ndarray]:
+    """Return the `_pulls` of some frames, once their lines are moved by the offsets."""
+    count, is_all = lines.shape[1], len(frames) == len(lines)
+
+    def pulls(batch: slice) -> Tensor:
+        part = batch if is_all else frames[batch]  # a slice is not copied
+        return torch.cat(_pulls(centred(lines[part], curve[part], senses(count), offsets[part]), size), 1)
+
+    found = joined(pulls, lines, len(frames)).cpu().numpy().astype(float)
+    return np.split(found, np.cumsum([count - 1, count - 1, count - 2]), 1)
+
+
+def _pulls(lines: Tensor, size: int) -> list[Tensor]:
     """Return how hard the kinks pull on lines one apart, and how stiffly; then the same for lines two apart.
 
     These are the slope and the curvature of the kinks' log likelihood, by the pixels between two lines.
@@ -91,7 +109,7 @@ def _pulls(lines: Tensor, size: int) -> list[np.ndarray]:
             (binned(terms, CELL) * pair_weight).sum(-1) * factor
             for terms, factor in [(pull, 0.5), (stiffness, FLATTENING)]
         ]
-    return [values.cpu().numpy().astype(float) for values in results]
+    return results
 
 
 def _solved(pulls: list[np.ndarray], own: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from napari_pamreg.core.lines.lag.model import grid_of
 from napari_pamreg.core.lines.lag.texture import contrast, correlation
-from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.resample import linearly
 from napari_pamreg.core.lines.scanlines import binned
 
 SHORTEST = 5  # backward lines in a median that ignores one or two stray lines, and keeps a jump
@@ -64,8 +65,8 @@ def senses(count: int) -> np.ndarray:
 
 def centred(lines: Tensor, curve: Tensor, sense: np.ndarray, offsets: np.ndarray) -> Tensor:
     """Move (frame, line, sample) lines by half their frame's curve, in their sense, and by their offsets."""
-    samples = torch.arange(lines.shape[-1], device=lines.device) - lines.new_tensor(offsets)[..., None]
-    return along(lines, samples.addcmul_(curve[:, None], lines.new_tensor(sense)[..., None], value=-0.5), 1)
+    samples = grid_of(lines.shape[-1], 1, lines.device).centres - lines.new_tensor(offsets)[..., None]
+    return linearly(lines, samples.addcmul_(curve[:, None], lines.new_tensor(sense)[..., None], value=-0.5))
 
 
 def _placed_jumps(

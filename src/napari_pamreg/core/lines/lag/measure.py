@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pamreg.core.lines.lag.evidence import advantages, has_band_astray
+from napari_pamreg.core.lines.lag.evidence import Evidence, evidence_for, has_band_astray
 from napari_pamreg.core.lines.lag.matching import agreement, frame_by_frame
 from napari_pamreg.core.lines.lag.model import KNOTS, Lag
 from napari_pamreg.core.lines.lag.refine import newton_terms, step
 from napari_pamreg.core.lines.lag.search import search
 from napari_pamreg.core.lines.lag.slant import slant_of
 from napari_pamreg.core.lines.lag.strays import stray_lines
-from napari_pamreg.core.lines.lag.texture import SEGMENTS, Texture, bin_sizes, correlation, texture_of
+from napari_pamreg.core.lines.lag.texture import SEGMENTS, Texture, bin_sizes, texture_of
 from napari_pamreg.core.lines.lag.verdict import MEASURED, Verdict
 
 # In standard deviations of chance, or standard errors:
@@ -70,53 +70,45 @@ class Geometry(NamedTuple):
 
 def measure(frames: Tensor, check_cancelled: Callable[[], object] = lambda: None) -> Geometry:
     """Measure merged (frame, line, sample) frames. `check_cancelled` is called between the stages."""
-    length = frames.shape[-1]
-    coarsest, *finer = bin_sizes(length)
+    coarsest, *finer = bin_sizes(frames.shape[-1])
     coarse = texture_of(frames, coarsest)
     slant = slant_of(frames, coarse)
     steering = slant if slant.any() else None
     finest = coarse = coarse if steering is None else texture_of(frames, coarsest, steering)
     check_cancelled()
-    start = search(coarse, length, may_slip=slant == 0)  # among steep streaks, a line matches at many offsets
+    start = search(coarse, may_slip=slant == 0)  # among steep streaks, a line matches at many offsets
     check_cancelled()
-    lag, error, weight = _refined(coarse, start, start.offsets, length, COARSE_STEPS)
-    match = agreement(coarse, lag, length)
-    is_lagging = _mean_square(lag, weight, length).sqrt() + error > NEGLIGIBLE
+    lag, error, weight = _refined(coarse, start, start.offsets, COARSE_STEPS)
+    evidence = evidence_for(coarse, lag)
+    match, is_lagging = evidence.match, _typical(lag, weight, coarse) + error > NEGLIGIBLE
     has_detail = bool((match > STARVED).any())
     for size in finer if has_detail and (is_lagging & (error * coarsest > PRECISE)).any() else ():
         check_cancelled()
         finest = texture_of(frames, size, steering)
-        lag, error, weight = _refined(finest, lag, start.offsets, length, FINE_STEPS)
+        lag, error, weight = _refined(finest, lag, start.offsets, FINE_STEPS)
 
     negligible = NEGLIGIBLE * match.clamp(min=FAINT).rsqrt()  # noise hides a larger lag
-    is_large = _is_large(lag, weight, torch.maximum(SLACK * error, negligible), length) & ~_is_enlarged(frames)
-    advantage = advantages(coarse, lag, length)
-    if finest is not coarse and (is_large & (advantage.amin(1) < ADVANTAGE)).any():  # a small lag shows only there
-        advantage = torch.maximum(advantage, advantages(finest, lag, length))
-    verdict, is_applied = _judged(coarse, lag, match, error, is_large, advantage, length)
+    is_large = _is_large(lag, weight, torch.maximum(SLACK * error, negligible), finest) & ~_is_enlarged(frames)
+    if finest is not coarse:
+        evidence = evidence_for(coarse, lag)._replace(match=match)
+        if (is_large & (evidence.advantage.amin(1) < ADVANTAGE)).any():  # a small lag shows only in fine bins
+            evidence = evidence._replace(advantage=evidence.advantage.maximum(evidence_for(finest, lag).advantage))
+    verdict, is_applied = _judged(coarse, lag, evidence, error, is_large)
+    advantage = evidence.advantage.amin(1).clamp(min=1) * is_applied
     sizes = torch.full_like(verdict, 1 if has_detail else coarsest)
-    found = Geometry(
-        lag,
-        verdict,
-        match / coarse.chance,
-        advantage.amin(1).clamp(min=1) * is_applied,
-        slant,
-        sizes,
-        stray_lines(coarse, lag, length),
-    )
+    found = Geometry(lag, verdict, match / coarse.chance, advantage, slant, sizes, stray_lines(evidence.by_line))
     if len(frames) < FEWEST_TO_GROUP or match.median() > FAINT:
         return found
     means, member = averaged(frames)
-    return better_of(found, measure(means, check_cancelled).take(member), coarse, length)
+    return better_of(found, measure(means, check_cancelled).take(member), coarse)
 
 
 def rate(frames: Tensor, given: float) -> Geometry:
     """Return the geometry for a lag that the user gave. It is applied, whatever the verdict."""
-    length = frames.shape[-1]
-    texture = texture_of(frames, bin_sizes(length)[0])
+    texture = texture_of(frames, bin_sizes(frames.shape[-1])[0])
     lag = Lag(frames.new_full((len(frames), KNOTS), given), torch.zeros_like(texture.expected))
-    match, untouched = agreement(texture, lag, length), correlation(texture.backward, texture.reference)
-    is_worse = (match < untouched) & (advantages(texture, lag, length)[:, 0] < -2 * ADVANTAGE)
+    match, untouched, _, _, advantage = evidence_for(texture, lag)
+    is_worse = (match < untouched) & (advantage[:, 0] < -2 * ADVANTAGE)
     none = torch.zeros(*lag.offsets.shape, 2, dtype=torch.bool, device=frames.device)
     verdict, ones = torch.where(is_worse, Verdict.OVERRULED, Verdict.SOUND), torch.ones_like(match)
     return Geometry(lag, verdict, match / texture.chance, ones, 0 * ones, texture.size * ones.long(), none)
@@ -130,29 +122,27 @@ def averaged(frames: Tensor) -> tuple[Tensor, Tensor]:
     index = torch.arange(len(frames), device=frames.device)
     runs = max(1, len(frames) // GROUP)
     member = 2 * (index * runs // len(frames)) + index % 2
-    return torch.stack([frames[member == k].mean(0) for k in range(2 * runs)]), member
+    shares = (member == torch.arange(2 * runs, device=frames.device)[:, None]).float()
+    return torch.tensordot(shares / shares.sum(1, keepdim=True), frames, 1), member
 
 
-def _judged(
-    texture: Texture, lag: Lag, match: Tensor, error: Tensor, is_large: Tensor, advantage: Tensor, length: int
-) -> tuple[Tensor, Tensor]:
+def _judged(texture: Texture, lag: Lag, evidence: Evidence, error: Tensor, is_large: Tensor) -> tuple[Tensor, Tensor]:
     """Return each frame's verdict, and whether its lag is to be applied."""
+    match, untouched, opposite, _, advantage = evidence
     is_matched = _significant(match / texture.chance, CHANCE, USUAL_LUCK) & _is_neighbourly(texture, match)
-    beats_none, beats_opposite = (_significant(each * is_large, ADVANTAGE, USUAL_ADVANTAGE) for each in advantage.T)
-    as_it_is = correlation(texture.backward, texture.reference)
-    opposite = agreement(texture, Lag(-lag.curve, -lag.offsets), length)
-    gains_too = opposite - as_it_is > (TWIN_GAIN * (match - as_it_is)).clamp(min=2 * texture.chance)
+    beats_none, beats_opposite = _significant(advantage.T * is_large, ADVANTAGE, USUAL_ADVANTAGE)
+    gains_too = opposite - untouched > (TWIN_GAIN * (match - untouched)).clamp(min=2 * texture.chance)
     has_twin = gains_too & (opposite > TWIN * match)
-    slips_in_vain = (lag.offsets.abs().amax(1) > SLIP * texture.size) & (match < (1 + SLIP_GAIN) * as_it_is)
+    slips_in_vain = (lag.offsets.abs().amax(1) > SLIP * texture.size) & (match < (1 + SLIP_GAIN) * untouched)
     is_applied = is_matched & beats_none & beats_opposite & ~has_twin & ~slips_in_vain
-    is_cleared = (error < CLEARED) & (as_it_is > NEIGHBOURLY * match)
+    is_cleared = (error < CLEARED) & (untouched > NEIGHBOURLY * match)
     kept = Lag(*(values * is_applied[:, None] for values in lag))
     findings = {  # the first that holds is the verdict
         Verdict.BLANK: ~is_matched & (texture.expected.mean(-1) < CHANCE * texture.chance),
         Verdict.UNMATCHED: ~is_matched,
         Verdict.AMBIGUOUS: ~is_applied & ~is_cleared & is_large & (has_twin | ~beats_opposite) & (match > STARVED),
         Verdict.FAINT: ~is_applied & ~is_cleared,
-        Verdict.PARTIAL: has_band_astray(texture, kept, length),
+        Verdict.PARTIAL: has_band_astray(texture, kept),
         Verdict.ROUGH: error > ROUGH,
     }
     verdict = torch.full_like(match, Verdict.SOUND, dtype=torch.long)
@@ -161,10 +151,10 @@ def _judged(
     return verdict, is_applied
 
 
-def _is_large(lag: Lag, weight: Tensor, least: Tensor, length: int) -> Tensor:
+def _is_large(lag: Lag, weight: Tensor, least: Tensor, texture: Texture) -> Tensor:
     """Whether the lag exceeds the least that matters. One-way scans jitter too, so jitter alone must be larger."""
     steady = functional.avg_pool1d(lag.offsets, JITTER_LINES, 1, JITTER_LINES // 2)
-    whole, lasting = (_mean_square(each, weight, length).sqrt() for each in (lag, lag._replace(offsets=steady)))
+    whole, lasting = (_typical(each, weight, texture) for each in (lag, lag._replace(offsets=steady)))
     return (lasting > least) | (whole > least.clamp(min=JITTER_ALONE))
 
 
@@ -182,14 +172,14 @@ def _is_neighbourly(texture: Texture, match: Tensor) -> Tensor:
 def _significant(score: Tensor, threshold: float, luck: float) -> Tensor:
     """Frames too weak to stand alone still count if together they beat the threshold, less each one's luck."""
     weak = (score <= threshold) & (score != 0)
-    count = weak.sum().clamp(min=1)
-    mean = (score * weak).sum() / count
+    count = weak.sum(-1, keepdim=True).clamp(min=1)
+    mean = (score * weak).sum(-1, keepdim=True) / count
     return (score > threshold) | (weak & (score > -SLACK) & ((mean - luck) * count.sqrt() > threshold))
 
 
-def better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int) -> Geometry:
+def better_of(alone: Geometry, grouped: Geometry, texture: Texture) -> Geometry:
     """Take the group's lag, unless a frame fits its own better than chance explains, or is blank among the rest."""
-    match = agreement(texture, grouped.lag, length)
+    match = agreement(texture, grouped.lag)
     score = match / texture.chance
     use = grouped.sound & (grouped.score > alone.score) & (score > alone.score - GROUP_SLACK)
     use &= (score != 0) & ((score > CHANCE) | (score > score.median() - GROUP_SLACK)) & _is_neighbourly(texture, match)
@@ -198,21 +188,20 @@ def better_of(alone: Geometry, grouped: Geometry, texture: Texture, length: int)
     return alone._replace(lag=lag, **findings)
 
 
-def _refined(texture: Texture, lag: Lag, start: Tensor, length: int, steps: int) -> tuple[Lag, Tensor, Tensor]:
+def _refined(texture: Texture, lag: Lag, start: Tensor, steps: int) -> tuple[Lag, Tensor, Tensor]:
     """Return the lag once it settles or the steps run out, its uncertainty, and where the evidence for it lies."""
+    limit = texture.size * (ALONE if len(start) == 1 else 1)
     for _ in range(steps):
-        found = frame_by_frame(newton_terms, texture, lag, length)
+        found = frame_by_frame(newton_terms, texture, lag)
         before, weight = lag, found[:, 1].relu()
-        lag, error = step(found, lag, start, texture.centres(texture.run), texture.size, length)
+        lag, error = step(found, lag, start, texture.segments, texture.size)
         change = Lag(lag.curve - before.curve, lag.offsets - before.offsets)
-        typical, largest = _mean_square(change, weight, length).max().sqrt(), torch.cat(change, 1).abs().max()
-        if torch.maximum(typical / SETTLED, largest / SETTLED_ANYWHERE) < texture.size * (
-            ALONE if len(start) == 1 else 1
-        ):
+        typical, largest = _typical(change, weight, texture).max(), torch.cat(change, 1).abs().max()
+        if torch.maximum(typical / SETTLED, largest / SETTLED_ANYWHERE) < limit:
             break
     return lag, error, weight
 
 
-def _mean_square(lag: Lag, weight: Tensor, length: int) -> Tensor:
-    centres = (torch.arange(weight.shape[-1], device=weight.device) + 0.5) * length / weight.shape[-1]
-    return (lag.at(centres, length).square() * weight).sum((1, 2)) / (weight.sum((1, 2)) + 1e-9)
+def _typical(lag: Lag, weight: Tensor, texture: Texture) -> Tensor:
+    """Return each frame's root mean square lag, over the (frame, line, segment) places that hold evidence."""
+    return ((lag.at(texture.segments).square_() * weight).sum((1, 2)) / (weight.sum((1, 2)) + 1e-9)).sqrt()

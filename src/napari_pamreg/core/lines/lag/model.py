@@ -1,11 +1,11 @@
 """The lag between the two directions: a smooth curve along the line, plus an offset for each line."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_pamreg.core.lines.resample import along
 from napari_pamreg.core.lines.scanlines import between
@@ -25,24 +25,44 @@ class Lag(NamedTuple):
     def take(self, frames: slice | Tensor) -> Self:
         return type(self)(self.curve[frames], self.offsets[frames])
 
-    def at(self, samples: Tensor, length: int) -> Tensor:
-        """Return the (frame, line, sample) lag of stored samples, on lines of the given length."""
-        return (self.curve @ spline(samples, length))[:, None] + self.offsets[..., None]
+    def at(self, grid: "Grid") -> Tensor:
+        """Return the (frame, line, place) lag of the stored samples at a grid's places."""
+        return (self.curve @ grid.basis)[:, None] + self.offsets[..., None]
 
 
-def curve_by_place(curve: Tensor, share: Tensor | float, length: int) -> Tensor:
+class Grid(NamedTuple):
+    """Evenly spaced places along a line, with what it takes to read a curve there and to fit one through them."""
+
+    centres: Tensor  # in samples
+    basis: Tensor  # (KNOTS, place)
+    stiffness: Tensor  # (KNOTS, KNOTS): what the curve pays for bending
+
+
+@lru_cache(32)
+def grid_of(length: int, step: int, device: torch.device) -> Grid:
+    """Return the middles of a line's whole runs of `step` samples."""
+    centres, identity = (
+        (torch.arange(length // step, device=device) + 0.5) * step - 0.5,
+        torch.eye(KNOTS, device=device),
+    )
+    bend, twist = (identity.diff(n, 0) / (share * length) for n, share in [(2, BEND), (3, TWIST)])
+    return Grid(centres, spline(centres, length), bend.T @ bend + twist.T @ twist)
+
+
+def curve_by_place(curve: Tensor, share: Tensor | float, length: int, room: int = 0) -> Tensor:
     """Return the (frame, place) lag of the samples that land on each place, once they have moved by a share of it.
 
-    The places run from -length to 2 * length, which leaves room for any offset.
+    There is `room` for so many more places at both ends, where the lag stays as it is at the end.
     """
-    samples = torch.arange(length, device=curve.device, dtype=curve.dtype)
-    lags = functional.pad(combined(curve, spline(samples, length)), (length, length), "replicate")
-    grid = torch.arange(-length, 2 * length, device=curve.device, dtype=curve.dtype).expand(len(curve), -1)
-    places = (grid + share * lags).cummax(-1).values
-    before = (torch.searchsorted(places, grid.contiguous()) - 1).clamp_(0, 3 * length - 2)
-    low, high = places.gather(-1, before), places.gather(-1, before + 1)
-    fraction = ((grid - low) / (high - low + 1e-9)).clamp_(0, 1)
-    return torch.lerp(lags.gather(-1, before), lags.gather(-1, before + 1), fraction)
+    samples, basis, _ = grid_of(length, 1, curve.device)
+    lags = combined(curve, basis)
+    landings = (samples + share * lags).cummax(-1).values
+    places = torch.arange(-room, length + room, device=curve.device, dtype=curve.dtype).repeat(len(curve), 1)
+    after = torch.searchsorted(landings, places).clamp_(1, length - 1)
+    before = after - 1
+    low, high = landings.gather(-1, before), landings.gather(-1, after)
+    fraction = ((places - low) / (high - low + 1e-9)).clamp_(0, 1)
+    return torch.lerp(lags.gather(-1, before), lags.gather(-1, after), fraction)
 
 
 def lag_of_odd_lines(
@@ -52,7 +72,7 @@ def lag_of_odd_lines(
     knots, moves = torch.tensor(curve), torch.tensor(offsets)[..., None]
     lag = (knots @ spline(samples, length))[:, None]
     if (swapped := backward[:, 1::2] == backward[:, :1]).any():  # after a lost line, the odd lines run as line 0 did
-        inverse = -along(curve_by_place(knots, 1, length), samples + length, 1)[:, None]
+        inverse = -along(curve_by_place(knots, 1, length), samples, 1)[:, None]
         lag = inverse.where(torch.tensor(swapped)[..., None], lag)
     return lag + (moves[:, 1::2] - between(moves[:, 0::2], offsets.shape[1] // 2))
 
@@ -79,14 +99,12 @@ def spline(samples: Tensor, length: int) -> Tensor:
     return ((2 - distance).relu() ** 3 - 4 * (1 - distance).relu() ** 3) / 6
 
 
-def fit_curve(samples: Tensor, lags: Tensor, precision: Tensor, length: int) -> Tensor:
+def fit_curve(grid: Grid, lags: Tensor, precision: Tensor) -> Tensor:
     """Return the (frame, KNOTS) splines through lags that are known to a precision, in 1 / px².
 
     Where the evidence is thin the curve keeps its bend, so a bow carries on to the ends of the line.
     """
-    basis, identity = spline(samples, length), torch.eye(KNOTS, device=lags.device)
-    bend, twist = (identity.diff(n, 0) / (share * length) for n, share in [(2, BEND), (3, TWIST)])
-    weighted = basis * (precision[:, None] + LEAST_PRECISION)
-    normal = weighted @ basis.T + bend.T @ bend + twist.T @ twist
+    weighted = grid.basis * (precision[:, None] + LEAST_PRECISION)
+    normal = weighted @ grid.basis.T + grid.stiffness
     level = lags.mean(-1, keepdim=True)  # solved about its mean, which float32 needs
-    return level + torch.linalg.solve(normal, weighted @ (lags - level)[..., None])[..., 0]
+    return level + torch.linalg.solve_ex(normal, weighted @ (lags - level)[..., None]).result[..., 0]

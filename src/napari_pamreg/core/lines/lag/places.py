@@ -32,14 +32,14 @@ class Raster(NamedTuple):
         """
         shares = self.shares(backward)
         second_share = shares[:, :1] + 1  # that of the direction which line 0 does not have
-        table = curve_by_place(curve, second_share, self.length)[:, None]
         if self.keeps_forward:  # the curve belongs to the stored samples, and so slides with a line's offset
+            table = curve_by_place(curve, second_share, self.length, room=self.length)[:, None]
             starts = (self.length - offsets * (shares > 0)[:, None]).clamp(0, 2 * self.length - 2)
             lags = slid(table, starts.flatten(1), self.length).unflatten(1, offsets.shape[1:])
         else:
-            lags = table[:, None, :, self.length : 2 * self.length]
+            lags = curve_by_place(curve, second_share, self.length)[:, None, None]
         shifts = torch.addcmul(offsets[..., None], lags, shares[:, None, :, None])
-        sources = torch.arange(self.length, device=curve.device) - shifts
+        sources = torch.sub(torch.arange(self.length, device=curve.device, dtype=curve.dtype), shifts, out=shifts)
         return sources if self.times is None else along(sources, curve.new_tensor(self.times), 1)
 
     def shares(self, backward: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.matching import aligned_reference
-from napari_pamreg.core.lines.lag.model import Lag, fit_curve, spline
+from napari_pamreg.core.lines.lag.model import Grid, Lag, fit_curve
 from napari_pamreg.core.lines.lag.texture import SEGMENTS, WINDOW, Texture
 from napari_pamreg.core.lines.scanlines import binned
 
@@ -22,9 +22,9 @@ SPREAD_EVIDENCE = 4  # standard deviations by which estimates must spread beyond
 OUTLYING = 12  # squared errors from the prior, beyond which one estimate is believed whatever the rest do
 
 
-def newton_terms(texture: Texture, lag: Lag, length: int) -> Tensor:
+def newton_terms(texture: Texture, lag: Lag) -> Tensor:
     """Return (frame, 2, line, segment): the slope and curvature of the match, as the lag changes by pixels."""
-    backward, reference = texture.backward, aligned_reference(texture, lag, length)
+    backward, reference = texture.backward, aligned_reference(texture, lag)
     ours, theirs = (lines[..., 2:] - lines[..., :-2] for lines in (backward, reference))
     error = (backward - reference)[..., 1:-1]
     run, bins = texture.run, backward.shape[-1]
@@ -36,25 +36,24 @@ def newton_terms(texture: Texture, lag: Lag, length: int) -> Tensor:
     margin = min(WINDOW // 3, 1 + bins // SEGMENTS)  # the filters distort what lies at the very ends
     terms[..., :margin] = terms[..., -margin:] = 0
     slope, curvature, misfit = run * binned(terms, run)
-    places = (texture.centres(run) + lag.at(texture.centres(run), length)) / texture.size
+    places = (texture.segments.centres + lag.at(texture.segments)) / texture.size
     inside = (places - (bins - 1) / 2).abs() <= (bins - run) / 2 - margin + 1
     misfit *= inside
     # A segment that fits far worse than the rest of its line holds a flaw, such as a saturated patch.
-    weight = inside / (1 + (misfit / (FLAW * misfit.mean(-1, keepdim=True) + 1e-9)) ** 4)
+    weight = inside / (1 + (misfit / (FLAW * misfit.mean(-1, keepdim=True) + 1e-9)).square_().square_())
     weight /= texture.size
     curvature *= FLATTENING / texture.size
     return torch.stack([slope, curvature], 1) * weight[:, None]
 
 
-def step(found: Tensor, lag: Lag, start: Tensor, centres: Tensor, size: int, length: int) -> tuple[Lag, Tensor]:
+def step(found: Tensor, lag: Lag, start: Tensor, segments: Grid, size: int) -> tuple[Lag, Tensor]:
     """Return a better lag, and each frame's uncertainty in pixels. `start` holds the offsets from the search."""
     slope, curvature = found.unbind(1)
     variance = 2 * slope.square()  # adjacent backward lines share a forward line, and so their errors
-    basis = spline(centres, length)
-    lags = lag.curve @ basis
+    lags = lag.curve @ segments.basis
     stats = slope.sum(1), curvature.sum(1), variance.sum(1)
-    curve, error = _better_curve(lags, stats, centres, size, length)
-    slope = slope - curvature * (curve @ basis - lags)[:, None]
+    curve, error = _better_curve(lags, stats, segments, size)
+    slope = slope - curvature * (curve @ segments.basis - lags)[:, None]
     offsets = _better_offsets(lag.offsets, start, (slope.sum(2), curvature.sum(2), slope.square().sum(2)), size)
     return Lag(curve, offsets), error
 
@@ -76,7 +75,7 @@ def _shrunk(estimate: Tensor, precision: Tensor, prior: Tensor, overlap: int = 1
 
 
 def _better_curve(
-    lags: Tensor, stats: tuple[Tensor, Tensor, Tensor], centres: Tensor, size: int, length: int
+    lags: Tensor, stats: tuple[Tensor, Tensor, Tensor], segments: Grid, size: int
 ) -> tuple[Tensor, Tensor]:
     slope, curvature, variance = stats
     share = curvature.sum(0).relu() + 1e-9
@@ -100,7 +99,7 @@ def _better_curve(
     others = others / (1 + others * SHAPE_SPREAD**2)
     precision = own_precision + others + 1e-9
     target = lags + move[:, None] + (own * own_precision + common * others) / precision
-    return fit_curve(centres, target, precision, length), precision.mean(-1).rsqrt() / 2
+    return fit_curve(segments, target, precision), precision.mean(-1).rsqrt() / 2
 
 
 def _better_offsets(offsets: Tensor, start: Tensor, stats: tuple[Tensor, Tensor, Tensor], size: int) -> Tensor:

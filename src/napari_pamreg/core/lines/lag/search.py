@@ -4,17 +4,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pamreg.core.device import in_batches
+from napari_pamreg.core.lines.batches import joined
 from napari_pamreg.core.lines.lag.matching import (
     agreement,
     aligned_reference,
     frame_by_frame,
     line_agreement,
-    offset_reference,
 )
 from napari_pamreg.core.lines.lag.model import Lag, fit_curve
-from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, FFT_STEP, Texture, independent_samples
-from napari_pamreg.core.lines.scanlines import batch_size
+from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, FFT_STEP, Texture, independent_samples, shifted
 
 # What a path pays to move 0, 1, 2 or 3 bins in one step, then to jump anywhere.
 BEND_COSTS = (0, 0.5, 1.2, 2.4, 1000)  # from segment to segment, in standard deviations of chance
@@ -36,25 +34,25 @@ MOST_EXPLAINED = 0.9  # of a line's variance by its neighbours, so that no singl
 MAD_TO_SD = 1.25  # a normal distribution's standard deviation over its mean absolute deviation
 
 
-def search(texture: Texture, length: int, may_slip: Tensor) -> Lag:
+def search(texture: Texture, may_slip: Tensor) -> Lag:
     """Return each frame's rough lag. The frames are consecutive, and weak ones lean on the rest.
 
     Only the frames that `may_slip` get offsets.
     """
     still = texture.backward.new_zeros(texture.backward.shape[:2])
-    flat = Lag(_curves(texture, None, length), still)
-    astray = _has_strays(texture, flat, length) & may_slip
+    flat = Lag(_curves(texture, None), still)
+    astray = _has_strays(texture, flat) & may_slip
     if not astray.any():
         return flat
     # A bow hides the offsets and a drift hides the bow, so each is tried first and the better result kept.
-    first = _with_offsets(texture, flat, astray, length)
-    astray &= _has_strays(texture, first, length)
-    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), astray, length)
+    first = _with_offsets(texture, flat, astray)
+    astray &= _has_strays(texture, first)
+    offsets = _offsets(texture, Lag(torch.zeros_like(flat.curve), still), astray)
     if not offsets.any():
         return first
-    second = _with_offsets(texture, Lag(_curves(texture, offsets, length), still), astray, length)
-    to_beat = RETRY_RATIO * agreement(texture, first, length) + RETRY_MARGIN
-    better = (agreement(texture, second, length) > to_beat)[:, None]
+    second = _with_offsets(texture, Lag(_curves(texture, offsets), still), astray)
+    to_beat = RETRY_RATIO * agreement(texture, first) + RETRY_MARGIN
+    better = (agreement(texture, second) > to_beat)[:, None]
     return Lag(second.curve.where(better, first.curve), second.offsets.where(better, first.offsets))
 
 
@@ -108,17 +106,17 @@ def _segment_volumes(texture: Texture, offsets: Tensor | None) -> Tensor:
     width = bins + 2 * reach
 
     def volumes(batch: slice) -> Tensor:
-        reference = (
-            texture.reference[batch] if offsets is None else offset_reference(texture.take(batch), offsets[batch])
-        )
+        reference = texture.reference[batch]
+        if offsets is not None:
+            reference = shifted(reference, offsets[batch, :, None] / texture.size)
         products = functional.pad(texture.backward[batch].mT @ reference, (reach, reach))
         shape = len(products), bins // run, run, 2 * reach + 1  # the diagonals near the main one
         return products.as_strided(shape, (bins * width, run * (width + 1), width + 1, 1)).sum(2)
 
-    return _standardised(torch.cat([*in_batches(volumes, len(texture.backward), batch_size(texture.backward))]))
+    return _standardised(joined(volumes, texture.backward))
 
 
-def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
+def _curves(texture: Texture, offsets: Tensor | None) -> Tensor:
     volumes, reach = _segment_volumes(texture, offsets), _reach(texture)
     count, segments, states = volumes.shape
     # Some scanners start every second frame in the other direction, so odd and even frames are also pooled apart.
@@ -142,12 +140,12 @@ def _curves(texture: Texture, offsets: Tensor | None, length: int) -> Tensor:
     evidence = volumes.gather(-1, paths)[..., 0]
     evidence = evidence.where((choice == options.shape[-1] - 1)[:, None], support)
     precision = (evidence / CLEAR_PEAK).clamp(0, 1) ** 2 / (texture.size / 2) ** 2
-    return fit_curve(texture.centres(texture.run), (paths[..., 0] - reach).float() * texture.size, precision, length)
+    return fit_curve(texture.segments, (paths[..., 0] - reach).float() * texture.size, precision)
 
 
-def _has_strays(texture: Texture, lag: Lag, length: int) -> Tensor:
+def _has_strays(texture: Texture, lag: Lag) -> Tensor:
     """Whether a frame has lines that match their neighbours too little, or is too faint to tell."""
-    match, expected = line_agreement(texture, lag, length), texture.expected
+    match, expected = line_agreement(texture, lag), texture.expected
     chance = (BINS_A_SAMPLE / texture.backward.shape[-1]) ** 0.5
     shortfall = expected - match  # a line in place is nearer its neighbours than they are to each other
     runs = functional.avg_pool1d(shortfall, STRAY_RUN, 1)
@@ -155,12 +153,12 @@ def _has_strays(texture: Texture, lag: Lag, length: int) -> Tensor:
     return (shortfall.amax(-1) > STRAY * chance) | (runs.amax(-1) > chance) | is_faint
 
 
-def _offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Tensor:
+def _offsets(texture: Texture, lag: Lag, astray: Tensor) -> Tensor:
     """Return each line's offset from the curve, about the median line. They are 0 without good evidence."""
     offsets = torch.zeros_like(lag.offsets)
     if not astray.any():
         return offsets
-    scores = frame_by_frame(_line_scores, texture.take(astray), lag.take(astray), length)
+    scores = frame_by_frame(_line_scores, texture.take(astray), lag.take(astray))
     paths = best_paths(scores, SLIP_COSTS)
     paid = scores.new_tensor(SLIP_COSTS)[paths.diff().abs().clamp(max=len(SLIP_COSTS) - 1)].sum(-1)
     gain = _total(scores, paths) - paid - scores.sum(1).amax(-1)
@@ -169,9 +167,9 @@ def _offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Tensor:
     return offsets
 
 
-def _line_scores(texture: Texture, lag: Lag, length: int) -> Tensor:
+def _line_scores(texture: Texture, lag: Lag) -> Tensor:
     """Return the (frame, line, lag) log likelihood that each line lies so far from the given lag."""
-    backward, reference, reach = texture.backward, aligned_reference(texture, lag, length), _reach(texture)
+    backward, reference, reach = texture.backward, aligned_reference(texture, lag), _reach(texture)
     size = FFT_STEP * -(-(backward.shape[-1] + reach) // FFT_STEP)
     norms = (backward.square().sum(-1) * reference.square().sum(-1)).sqrt() + 1e-6
     spectrum = torch.fft.rfft(functional.pad(reference, (reach, 0)), size) * torch.fft.rfft(backward, size).conj()
@@ -179,6 +177,6 @@ def _line_scores(texture: Texture, lag: Lag, length: int) -> Tensor:
     return match.square_().mul_(-MOST_EXPLAINED).log1p_().mul_(-0.5 * independent_samples(backward)[..., None])
 
 
-def _with_offsets(texture: Texture, lag: Lag, astray: Tensor, length: int) -> Lag:
-    offsets = _offsets(texture, lag, astray, length)
-    return Lag(_curves(texture, offsets, length), offsets) if offsets.any() else lag
+def _with_offsets(texture: Texture, lag: Lag, astray: Tensor) -> Lag:
+    offsets = _offsets(texture, lag, astray)
+    return Lag(_curves(texture, offsets), offsets) if offsets.any() else lag

@@ -3,13 +3,12 @@
 A backward line matches either neighbour of a steep streak better than their mean, and so would seem to lag.
 """
 
-import torch
 from torch import Tensor
 
-from napari_pamreg.core.device import in_batches
+from napari_pamreg.core.lines.batches import joined
 from napari_pamreg.core.lines.lag.search import REACH
 from napari_pamreg.core.lines.lag.texture import Texture, contrast, cross_correlation
-from napari_pamreg.core.lines.scanlines import batch_size, binned
+from napari_pamreg.core.lines.scanlines import binned
 
 RATIO, CHANCE = 1.2, 6  # by which a slant must beat none: a factor, and standard deviations of chance
 GENTLE = 2  # bins between lines two apart, up to which the mean of the neighbours serves, unless the detail is finer
@@ -21,10 +20,7 @@ def slant_of(frames: Tensor, texture: Texture) -> Tensor:
     lines, reach = texture.backward, int(REACH * texture.backward.shape[-1])
 
     def match_by_shift(lines: Tensor) -> Tensor:
-        def profiles(batch: slice) -> Tensor:
-            return cross_correlation(lines[batch, :-1], lines[batch, 1:], reach)
-
-        return torch.cat([*in_batches(profiles, len(lines), batch_size(lines))])
+        return joined(lambda batch: cross_correlation(lines[batch, :-1], lines[batch, 1:], reach), lines)
 
     two_apart = match_by_shift(lines)
     peak, place = two_apart.max(-1)

@@ -6,11 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.jumps import centred, senses
-from napari_pamreg.core.lines.lag.matching import line_agreement
-from napari_pamreg.core.lines.lag.model import Lag
 from napari_pamreg.core.lines.lag.search import REACH
 from napari_pamreg.core.lines.lag.texture import (
-    Texture,
     bin_sizes,
     contrast,
     correlation,
@@ -25,12 +22,12 @@ SURE, CLEARLY = 5, 3  # standard deviations of chance that a moved line's match 
 AS_NEAR = 0.9  # of the correlation between its neighbours, which it then reaches
 
 
-def stray_lines(texture: Texture, lag: Lag, length: int) -> Tensor:
-    """Return the (frame, pair of lines, direction) lines that are suspect, because the match dips there.
+def stray_lines(match: Tensor) -> Tensor:
+    """Return the (frame, pair of lines, direction) lines that are suspect, because the `match` dips there.
 
     A stray backward line spoils its own match, and a stray forward line that of the backward lines on both sides.
     """
-    match = functional.pad(line_agreement(texture, lag, length), (2, 1), "replicate")
+    match = functional.pad(match, (2, 1), "replicate")
     further, before, own, after = match.unfold(-1, 4, 1).unbind(-1)
     forward, backward = torch.maximum(before, own) / torch.minimum(further, after), own / torch.minimum(before, after)
     return torch.stack([forward < FORWARD_DIP, backward < BACKWARD_DIP], -1) & (after > LEAST_MATCH)[..., None]

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_pamreg.core.lines.batches import batchwise
+from napari_pamreg.core.lines.lag.model import Grid, grid_of
 from napari_pamreg.core.lines.padding import unpadded
-from napari_pamreg.core.lines.resample import slid
-from napari_pamreg.core.lines.scanlines import batch_size, binned, neighbours, normalised, patched
+from napari_pamreg.core.lines.resample import linearly
+from napari_pamreg.core.lines.scanlines import binned, neighbours, normalised, patched
 
 COARSE = 256  # most bins along a line in the search
 WINDOW = 15  # bins over which brightness and contrast are evened out; an odd multiple of 3
@@ -27,14 +29,18 @@ class Texture(NamedTuple):
     reference: Tensor
     expected: Tensor  # (frame, backward line) correlation of those two neighbours, which a right lag should beat
     size: int  # samples a bin
+    length: int  # samples a line
 
     def take(self, frames: slice | Tensor) -> Self:
-        return type(self)(self.backward[frames], self.reference[frames], self.expected[frames], self.size)
+        return type(self)(self.backward[frames], self.reference[frames], self.expected[frames], self.size, self.length)
 
-    def centres(self, run: int = 1) -> Tensor:
-        """Return the middle of each whole run of bins, in samples."""
-        runs = torch.arange(self.backward.shape[-1] // run, device=self.backward.device)
-        return (runs + 0.5) * run * self.size - 0.5
+    @property
+    def bins(self) -> Grid:
+        return grid_of(self.length, self.size, self.backward.device)
+
+    @property
+    def segments(self) -> Grid:
+        return grid_of(self.length, self.size * self.run, self.backward.device)
 
     @property
     def chance(self) -> float:
@@ -77,23 +83,26 @@ def texture_of(frames: Tensor, size: int, slant: Tensor | None = None) -> Textur
     """
     count = frames.shape[1] // 2
     backward, reference = frames.new_empty(2, len(frames), count, frames.shape[2] // size)
-    expected, step = frames.new_empty(len(frames), count), batch_size(frames)
-    for batch in (slice(start, start + step) for start in range(0, len(frames), step)):
+    expected = frames.new_empty(len(frames), count)
+
+    def describe(batch: slice) -> None:
         lines = contrast(binned(frames[batch], size))
         before, after = neighbours(lines[:, 0::2], count)
         if slant is not None:
-            step_in_bins = (slant[batch, None] / size).expand(-1, count)
-            before, after = shifted(before, -step_in_bins), shifted(after, step_in_bins)
+            step = slant[batch, None, None] / size
+            before, after = shifted(before, -step), shifted(after, step)
         backward[batch], expected[batch] = lines[:, 1::2], correlation(before, after, -1)
         torch.lerp(before, after, 0.5, out=reference[batch])
+
+    batchwise(describe, frames)
     expected[:, -1] = expected[:, -2]  # the last line may have one neighbour only
-    return Texture(backward, reference, expected, size)
+    return Texture(backward, reference, expected, size, frames.shape[2])
 
 
-def shifted(lines: Tensor, shifts: Tensor, room: int = 0) -> Tensor:
-    """Read each (frame, line) so many bins further on, with `room` more bins at both ends. Outside it is 0."""
-    edge = room + int(shifts.abs().max()) + 2
-    return slid(functional.pad(lines, (edge, edge)), shifts + (edge - room), lines.shape[-1] + 2 * room)
+def shifted(lines: Tensor, by_line: Tensor, by_bin: Tensor | float = 0) -> Tensor:
+    """Read (frame, line, bin) textures further on, by the sum of two shifts in bins. Outside them it is 0."""
+    places = torch.arange(1, lines.shape[-1] + 1, device=lines.device, dtype=lines.dtype)
+    return linearly(functional.pad(lines, (1, 2)), places + by_bin + by_line)
 
 
 def cross_correlation(lines: Tensor, others: Tensor, reach: int) -> Tensor:

@@ -45,9 +45,9 @@ class Pool:
         match = float(grouped.score) * texture.chance
         is_filled = self._count > 2 * SPANS[self._span]
         self._span = min(max(0, self._span + (match < STARVED and is_filled) - (match > CLEAR)), len(SPANS) - 1)
-        self._scores.append(float(agreement(texture, grouped.lag, length)) / texture.chance)
+        self._scores.append(float(agreement(texture, grouped.lag)) / texture.chance)
         is_blank = self._scores[-1] < min(CHANCE, median(self._scores) - GROUP_SLACK)
-        return alone if is_blank else better_of(alone, grouped, texture, length)
+        return alone if is_blank else better_of(alone, grouped, texture)
 
     def advance(self) -> None:
         """Keep the frame that was last measured."""
