@@ -13,7 +13,7 @@ from napari_pamreg.core.stack import Stack
 
 PLANES = 5  # that are looked at
 WINDOW = 512  # pixels across
-GLANCE = 128  # pixels across the part of the first window that is looked at first
+GLANCE = 128  # pixels across the window in the middle that is looked at first
 NOISY = 0.1  # a glance with a smaller share of flat patches than this, and many values, is no mask's
 WINDOWS = 3  # along each side of a plane, at most
 # Of the pixels off the background, the share that lie in a flat 2 × 2 patch. Discs 6 px across have half of theirs
@@ -32,10 +32,9 @@ def is_mask(stack: Stack) -> Literal["yes", "maybe", "no"]:
         return "yes"
     if not {"Y", "X"} <= set(axes):
         return "no"
-    found = (window for image in images for window in _windows(image, axes[: len(image.shape)]))
-    if _is_noisy(first := next(found)):  # spares most images all the other windows
+    if _is_noisy(next(_windows(images[0], axes, GLANCE))):  # spares most images all the other windows
         return "no"
-    windows = [first, *found]
+    windows = [window for image in images for window in _windows(image, axes, WINDOW)]
     values, counts = np.unique(np.concatenate([window.ravel() for window in windows]), return_counts=True)
     flat = np.concatenate([_flat_values(window) for window in windows])
     if len(values) == 1:
@@ -55,24 +54,24 @@ def holds_labels(stack: Stack, labels: bool | None) -> bool:
 
 
 def _is_noisy(window: np.ndarray) -> bool:
-    middle = window[tuple(slice(max(0, size - GLANCE) // 2, (size + GLANCE) // 2) for size in window.shape)]
-    return len(np.unique(middle)) > FEW_VALUES and len(_flat_values(middle)) < NOISY * middle.size
+    return len(np.unique(window)) > FEW_VALUES and len(_flat_values(window)) < NOISY * window.size
 
 
-def _windows(image: Array, axes: str) -> Iterator[np.ndarray]:
+def _windows(image: Array, axes: str, side: int) -> Iterator[np.ndarray]:
     """Yield (Y, X) windows from all over the image, with a colour's samples joined into one number."""
+    axes = axes[: len(image.shape)]  # a grey section among coloured ones has fewer
     stack = Stack(image, axes).transposed(plane_last(axes))
     *leading, height, width = stack.data.shape[: -1 if "S" in axes else None]
     planes = [np.unravel_index(at, leading) for at in spread_sample(range(math.prod(leading)), PLANES)]
-    for plane, top, left in itertools.product(planes, _starts(height), _starts(width)):
-        window = np.nan_to_num(np.asarray(stack.data[*plane, top : top + WINDOW, left : left + WINDOW], float))
+    for plane, top, left in itertools.product(planes, _starts(height, side), _starts(width, side)):
+        window = np.nan_to_num(np.asarray(stack.data[*plane, top : top + side, left : left + side], float))
         yield window @ 256.0 ** np.arange(window.shape[-1]) if "S" in axes else window
 
 
-def _starts(size: int) -> list[int]:
+def _starts(size: int, side: int) -> list[int]:
     """The middle comes first, since an image's edge is often empty."""
-    starts = spread_sample(range(max(1, size - WINDOW + 1)), min(WINDOWS, -(-size // WINDOW)))
-    return sorted(starts, key=lambda start: abs(2 * start + WINDOW - size))
+    starts = spread_sample(range(max(1, size - side + 1)), min(WINDOWS, -(-size // side)))
+    return sorted(starts, key=lambda start: abs(2 * start + side - size))
 
 
 def _flat_values(window: np.ndarray) -> np.ndarray:
