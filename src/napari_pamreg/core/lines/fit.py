@@ -25,7 +25,7 @@ from napari_pamreg.core.lines.lag.model import lag_of_odd_lines, lag_range
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import DOUBTS, FAILURES
 from napari_pamreg.core.lines.motion.model import warp
-from napari_pamreg.core.lines.network.weights import Network, arrays_of, rebuild
+from napari_pamreg.core.lines.network.weights import Network, arrays_of, network_of_fit
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.resample import seen_at
 from napari_pamreg.core.lines.settings import LineSettings
@@ -312,8 +312,7 @@ class LineFit:
         record, arrays = current_record(stored), stored.arrays
         settings, network = LineSettings(**record["settings"]), None
         if record["network"] or settings.weights:
-            weights = {name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")}
-            network = rebuild(settings.method, record["network"], weights)
+            network = network_of_fit(settings.method, stored)
         axes, shape, lines = record["axes"], tuple(record["shape"]), record["lines"]
         layout = Recording(np.broadcast_to(False, shape), axes, lines == "rows")
         frames = frames_from(arrays, stored.format, layout, settings.motion == "elastic")

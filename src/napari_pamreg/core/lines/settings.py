@@ -73,10 +73,12 @@ class LineSettings(Settings):
     positions: Path | tuple[float, ...] | None = Field(
         None,
         description="An encoder's position, in any unit, at each sample of a forward line: a text file with one "
-        "number a row or, in Python, the numbers. The result is evenly spaced.",
+        "number a row, a fit that was made with one or, in Python, the numbers. The result is evenly spaced.",
     )
     gate: Gate = None
-    weights: Path | None = Field(None, description="Weights from training. The paper method needs them.")
+    weights: Path | None = Field(
+        None, description="Weights from training, or a fit that was made with some. The paper method needs them."
+    )
     device: Device = "auto"
 
     @field_validator("positions", mode="before")

@@ -9,12 +9,18 @@ import numpy as np
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineSettings
+from napari_pamreg.core.storage import reading, retrieve
 
 
 def with_table_read(settings: LineSettings) -> LineSettings:
     """Return the settings with the encoder's numbers in place of their file, so that a fit stands alone."""
     if not isinstance(path := settings.positions, Path):
         return settings
+    if path.suffix == ".pamreg":
+        with reading(path, "line fit"):
+            if not (positions := retrieve(path, "line fit").record["settings"].get("positions")):
+                raise PamregError(f"{path} was made without positions.")
+            return settings.but(positions=positions)
     try:
         rows = [row for row in path.read_text("utf-8-sig", "replace").splitlines() if row.strip()]
         has_heading = bool(rows) and rows[0].strip(' "')[0].isalpha()

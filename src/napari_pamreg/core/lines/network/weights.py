@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.device import fast_dtype
+from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet, ResidualSasNet
-from napari_pamreg.core.storage import PathLike, reading, retrieve, store
+from napari_pamreg.core.storage import PathLike, Stored, reading, retrieve, store
 
 Network = ResidualSasNet | PaperSasNet
 NETWORKS: dict[str, type[Network]] = {"sasnet": ResidualSasNet, "paper": PaperSasNet}
@@ -36,9 +37,21 @@ def save_network(network: Network, path: PathLike) -> None:
 
 
 def load_network(method: str, path: PathLike) -> Network:
-    kind, config, arrays, _ = retrieve(path, NETWORKS[method].KIND)
-    with reading(path, kind):
-        return rebuild(method, config, arrays)
+    """Read what training wrote, or the trained weights that a fit was made with."""
+    if Path(path).suffix != ".pamreg":
+        kind, config, arrays, _ = retrieve(path, NETWORKS[method].KIND)
+        with reading(path, kind):
+            return rebuild(method, config, arrays)
+    stored = retrieve(path, "line fit")
+    with reading(path, stored.kind):
+        if not stored.record["network"] or stored.record["settings"]["method"] != method:
+            raise PamregError(f"{path} holds no trained weights for the {method} method.")
+        return network_of_fit(method, stored)
+
+
+def network_of_fit(method: str, fit: Stored) -> Network:
+    arrays = {name.removeprefix("network."): a for name, a in fit.arrays.items() if name.startswith("network.")}
+    return rebuild(method, fit.record["network"], arrays)
 
 
 @lru_cache(4)  # a fit is applied a frame at a time, by previews and scores
