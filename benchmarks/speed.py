@@ -11,7 +11,7 @@ import os
 from pathlib import Path
 
 import torch
-from speeds import command_line, lines, sections
+from speeds import command_line, lines, sections, slides
 
 from napari_pamreg.core.device import fast_dtype, pick_device
 
@@ -19,6 +19,7 @@ PARTS = {
     "lines": lines.lines,
     "stains": sections.stains,
     "series": sections.series,
+    "slides": slides.slides,
     "command-line": command_line.command_line,
 }
 

@@ -8,12 +8,14 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.io import loadmat, matlab
 
 import napari_pamreg as pr
 from napari_pamreg.io import formats, lazy
 from napari_pamreg.io.filetypes import matlab as our_matlab
-from napari_pamreg.io.filetypes.tiff import tiled
+from napari_pamreg.io.filetypes.tiff import packing
 from napari_pamreg.io.paths import WRITTEN
 
 RNG = np.random.default_rng(0)
@@ -40,6 +42,40 @@ def test_large_planes_are_tiled_compressed_and_have_a_pyramid(tmp_path, name):
     assert (found.axes, found.spacing) == (stack.axes, stack.spacing)
     for level, values in enumerate([found.data, *found.levels]):
         same(values, stack.data[:, :: 2**level, :: 2**level])
+
+
+CUTS = st.builds(slice, *[st.sampled_from([None, 3, 512, 1024, 1027, 2048])] * 2, st.sampled_from([1, 1, 1, 2]))
+
+
+@settings(max_examples=12)
+@given(steps=st.lists(st.tuples(st.sampled_from([0, 1, slice(None)]), CUTS, CUTS, st.booleans()), max_size=5))
+def test_a_tiled_file_may_be_filled_in_any_order_refilled_and_read_back(tmp_path_factory, steps):
+    path, expected = tmp_path_factory.mktemp("tiled") / "out.tif", np.zeros((2, 1030, 4101), np.uint16)
+    ramp = np.add.outer(np.arange(1030), np.arange(4101)).astype(np.uint16)
+    with formats.writing(path, expected.shape, np.uint16, pr.Stack(expected, "ZYX")) as out:
+        for number, (*key, is_read) in enumerate(steps):
+            out[*key] = expected[*key] = ramp[*key[1:]] + number
+            assert not is_read or np.array_equal(out[1, 500:600], expected[1, 500:600])
+    found = pr.read(path)
+    for level, values in enumerate([found.data, *found.levels]):
+        assert np.array_equal(values, expected[:, :: 2**level, :: 2**level])
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_slide_is_not_staged_whole_and_a_failed_tile_costs_no_old_file(tmp_path, monkeypatch):
+    stack, path = slides(1), tmp_path / "out.tif"
+    with formats.writing(path, stack.data.shape, np.uint8, stack) as out:
+        lazy.copy(stack.data, out, axes=stack.axes)
+        assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < stack.data.nbytes / 5
+
+    def full(*_):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(packing.imagecodecs, "deflate_encode", full)
+    with pytest.raises(OSError, match="No space"):
+        pr.write(path, stack.data[0, :9, :9], compression="lossless", overwrite=True)
+    same(pr.read(path).data, stack.data)
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_jpeg_is_by_option_and_only_for_8_bits(tmp_path):
@@ -134,14 +170,9 @@ def test_only_an_empty_folder_or_our_own_is_replaced(tmp_path):
 @pytest.mark.parametrize("name", ["out.ome.tif", "out.nii", "out.mat", "out"])
 def test_large_outputs_are_written_in_bounded_memory(tmp_path, monkeypatch, name):
     stack = slides(4)
-    for module, limit in [
-        (formats, "LARGEST_LOADED"),
-        (our_matlab, "LARGEST_VERSION_5"),
-        (lazy, "PIECE"),
-        (tiled, "BUFFER"),
-    ]:
+    for module, limit in [(formats, "LARGEST_LOADED"), (our_matlab, "LARGEST_VERSION_5"), (lazy, "PIECE")]:
         monkeypatch.setattr(module, limit, 2**20)
-    monkeypatch.setattr(tiled, "RUN", 2 * tiled.TILE)
+    monkeypatch.setattr(packing, "WAITING", 2)
     tracemalloc.start()
     with formats.writing(tmp_path / name, stack.data.shape, np.uint8, stack) as output:
         lazy.copy(stack.data, output)

@@ -139,7 +139,7 @@ def writing(
     in_place = writer.fills_in_place and (is_small or writer.suits_strips(stack.axes))
     with _scratch(Path(path), blank.nbytes * (1 if in_place or is_small else 2), overwrite) as scratch:
         if in_place:
-            with writer.module.create(scratch, stack) as output:
+            with writer.create(scratch, stack, progress) as output:
                 yield output
         else:
             stage = np.zeros(shape, blank.dtype) if is_small else staged(scratch.with_name(".stage"), blank, stack.axes)

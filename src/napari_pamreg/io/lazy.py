@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,21 +19,30 @@ from napari_pamreg.io.limits import byte_count, check_size, decoding
 from napari_pamreg.io.recent import recent
 
 PIECE = 2**26  # bytes copied at a time
-THREADS = min(8, os.cpu_count() or 1)  # that decode pieces at once; more only wait for the disk
+BLOCK = 1024  # pixels across: a chunk of OME-Zarr, or four tiles of a TIFF and one of its next level
+THREADS = min(8, os.cpu_count() or 1)  # that decode or compress pieces at once; more only wait for the disk
 
 
-def pieces(source: Array, progress: Progress | None = None) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
-    """Yield each piece's index and values, in C order. They are cut along the first axis whose steps are small."""
-    shape, dtype = source.shape, source.dtype
-    axis = next(axis for axis in range(len(shape)) if byte_count(shape[axis + 1 :], dtype) <= PIECE)
-    step = PIECE // byte_count(shape[axis + 1 :], dtype)
-    cuts = [slice(start, start + step) for start in range(0, shape[axis], step)]
-    for piece in tracked(list(itertools.product(*map(range, shape[:axis]), cuts)), progress, "Writing"):
+def pieces(
+    source: Array, progress: Progress | None = None, grain: Sequence[int] = ()
+) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
+    """Yield each piece's index and values, in C order. Along each axis, a piece is a multiple of the `grain` long."""
+    shape = source.shape
+    sizes = list(map(min, grain or [1] * len(shape), shape))
+    for axis in reversed(range(len(shape))):
+        sizes[axis] *= max(1, PIECE // byte_count(sizes, source.dtype))
+        if sizes[axis] < shape[axis]:
+            break
+        sizes[axis] = shape[axis]
+    cuts = ([slice(at, at + size) for at in range(0, n, size)] for n, size in zip(shape, sizes, strict=True))
+    for piece in tracked(list(itertools.product(*cuts)), progress, "Writing"):
         yield piece, np.asarray(source[piece])
 
 
-def copy(source: Array, target: Output, progress: Progress | None = None) -> None:
-    for piece, values in pieces(source, progress):
+def copy(source: Array, target: Output, progress: Progress | None = None, axes: str = "") -> None:
+    """Given the axes, it goes in whole blocks of the plane, which a tiled target compresses at once."""
+    grain = [BLOCK if letter in "YX" and "A" not in axes else 1 for letter in axes]
+    for piece, values in pieces(source, progress, grain):
         target[piece] = values
 
 

@@ -1,11 +1,13 @@
 """Choosing the module that writes an output."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
+from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.stack import Stack
@@ -51,10 +53,14 @@ class Writer:
         in_strips = axes.find("A") > min(axes.find("Y"), axes.find("X"))
         return not in_strips or (self.kind, axes[-1]) == ("npy", "A")
 
+    def create(self, path: Path, stack: Stack, progress: Progress | None) -> AbstractContextManager[Output]:
+        options = (self.compression, progress) if self.kind == "tiff.tiled" else ()
+        return self.module.create(path, stack, *options)
+
     def save(self, path: Path, stack: Stack, progress: Progress | None) -> None:
         if self.fills_in_place:
-            with self.module.create(path, stack) as output:
-                copy(stack.data, output, progress)
+            with self.create(path, stack, progress) as output:
+                copy(stack.data, output, progress, stack.axes)
         else:
             self.module.save(path, stack, self.compression, progress)
 

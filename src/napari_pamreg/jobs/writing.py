@@ -72,7 +72,7 @@ def save(
 ) -> None:
     """Write a result that has been computed already."""
     with saving(result, fit, output, progress, compression, sources) as out:
-        copy(result.data, out, progress)
+        copy(result.data, out, progress, result.axes)
 
 
 @contextmanager

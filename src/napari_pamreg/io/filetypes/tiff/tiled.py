@@ -2,30 +2,28 @@
 
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import TiffWriter
+from tifffile import TiffFile, TiffWriter
 
-from napari_pamreg.core.arrays import Array
+from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import Box, LazyArray, extent, slices, transposed
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.filetypes.tiff import writing
+from napari_pamreg.io.filetypes.tiff.packing import TILE, Packer
 from napari_pamreg.io.flat import FlatOutput
 from napari_pamreg.io.lazy import THREADS
-from napari_pamreg.io.limits import byte_count
 from napari_pamreg.io.paths import Compression
-from napari_pamreg.io.pyramid import LARGE, SMALL, pyramid
-from napari_pamreg.io.standard import standardised
-
-TILE = 512  # pixels across, as QuPath writes them
-RUN = 16 * TILE  # pixels of a row of tiles that are read at a time
-BUFFER = 2**24  # bytes of tiles that wait to be compressed
-DEFLATE_LEVEL = 1  # the quickest; the usual level makes a slide only 1% smaller
-JPEG_QUALITY = 90  # of 100; at least that of most scanners, so that little more is lost
+from napari_pamreg.io.pyramid import LARGE, SMALL, level_shapes
+from napari_pamreg.io.standard import standard_letters, standardised
 
 
 def is_wanted(stack: Stack, compression: Compression) -> bool:
@@ -39,36 +37,104 @@ def is_wanted(stack: Stack, compression: Compression) -> bool:
     return compression != "none"
 
 
-def save(path: Path, stack: Stack, compression: Compression, progress: Progress | None) -> None:
+@contextmanager
+def create(path: Path, stack: Stack, compression: Compression, progress: Progress | None) -> Iterator[Output]:
+    """tifffile lays out a file of empty tiles. Once the real ones have been added, it is told where they lie."""
     if compression == "jpeg":  # which has no lookup tables
         stack = replace(stack, colormap=None)
     stored, dtype = standardised(stack, writing.ORDER), writing.stored_type(stack)
-    scratch: list[Path] = []
-
-    def empty(shape: tuple[int, ...]) -> FlatOutput:
-        scratch.append(path.with_name(f".level-{len(scratch)}"))
-        return FlatOutput.created(scratch[-1], shape, dtype)
-
-    levels = pyramid(stored.data, stored.axes, empty, progress=progress)
-    options: dict[str, Any] = {**writing.colours(stored), "tile": (TILE, TILE), "dtype": dtype}
-    if compression == "jpeg":
-        options |= {"compression": "jpeg", "compressionargs": {"level": JPEG_QUALITY}}
-    else:  # Bio-Formats undoes the predictor only for integers
-        options |= {"compression": "zlib", "compressionargs": {"level": DEFLATE_LEVEL}, "predictor": dtype.kind != "f"}
-    first: dict[str, Any] = writing.ome(stored, stack.axes) | {"subifds": len(levels) - 1}
-    big = byte_count(stored.data.shape, dtype) > writing.LARGEST_CLASSIC // 2  # with a pyramid, and noise that grows
-    with TiffWriter(path, bigtiff=big, ome=first.pop("ome")) as file:
+    path.touch()
+    with path.open("r+b") as file, ThreadPoolExecutor(THREADS) as pool:
+        packer, levels = Packer(file, pool, dtype, compression == "jpeg"), list[Level]()
+        for shape in reversed(level_shapes(stored.data.shape, stored.axes)):
+            scratch = path.with_name(f".level-{len(levels)}")
+            levels.insert(0, Level(shape, dtype, stored.axes.index("Y"), packer, scratch, *levels[:1]))
+        first = writing.ome(stored, stack.axes) | {"subifds": len(levels) - 1}
+        big = levels[0].nbytes > writing.LARGEST_CLASSIC // 2  # with a pyramid, and noise that grows
+        with TiffWriter(file, bigtiff=big, ome=first.pop("ome")) as empty:
+            for level in levels:
+                own: dict[str, Any] = first if level is levels[0] else {"subfiletype": 1, "metadata": None}
+                tiles = itertools.repeat(b"", level.is_written.size)
+                empty.write(tiles, shape=level.shape, **writing.colours(stored), **packer.options, **own)
+        yield transposed(levels[0], [stored.axes.index(a) for a in standard_letters(stack.axes, writing.ORDER)])
         for level in levels:
-            own = first if level is levels[0] else {"subfiletype": 1, "metadata": None}
-            tiles = _tiles(level, stored.axes.index("Y"), dtype, progress)
-            file.write(tiles, shape=level.shape, maxworkers=THREADS, buffersize=BUFFER, **options, **own)
-    for each in scratch:
-        each.unlink()
+            level.finish(progress)
+        packer.wait()
+    _note_spans(path, levels)
 
 
-def _tiles(data: Array, y: int, dtype: np.dtype, progress: Progress | None) -> Iterator[np.ndarray]:
-    """Yield the tiles of each plane, row by row."""
-    starts = [*map(range, data.shape[:y]), range(0, data.shape[y], TILE), range(0, data.shape[y + 1], RUN)]
-    for *plane, top, left in tracked(list(itertools.product(*starts)), progress, "Compressing"):
-        run = np.asarray(data[*plane, top : top + TILE, left : left + RUN], dtype)
-        yield from (run[:, start : start + TILE] for start in range(0, run.shape[1], TILE))
+class Level(LazyArray):
+    """One level of a pyramid, which passes every second pixel on to the next.
+
+    Whole tiles are compressed as they come. Any other piece makes its tiles loose: they lie in a scratch file until
+    the end. `y` is the axis of rows, which X and any colours follow.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], dtype: np.dtype, y: int, packer: Packer, scratch: Path, half: Output | None = None
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._y, self._packer, self._scratch, self._half = y, packer, scratch, half
+        grid = (*shape[:y], *(-(-side // TILE) for side in shape[y : y + 2]))
+        self.spans = np.zeros((*grid, 2), np.int64)
+        self.is_written, self._is_loose = np.zeros(grid, bool), np.zeros(grid, bool)
+
+    def read(self, box: Box) -> np.ndarray:
+        return self._loosened(box).read(box)
+
+    def write(self, box: Box, values: np.ndarray) -> None:
+        tiles, y = self._tiles_under(box), self._y
+        if box != self._box_of(tiles) or self.is_written[slices(tiles)].any():
+            self._loosened(box).write(box, values)
+            return
+        self.is_written[slices(tiles)], self._is_loose[slices(tiles)] = True, False
+        for *plane, row, column in np.ndindex(*map(len, tiles)):
+            tile = values[*plane, row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
+            self._packer.add(np.atleast_3d(tile), self.spans[slices(tiles)][*plane, row, column])
+        if self._half is not None:
+            halved = (range(pixels.start // 2, -(-pixels.stop // 2)) for pixels in box[y : y + 2])
+            self._half[slices((*box[:y], *halved))] = values[(slice(None),) * y + (slice(None, None, 2),) * 2]
+
+    def finish(self, progress: Progress | None) -> None:
+        """Write the tiles that are loose, and those that were never filled."""
+        self.is_written &= ~self._is_loose
+        missing = np.argwhere(~self.is_written).tolist()
+        for tile in tracked(missing, progress, "Compressing") if missing else ():
+            box = self._box_of(tuple(range(at, at + 1) for at in tile))
+            self.write(box, self._stage.read(box))
+        self._scratch.unlink(missing_ok=True)
+
+    def _loosened(self, box: Box) -> FlatOutput:
+        """Return the scratch file, with the tiles under the box brought into it."""
+        under = slices(tiles := self._tiles_under(box))
+        for index in np.argwhere(self.is_written[under] & ~self._is_loose[under]):
+            tile = [indices[at] for indices, at in zip(tiles, index, strict=True)]
+            own = self._box_of(tuple(range(at, at + 1) for at in tile))
+            pixels = self._packer.read(self.spans[*tile])[: len(own[self._y]), : len(own[self._y + 1])]
+            self._stage.write(own, pixels.reshape(extent(own)))
+        self._is_loose[under] = True
+        return self._stage
+
+    @cached_property
+    def _stage(self) -> FlatOutput:
+        return FlatOutput.created(self._scratch, self.shape, self.dtype)
+
+    def _tiles_under(self, box: Box) -> Box:
+        y = self._y
+        return (*box[:y], *(range(pixels[0] // TILE, pixels[-1] // TILE + 1) for pixels in box[y : y + 2]))
+
+    def _box_of(self, tiles: Box) -> Box:
+        y = self._y
+        plane = (range(self.shape[axis])[tiles[axis].start * TILE : tiles[axis].stop * TILE] for axis in (y, y + 1))
+        return (*tiles[:y], *plane, *map(range, self.shape[y + 2 :]))
+
+
+def _note_spans(path: Path, levels: list[Level]) -> None:
+    with TiffFile(path, mode="r+b", is_ome=False) as file:
+        kind = "Q" if file.is_bigtiff else "I"
+        for plane, page in zip(np.ndindex(levels[0].spans.shape[:-3]), file.pages, strict=True):
+            for level, own in zip(levels, [page, *(page.pages or ())], strict=True):
+                for name, numbers in zip(
+                    ("TileOffsets", "TileByteCounts"), level.spans[plane].reshape(-1, 2).T, strict=True
+                ):
+                    own.tags[name].overwrite(numbers.tolist(), dtype=kind)
