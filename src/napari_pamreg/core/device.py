@@ -80,11 +80,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def lacks_memory(error: BaseException) -> bool:
     """Whether torch failed for want of memory, on any device."""
-    if not isinstance(error, RuntimeError):
-        return False
-    return (
-        isinstance(error, torch.OutOfMemoryError) or CPU_IS_FULL in str(error) or bool(GPU_IS_FULL.search(str(error)))
-    )
+    says_so = isinstance(error, RuntimeError) and (CPU_IS_FULL in str(error) or GPU_IS_FULL.search(str(error)))
+    return isinstance(error, torch.OutOfMemoryError) or bool(says_so)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_pamreg.core.device import pick_device
+from napari_pamreg.core.device import computing_on
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, Stage
@@ -106,12 +106,12 @@ def fit_series(
     if repairs is not None:
         settings = settings_after(repairs, settings, series)
     masks = Masks.of(series, mask, ignore)
-    pick_device(settings.device)  # a missing device or missing weights must not cost the reading of a series
-    if settings.features != "sift" and len(series) > 1:
-        weights_file(settings.weights, progress)
-    scales = working_scales(series.shapes, pixel_sizes, settings.fit_size)
-    measurements = _measured(series, masks, scales, settings, repairs, progress)
-    links = refined_on_tiles(measurements.links, measurements.sources(series), settings, progress)
+    with computing_on(settings.device):  # a missing device or missing weights must not cost the reading of a series
+        if settings.features != "sift" and len(series) > 1:
+            weights_file(settings.weights, progress)
+        scales = working_scales(series.shapes, pixel_sizes, settings.fit_size)
+        measurements = _measured(series, masks, scales, settings, repairs, progress)
+        links = refined_on_tiles(measurements.links, measurements.sources(series), settings, progress)
     measurements = replace(measurements, links=links)
     return SectionFit(settings, measurements, place(measurements, settings, settings.reference, progress), stack.names)
 

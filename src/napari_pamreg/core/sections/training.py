@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from napari_pamreg.core.device import in_batches, pick_device
+from napari_pamreg.core.device import computing_on, in_batches, pick_device
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.match.resnet import CHANNELS, STRIDE, ResNet, read_resnet, weights_file
@@ -47,7 +47,8 @@ def train_sections(
     settings, series = SectionTrainingSettings.of(**options), as_series(sections, axes)
     if Path(output).is_dir():
         raise PamregError(f"{output} is a folder, but the weights need a file name.")
-    device, fitting = pick_device(settings.device), SectionSettings(channel=settings.channel)
+    pick_device(settings.device)  # a missing device must not cost the reading of a series
+    fitting = SectionSettings(channel=settings.channel)
     scales = working_scales(series.shapes, None, fitting.fit_size)
     stage = Stage(progress, "Reading sections")
     images = [
@@ -55,9 +56,18 @@ def train_sections(
     ]
     if not (images := [image for image in images if not is_blank(image)]):
         raise PamregError("Every section is blank, so there is nothing to train on.")
-    network = _with_head(read_resnet(weights_file(settings.weights, progress))).to(device)
-    optimiser = torch.optim.SGD(network.parameters(), settings.learning_rate, MOMENTUM)
+    network = _with_head(read_resnet(weights_file(settings.weights, progress)))
+    with computing_on(settings.device) as device:
+        losses = _train(network.to(device), images, settings, progress)
+        arrays = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+    store(output, KIND, {"settings": settings.model_dump(mode="json", exclude={"weights"}), "loss": losses[-1]}, arrays)
+    return losses
 
+
+def _train(
+    network: ResNet, images: list[np.ndarray], settings: SectionTrainingSettings, progress: Progress | None
+) -> list[float]:
+    optimiser = torch.optim.SGD(network.parameters(), settings.learning_rate, MOMENTUM)
     losses, stage = [], Stage(progress, "Training ResNet50")
     batches = math.ceil(settings.samples / settings.batch_size)
     for step in stage.through(range(settings.epochs * batches)):
@@ -69,8 +79,6 @@ def train_sections(
         if not math.isfinite(losses[-1]):
             raise PamregError("Training diverged. Lower the learning rate.")
         optimiser.step()
-    arrays = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-    store(output, KIND, {"settings": settings.model_dump(mode="json", exclude={"weights"}), "loss": losses[-1]}, arrays)
     return losses
 
 
@@ -95,12 +103,15 @@ def _with_head(network: ResNet) -> ResNet:
 
 def _accumulate(network: ResNet, copies: np.ndarray, stage: Stage) -> float:
     """Add up the gradient of a batch's loss, in chunks that fit the device, and return the loss."""
+    parameters = list(network.parameters())
 
     def backward(part: slice) -> float:
         stage.check_cancelled()
         images = network.batch(copies[part])
         loss = functional.mse_loss(network.feature_map(images), images) * len(images) / len(copies)
-        loss.backward()
+        # Not `backward`, which leaves part of a gradient behind if the memory runs out and the chunk is done again.
+        for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
+            parameter.grad = gradient if parameter.grad is None else parameter.grad.add_(gradient)
         return loss.item()
 
     chunk = CPU_CHUNK if network.conv1.weight.is_cpu else len(copies)

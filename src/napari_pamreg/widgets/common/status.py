@@ -75,10 +75,8 @@ class Footer(QWidget):
     def show_device(self, name: str) -> None:
         from napari_pamreg.core.device import device_notice, pick_device  # only widgets with a device need torch
 
-        notice = device_notice(name)
-        self.device.say(
-            f"Device: {str(pick_device(name)).upper()}. {notice}".removesuffix(". "), "warning" if notice else "plain"
-        )
+        text, notice = f"Device: {str(pick_device(name)).upper()}", device_notice(name)
+        self.device.say(f"{text}. {notice}" if notice else text, "warning" if notice else "plain")
 
     def end(self) -> None:
         self._busy.hide()
