@@ -1,12 +1,16 @@
-"""Progress bars. They go to standard error, and only on a terminal."""
+"""Progress bars and tables. Bars go to standard error, and only on a terminal."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
 
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.io.paths import check_side_output
 
 
 def new_bars(*columns: bars.ProgressColumn) -> bars.Progress:
@@ -36,3 +40,21 @@ def progress_bar() -> Iterator[Progress]:
             shown.update(task, completed=done, total=total)
 
         yield report
+
+
+def table_to(output: Path | None, inputs: list[Path | None], overwrite: bool) -> Callable[..., None]:
+    """Check the output before any work. Return what writes the rows there, or prints them, with any remarks."""
+    from napari_pamreg.io import tables
+
+    if output:
+        check_side_output(output, ".csv", filter(None, inputs), overwrite=overwrite)
+
+    def deliver(rows: list[dict[str, Any]], *remarks: str) -> None:
+        if output:
+            tables.write_csv(output, rows)
+            print(*remarks, f"Wrote {output}.")
+        else:
+            tables.print_csv(sys.stdout, rows)
+            print(*remarks, end="\n" * bool(remarks), file=sys.stderr)
+
+    return deliver

@@ -28,6 +28,9 @@ Output = Annotated[
         help=f"A {', '.join(filter(None, WRITTEN))} or, with no ending, a folder. The fit goes beside it.",
     ),
 ]
+TableOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The .csv file to write. By default it is printed.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist. Inputs never are.")]
 CanvasFlag = Annotated[
     Literal["union", "reference"], typer.Option(help=ApplySettings.model_fields["canvas"].description)

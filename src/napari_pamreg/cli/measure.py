@@ -1,14 +1,13 @@
 """Commands that learn from images and write none: scores and training."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.cli.display import progress_bar
-from napari_pamreg.cli.flags import Input, Overwrite, with_flags
+from napari_pamreg.cli.display import progress_bar, table_to
+from napari_pamreg.cli.flags import Input, Overwrite, TableOutput, with_flags
 from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.settings import LineTrainingSettings
@@ -25,9 +24,7 @@ def score(
     ] = None,
     fit: Annotated[Path | None, typer.Option(help="The input's fit, to score it before and after.")] = None,
     rois: Annotated[Path | None, typer.Option(help="For lines: a CSV of ROIs, to score each.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The .csv file to write. By default it is printed.")
-    ] = None,
+    output: TableOutput = None,
     overwrite: Overwrite = False,
     *,
     layout: Layout,
@@ -36,8 +33,7 @@ def score(
     from napari_pamreg.io import tables
     from napari_pamreg.jobs.opening import open_stack
 
-    if output:
-        check_side_output(output, ".csv", filter(None, [source, fit, rois]), overwrite=overwrite)
+    deliver = table_to(output, [source, fit, rois], overwrite)
     loaded = pr.load_fit(fit) if fit else None
     kind = loaded.settings.job if loaded else job or "lines"
     if job not in (None, kind):
@@ -45,15 +41,10 @@ def score(
     if rois and kind != "lines":
         raise PamregError("ROIs apply to the scores of lines only.")
     options = {"rois": {roi.name: roi.polygon() for roi in tables.read_rois(rois)}} if rois else {}
-    with progress_bar() as progress:
-        stack = open_stack(source, kind, layout)
+    with progress_bar() as progress, open_stack(source, kind, layout) as stack:
         scorer = pr.score_lines if kind == "lines" else pr.score_sections
         rows = scorer(stack, loaded, progress=progress, **options)
-    if output:
-        tables.write_csv(output, rows)
-        print(f"Wrote {output}.")
-    else:
-        tables.print_csv(sys.stdout, rows)
+    deliver(rows)
 
 
 @with_flags(Lines=LineTrainingSettings, Sections=SectionTrainingSettings)

@@ -1,7 +1,7 @@
 """Commands that use a fit of sections between stains, and hand it to other programs."""
 
-import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import napari_pamreg as pr
-from napari_pamreg.cli.display import progress_bar
-from napari_pamreg.cli.flags import CanvasFlag, CompressionFlag, Input, Overwrite, with_flag_names, with_flags
+from napari_pamreg.cli.display import progress_bar, table_to
+from napari_pamreg.cli.flags import (
+    CanvasFlag,
+    CompressionFlag,
+    Input,
+    Overwrite,
+    TableOutput,
+    with_flag_names,
+    with_flags,
+)
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.layout import Layout
-from napari_pamreg.io.paths import check_side_output, fit_path
+from napari_pamreg.io.paths import fit_path
 
 if TYPE_CHECKING:
     from napari_pamreg.core.sections.fit import SectionFit
@@ -85,8 +93,11 @@ def merge(
         raise PamregError(f"The fit is given, so the {next(iter(options))} option would do nothing.")
     settings = SectionSettings.of(**options)
     check_format(output, compression)
-    with claiming(output, [source, *filter(None, [fit])], overwrite=overwrite), progress_bar() as progress:
-        stack = open_stack(source, "sections", layout)
+    with (
+        claiming(output, [source, *filter(None, [fit])], overwrite=overwrite),
+        progress_bar() as progress,
+        open_stack(source, "sections", layout) as stack,
+    ):
         found: Any = _section_fit(fit) if fit else fit_stack(stack, settings, progress)
         rounds = in_fitted_order(found, stack)
         drawing = merged(Routes.of(found, rounds, canvas=canvas), rounds, target)
@@ -130,9 +141,7 @@ def landmarks(
     pairs: Annotated[Path, typer.Argument(metavar="PAIRS", help="A CSV of section, y, x, onto, onto_y, onto_x.")],
     sections: Sections = None,
     pixel_size: PixelSize = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The .csv file to write. By default it is printed.")
-    ] = None,
+    output: TableOutput = None,
     overwrite: Overwrite = False,
     *,
     layout: Layout,
@@ -141,18 +150,12 @@ def landmarks(
     from napari_pamreg.core.sections.transfer.landmarks import landmark_rows, landmark_summary
     from napari_pamreg.io import tables
 
-    if output:
-        check_side_output(output, ".csv", [saved, pairs], overwrite=overwrite)
+    deliver = table_to(output, [saved, pairs], overwrite)
     routes = replace(_routes(saved, sections, layout, pixel_size), is_strict=True)
     rows, remarks = landmark_rows(routes, tables.read_pairs(pairs))
     if routes.pixel_sizes is None:
         remarks.append("These are pixels. For micrometres, give the sections option or the pixel_size option.")
-    if output:
-        tables.write_csv(output, rows)
-        _report(remarks, f"{landmark_summary(rows)} Wrote {output}.")
-    else:
-        tables.print_csv(sys.stdout, rows)
-        print(with_flag_names(" ".join([landmark_summary(rows), *remarks])), file=sys.stderr)
+    deliver(rows, landmark_summary(rows), *map(with_flag_names, remarks))
 
 
 def _section_fit(path: Path) -> "SectionFit":
@@ -167,8 +170,8 @@ def _routes(
     from napari_pamreg.core.sections.transfer.routes import Routes
     from napari_pamreg.jobs.opening import open_stack
 
-    stack = open_stack(sections, "sections", layout) if sections else None
-    return Routes.of(_section_fit(saved), stack, pixel_sizes=pixel_size, canvas=canvas)
+    with open_stack(sections, "sections", layout) if sections else nullcontext() as stack:
+        return Routes.of(_section_fit(saved), stack, pixel_sizes=pixel_size, canvas=canvas)
 
 
 def _report(remarks: Iterable[str], outcome: str) -> None:

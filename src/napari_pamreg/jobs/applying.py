@@ -1,14 +1,14 @@
 """Applying a saved fit to another file."""
 
-import warnings
 from pathlib import Path
 
+from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import is_mask
 from napari_pamreg.core.loading import load_fit
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
-from napari_pamreg.io.formats import read
+from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.layout import Layout
 from napari_pamreg.io.paths import Compression
 from napari_pamreg.jobs.opening import open_stack
@@ -32,11 +32,13 @@ def apply_saved(
     with claiming(output, [source, saved], overwrite=overwrite) as inputs:
         fit = load_fit(saved)
         check_is_no_result(fit, source)
-        labels = _is_mask(source, layout) if options.labels is None else options.labels
-        if labels and compression == "jpeg":
-            raise PamregError(f"{source} is a mask, whose values JPEG would change. Leave out the compression option.")
+        stack, labels = _opened(source, fit.settings.job, layout, options.labels)
         options = options.but(labels=labels)
-        with open_stack(source, fit.settings.job, layout, labels=labels) as stack:
+        with stack:
+            if labels and compression == "jpeg":
+                raise PamregError(
+                    f"{source} is a mask, whose values JPEG would change. Leave out the compression option."
+                )
             fit = fit.adapted_to(stack, options)
             apply_and_save(
                 stack,
@@ -51,9 +53,12 @@ def apply_saved(
     return f"{source.name} was taken for a mask, so it gained no new values. " * labels + fit.summary()
 
 
-def _is_mask(path: Path, layout: Layout) -> bool:
-    with warnings.catch_warnings(action="ignore"), read(path, layout, lazy=True) as stack:
-        verdict = is_mask(stack)
+def _opened(path: Path, job: JobName, layout: Layout, labels: bool | None) -> tuple[Stack, bool]:
+    """Return the stack, and whether it is a mask. One that turns out to be is read again, with its values as stored."""
+    stack = open_stack(path, job, layout, labels=bool(labels))
+    if labels is not None or (verdict := is_mask(stack)) == "no":
+        return stack, bool(labels)
+    stack.close()
     if verdict == "maybe":
         raise PamregError(f"{path} may be a mask. If it is, give the labels option, and if not, the no_labels option.")
-    return verdict == "yes"
+    return open_stack(path, job, layout, labels=True), True

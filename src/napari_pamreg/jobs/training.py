@@ -1,6 +1,7 @@
 """Training from files."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,20 @@ from napari_pamreg.jobs.opening import open_stack
 
 def train_lines(sources: Sequence[Path], output: Path, layout: Layout, progress: Progress, **options: Any) -> str:
     """Train on recordings, and on those in folders. Return a summary."""
-    if not (stacks := [open_stack(path, "lines", layout) for path in find_inputs(sources, "lines", layout, output)]):
+    if not (paths := find_inputs(sources, "lines", layout, output)):
         raise PamregError("The folders given hold no files that can be read.")
-    return str(pr.train_lines(stacks, output, progress=progress, **options).summary())
+    with ExitStack() as files:
+        stacks = [files.enter_context(open_stack(path, "lines", layout)) for path in paths]
+        return str(pr.train_lines(stacks, output, progress=progress, **options).summary())
 
 
 def train_sections(sources: Sequence[Path], output: Path, layout: Layout, progress: Progress, **options: Any) -> str:
     """Fine-tune on the sections of all the stacks and folders. Return a summary."""
-    sections = [section for path in sources for section in as_series(open_stack(path, "sections", layout)).sections]
-    axes = "ZYXS" if all(section.is_rgb for section in sections) else "ZYXC"
-    losses = pr.train_sections(list(map(_Planar, sections)), output, axes=axes, progress=progress, **options)
+    with ExitStack() as files:
+        stacks = [files.enter_context(open_stack(path, "sections", layout)) for path in sources]
+        sections = [section for stack in stacks for section in as_series(stack).sections]
+        axes = "ZYXS" if all(section.is_rgb for section in sections) else "ZYXC"
+        losses = pr.train_sections(list(map(_Planar, sections)), output, axes=axes, progress=progress, **options)
     return f"The loss went from {losses[0]:.4f} to {losses[-1]:.4f} in {len(losses)} steps."
 
 

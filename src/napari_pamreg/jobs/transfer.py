@@ -1,6 +1,5 @@
 """Carrying a file from one section onto another, and writing merged rounds."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,10 +65,12 @@ def transfer_file(
         table.write(output, moved, there)
         return Transferred(moved, remarks)
     before = Snapshot([path])
-    if is_guess := labels is None:
-        with warnings.catch_warnings(action="ignore"), read(path, layout, lazy=True) as stack:
-            labels = is_mask(stack) != "no"  # the nearest pixel does a picture little harm, but new values spoil a mask
-    with read(path, layout, as_stored=bool(labels)) as stack:
+    stack, is_guess = read(path, layout, as_stored=bool(labels)), labels is None
+    # The nearest pixel does a picture little harm, but new values spoil a mask.
+    if is_guess and (labels := is_mask(stack) != "no"):
+        stack.close()
+        stack = read(path, layout, as_stored=True)
+    with stack:
         if stack.variables:
             raise PamregError(f"{path} holds {len(stack.variables)} images. Choose one with the variable option.")
         image = one_section(stack, layout.axes if layout else None, len(routes.fit))
