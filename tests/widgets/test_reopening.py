@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QMessageBox
 
 import napari_pamreg as pr
 from napari_pamreg.cli.app import run
+from napari_pamreg.core.lines.network.weights import SHIPPED, load_network, save_network
 from napari_pamreg.jobs.sources import sources_of
 from napari_pamreg.widgets.common.panel import panels_of
 
@@ -84,3 +85,28 @@ def test_a_rearranged_series_is_saved_lost_and_found(user, viewer, folder, tmp_p
     viewer.layers.clear()
     assert "does not say what it was made from" in user.press(panel, "Load fit…", fit, fails=True)
     assert not panel.finder.isHidden()
+
+
+def test_a_line_fit_brings_its_weights_and_positions_to_a_rerun(user, viewer, recording, tmp_path):
+    pr.write(source := tmp_path / "scan.tif", recording, axes="TYX")
+    network = load_network("sasnet", SHIPPED).requires_grad_(False)
+    next(network.parameters()).mul_(0.9)
+    save_network(network, weights := tmp_path / "rig.safetensors")
+    np.savetxt(positions := tmp_path / "encoder.txt", np.sin(np.linspace(-1, 1, 128)))
+    options = [f"--weights={weights}", f"--positions={positions}", "--denoise"]
+    assert run(["lines", str(source), "-o", str(tmp_path / "out.tif"), *options]) == 0
+    weights.unlink()
+    positions.unlink()
+    panel = opened(user, tmp_path / "out.tif.pamreg")
+    user.press(panel, "Correct lines")
+    same(viewer.layers["scan corrected"].data, pr.read(tmp_path / "out.tif").data)
+    assert panel.run.recipe.loaded is None
+
+
+def test_a_section_fit_brings_the_way_to_its_weights(user, folder, tmp_path):
+    (weights := tmp_path / "study/tuned.safetensors").touch()
+    options = ["--features=sift", f"--weights={weights}"]
+    (tmp_path / "study/out").mkdir()
+    assert run(["sections", str(folder), "-o", str(tmp_path / "study/out/brain.tif"), *options]) == 0
+    moved = (tmp_path / "study").rename(tmp_path / "moved")
+    assert opened(user, moved / "out/brain.tif.pamreg").form.value().weights == moved / "tuned.safetensors"

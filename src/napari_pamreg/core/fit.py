@@ -8,7 +8,7 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
-from napari_pamreg.core.storage import PathLike
+from napari_pamreg.core.storage import PathLike, Stored
 
 JobSettings = LineSettings | SectionSettings
 
@@ -31,9 +31,16 @@ class Fit(Protocol):
     def flagged(self) -> list[int]:
         """All that need a look, for those reasons or any other."""
 
+    @property
+    def fitted_nothing(self) -> bool:
+        """Whether so much failed that the result would be a mere copy."""
+
     def summary(self) -> str: ...
 
     def save(self, path: PathLike) -> None: ...
+
+    def to_stored(self) -> Stored:
+        """Return what `save` writes."""
 
     def adapted_to(self, stack: Stack, options: ApplySettings) -> Self:
         """Return the fit as it applies to a stack that it was not made from, or say why it cannot."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit, JobSettings
@@ -66,13 +65,6 @@ class Job:
             Writer.of(self.output, stack, self.compression)  # refuses pixels that JPEG cannot hold, before the work
         with self.guides.opened(stack) as guides:
             fit = fit_stack(stack, self.settings, progress, **guides)
-        if _fitted_nothing(fit):
+        if fit.fitted_nothing:
             raise PamregError(f"{self.source} could not be fitted, so nothing was written. {summary(stack, fit)}")
         return fit
-
-
-def _fitted_nothing(fit: Any) -> bool:
-    """A frame that is shown to need nothing has been fitted. A reference counts only if it is the one section."""
-    if fit.settings.job == "lines":
-        return bool(len(fit.failed) == fit.confidence.size)
-    return bool(fit.failed) and len(fit.failed) + len(fit.excluded) == len(fit) - 1

@@ -1,7 +1,9 @@
 """Recognising an image that a fit has been applied to already, so that it is not moved twice."""
 
+import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit
@@ -29,8 +31,8 @@ def _made_from(result: Path) -> list[Path]:
 
 
 def are_same(first: Fit, second: Fit) -> bool:
-    with TemporaryDirectory() as folder:
-        paths = Path(folder, "first"), Path(folder, "second")
-        first.save(paths[0])
-        second.save(paths[1])
-        return paths[0].read_bytes() == paths[1].read_bytes()
+    """Whether they would be saved alike."""
+    one, other = first.to_stored(), second.to_stored()
+    if json.dumps(one.record) != json.dumps(other.record) or one.arrays.keys() != other.arrays.keys():
+        return False
+    return all(np.array_equal(array, other.arrays[name], equal_nan=True) for name, array in one.arrays.items())

@@ -16,7 +16,7 @@ from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.io.paths import fit_path
 from napari_pamreg.jobs.results import are_same, is_result_of
-from napari_pamreg.jobs.sources import save_fit, sources_of
+from napari_pamreg.jobs.sources import options_to_repeat, save_fit, sources_of
 from napari_pamreg.jobs.writing import RESULT_NAMES, apply_and_save, check_spares_inputs, save, suggested_output
 from napari_pamreg.viewer.files import Origin, files_behind, origin_of, path_of
 from napari_pamreg.viewer.layers import Result, find, result_in
@@ -144,7 +144,7 @@ class KeepingPanel(JobPanel[AnyFit]):
                 if layer is not None:
                     layer.visible = True
             self.reading.set({"axes": None})
-            self.form.set(fit.settings.model_dump(exclude={"axes", "device"}))
+            self.form.set(options_to_repeat(fit, path))
             self.use_fit(path)
 
         self.start(work, done)
