@@ -66,16 +66,21 @@ def of_values(frames: Frames, settings: LineSettings, format: int) -> list[str]:
         "The forward lines' noise is lowered to the backward lines'": frames.evening < 0,
         "The backward lines are denoised": repaints & (frames.displaced[:, None] | tone),
     }
-    sentences = [
-        f"{change} in {made.any(1).sum()} of {count} frames." if count > 1 else f"{change}."
-        for change, made in changes.items()
-        if made.any()
-    ]
+    sentences = _by_frames({change: made.any(1).sum() for change, made in changes.items()}, count)
     if settings.denoise:
         return [*sentences, "Both directions are denoised."]
     if (counted := frames.counts.any(0)).any():
         which = "" if counted.all() else f" of channel {', '.join(map(str, np.flatnonzero(counted)))}"
         sentences.append(f"The values{which} are taken for photon counts, and stay whole and untoned.")
+    return sentences
+
+
+def _by_frames(changes: dict[str, int], count: int) -> list[str]:
+    """Say in how many frames each change is made, unless in all, and once for those made in equally many."""
+    sentences = [f"{change}." for change, made in changes.items() if made == count]
+    for made in sorted(set(changes.values()) - {0, count}, reverse=True):
+        alike = [change.replace("The", "the", 1) for change in changes if changes[change] == made]
+        sentences.append(f"In {made} of {count} frames {', and '.join(alike)}.")
     return sentences
 
 
