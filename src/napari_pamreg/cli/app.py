@@ -12,6 +12,7 @@ import typer
 
 import napari_pamreg as pr
 from napari_pamreg.cli import batch, cluster, measure, single, slides, stains
+from napari_pamreg.cli.check import check
 from napari_pamreg.cli.demo import demo
 from napari_pamreg.cli.flags import with_flag_names
 from napari_pamreg.cli.project import project
@@ -38,6 +39,7 @@ for command in (
     measure.train,
     single.layout,
     demo,
+    check,
 ):
     app.command()(command)
 app.add_typer(batch.app, name="batch")
