@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from .played_gpus import gpu, play  # noqa: F401
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 os.environ["PAMREG_DEVICE"] = "cpu"  # for subprocesses too. Tests that are marked for a device name it.
@@ -24,7 +26,3 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA device")
     if item.get_closest_marker("mps") and not torch.backends.mps.is_available():
         pytest.skip("no MPS device")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "mps: needs an Apple GPU, and skips without one")

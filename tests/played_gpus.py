@@ -1,6 +1,7 @@
 """GPUs that the CPU plays, so that code which would fail on a real one fails here.
 
 Tensors stay on the CPU, and their storage is labelled with a card. Each call of torch is held to that card's rules.
+Jobs are run on cuda:5 to cuda:7, so that they share nothing that is kept by device with the tests of a real card.
 """
 
 import threading
@@ -19,7 +20,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from napari_pamreg.core import device as devices
 
 CPU = torch.device("cpu")
-LAST_CARD = "cuda:7"  # which no real test uses, so that the two share nothing that is kept by device
 MOVES = {"to", "cpu", "cuda", "type_as"}
 TAKE_ARRAYS = {"tensor", "as_tensor", "asarray", "new_tensor", "__getitem__", "__setitem__"}
 MAY_MIX = {"copy_", "expand_as", "view_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
@@ -49,11 +49,8 @@ def missing_on_mps():
     entries = {entry["func"].partition("(")[0]: entry for entry in table}
 
     def is_missing(entry):
-        kernels = [
-            key
-            for each in (entry, entries.get(entry.get("structured_delegate"), {}))
-            for key in each.get("dispatch", ())
-        ]
+        delegate = entries.get(entry.get("structured_delegate"), {})
+        kernels = [*entry.get("dispatch", ()), *delegate.get("dispatch", ())]
         keys = {key for kernel in kernels for key in kernel.split(", ")}
         return "CPU" in keys and not any(key == "MPS" or key.startswith("Composite") for key in keys)
 
@@ -190,11 +187,10 @@ def play(monkeypatch):
     forget()
 
 
-@pytest.fixture(params=["played mps", "played cuda", *(pytest.param(k, marks=getattr(pytest.mark, k)) for k in FULL)])
+@pytest.fixture(params=["played", *(pytest.param(kind, marks=getattr(pytest.mark, kind)) for kind in FULL)])
 def gpu(request):
-    """The name of each kind of GPU, played and real."""
+    """The name of each kind of real GPU, and of the played one with the strictest rules."""
     if request.param in FULL:
         return request.param
-    name = "mps" if request.param == "played mps" else LAST_CARD
-    request.getfixturevalue("play")(name)
-    return name
+    request.getfixturevalue("play")("mps")
+    return "mps"
