@@ -38,25 +38,33 @@ def stored(
 def _keep_within(planes: Tensor, low: Tensor, high: Tensor, across: bool) -> None:
     """Clip to the range, and pass what was cut off to the pixels nearby, by how much room each has for it."""
     height, width = planes.shape[-2:]
-    low, high = (limit.expand(*planes.shape[:-1], 1).reshape(-1, 1) for limit in (low, high))
-    rows, pixels = planes.view(-1, width), planes.view(-1)
-    suspects = (~((rows.amin(1, True) >= low) & (rows.amax(1, True) <= high))).nonzero()[:, 0]
-    if not len(suspects):
+    sheets = planes.view(-1, height, width) if across else planes.view(1, -1, width)
+    low, high = (limit.expand(*planes.shape[:-1], 1).reshape(len(sheets), -1, 1) for limit in (low, high))
+    axes = (1, 2) if across else (2,)
+    within = sheets.amin(2, True) >= low, sheets.amax(2, True) <= high  # a row with NaN passes neither
+    rows = _nearby((~(within[0] & within[1])).sum(0, True), axes[:-1]).view(-1).nonzero()[:, 0]
+    if not len(rows):
         return
-    before = rows.index_select(0, suspects)
-    clipped = before.maximum(low[suspects]).minimum(high[suspects])
-    rows[suspects] = clipped
-    excess = before.sub_(clipped).view(-1).nan_to_num_(0, 0, 0)
-    places = excess.nonzero()
-    row, column = suspects[places // width], places % width
-    steps, top = torch.arange(-REACH, REACH + 1, device=planes.device), row - row % height
-    near_rows = (row + steps).clamp_(top, top + height - 1) if across else row
-    nearby = (near_rows[:, :, None] * width + (column + steps).clamp_(0, width - 1)[:, None]).flatten(1)
-    # The pixel that was cut lies at the limit, so a neighbour's room is its distance from that pixel.
-    room = (pixels[row * width + column] - pixels[nearby]).nan_to_num_(0, 0, 0)
-    share = (excess[places] / room.sum(1, keepdim=True)).nan_to_num_(0, 0, 0).clamp_(max=1)
-    pixels.index_add_(0, nearby.flatten(), room.mul_(share).flatten())
-    pixels[nearby] = pixels[nearby].clamp_(low[row, 0], high[row, 0])
+    values, low, high = (each.index_select(1, rows) for each in (sheets, low, high))
+    clipped = values.maximum(low).minimum(high)
+    excess, result = values.sub_(clipped).nan_to_num_(0, 0, 0), clipped.clone()
+    for limit, cut, is_within in zip((low, high), (excess.clamp(max=0), excess.clamp(min=0)), within, strict=True):
+        if not is_within.all():
+            room = (limit - clipped).nan_to_num_(0, 0, 0)
+            share = cut.div_(_nearby(room, axes)).nan_to_num_(0, 0, 0).clamp_(max=1)
+            result.addcmul_(room, _nearby(share, axes))
+    sheets.index_copy_(1, rows, result.maximum(low).minimum(high))
+
+
+def _nearby(values: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Return the sum of the values within REACH of each, along these axes."""
+    for axis in axes:
+        single, values = values, values.clone()
+        for step in range(1, min(REACH + 1, values.shape[axis])):
+            length = values.shape[axis] - step
+            values.narrow(axis, 0, length).add_(single.narrow(axis, step, length))
+            values.narrow(axis, step, length).add_(single.narrow(axis, 0, length))
+    return values
 
 
 def _whole(planes: Tensor) -> Tensor:
