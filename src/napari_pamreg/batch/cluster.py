@@ -81,7 +81,7 @@ def _process(task: Task, reporter: _Reporter, part_bytes: int) -> Row | tasks.Fi
 
 def _correct(job: Job, part: LineFit, index: tuple[slice, ...]) -> np.ndarray:
     with job.open() as stack:
-        return np.asarray(part.apply(stack.data[index], same_scan=True, device=job.settings.device))
+        return np.asarray(part.apply(stack.data[index], labels=False, same_scan=True, device=job.settings.device))
 
 
 class _Run:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Literal
 
@@ -51,6 +52,17 @@ def is_mask(stack: Stack) -> Literal["yes", "maybe", "no"]:
 def holds_labels(stack: Stack, labels: bool | None) -> bool:
     """Return what the user said or, if they said nothing, whether the stack clearly is a mask."""
     return is_mask(stack) == "yes" if labels is None else labels
+
+
+def labels_or_doubt(stack: Stack, labels: bool | None) -> bool | None:
+    """As `holds_labels`, for data that was not fitted and with nobody to ask. A doubt gives None, and a warning.
+
+    Such data is to take the nearest pixel. That does a picture little harm, but new values spoil a mask.
+    """
+    if labels is None and (labels := {"yes": True, "no": False}.get(is_mask(stack))) is None:
+        advice = "Give labels=True if it is one, or labels=False to interpolate it."
+        warnings.warn(f"The image may be a mask, so it gained no new values. {advice}", stacklevel=3)
+    return labels
 
 
 def _is_noisy(window: np.ndarray) -> bool:

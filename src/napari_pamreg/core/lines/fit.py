@@ -11,7 +11,7 @@ import torch
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.device import computing_on, if_at_hand
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.labels import holds_labels
+from napari_pamreg.core.labels import labels_or_doubt
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.lines import summary
 from napari_pamreg.core.lines.alines.model import ALineFit, a_lines_for
@@ -186,7 +186,7 @@ class LineFit:
         axes
             Its axes, if they are neither the fit's nor a `Stack`'s own.
         labels
-            Move values to the nearest pixel and make no new ones. By default, if the image clearly is a mask.
+            Move values to the nearest pixel and make no new ones. By default, if the image may be a mask.
         same_scan
             True gives each frame its own lag and motion. False gives every frame the scanner's typical lag, and
             no motion. By default, the one that suits the image better; `suited_to` tells which.
@@ -200,7 +200,7 @@ class LineFit:
             out = np.empty(recording.data.shape, recording.data.dtype)
         elif tuple(out.shape) != tuple(recording.data.shape):
             raise PamregError(f"out has shape {tuple(out.shape)}, but the image has {tuple(recording.data.shape)}.")
-        labels = holds_labels(Stack(recording.data, recording.axes), labels)
+        labels = labels_or_doubt(Stack(recording.data, recording.axes), labels) is not False
         fit = self.suited_to(recording, True if labels and same_scan is None else same_scan)
         if fit.geometry == "none" != self.geometry:
             warnings.warn(fit.summary(), stacklevel=2)

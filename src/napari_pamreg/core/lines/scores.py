@@ -174,7 +174,8 @@ def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict
         before = planes(after).copy()
         correct_pictures(pictures, frame, fit.frames, fit.raster, fit.a_lines)
     else:
-        before, after = planes(frame), replace(frame, data=fit.apply(frame.data, axes=frame.axes, same_scan=True))
+        corrected = fit.apply(frame.data, axes=frame.axes, labels=False, same_scan=True)
+        before, after = planes(frame), replace(frame, data=corrected)
     valid = fit.valid
     return [
         {

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.device import computing_on
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.fit import SectionFit
@@ -195,4 +196,5 @@ def align_sections(
     )
     if fit.flagged or gaps_in(fit.names):
         warnings.warn(fit.summary(), stacklevel=2)
-    return fit.apply(sections, axes=axes, progress=progress)
+    labels = holds_labels(fit.as_fitted(sections, axes), None)  # in doubt, what could be fitted is a picture
+    return fit.apply(sections, axes=axes, labels=labels, progress=progress)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.labels import holds_labels
+from napari_pamreg.core.labels import holds_labels, labels_or_doubt
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
@@ -175,14 +175,15 @@ class SectionFit(Sharing):
         labels
             Take the nearest pixel and fill with 0, so that no new value appears. Otherwise
             interpolation is cubic and each section is surrounded by its own background.
-            By default, if the data clearly is a mask.
+            By default, if the data clearly is a mask. Data that only may be one takes the nearest pixel within its
+            own background, with a warning.
         canvas
             "union" crops nothing. "reference" is the reference section's own rectangle.
         out
             An array of `output_shape`, which may be on disk, to fill tile by tile and return.
         """
         series = as_series(stack := self.as_fitted(sections, axes))
-        out = render(series, *self._layout(series.shapes, canvas), holds_labels(stack, labels), out, progress)
+        out = render(series, *self._layout(series.shapes, canvas), labels_or_doubt(stack, labels), out, progress)
         if not is_described(sections):
             return out
         return replace(self.empty_result(stack, ApplySettings(canvas=canvas)), data=out)
@@ -203,7 +204,8 @@ class SectionFit(Sharing):
         return replace(stack, data=data, spacing=spacing, levels=())
 
     def fill(self, out: Output, stack: Stack, options: ApplySettings, progress: Progress | None = None) -> None:
-        self.apply(stack, labels=options.labels, canvas=options.canvas, out=out, progress=progress)
+        labels = holds_labels(self.as_fitted(stack), options.labels)
+        self.apply(stack, labels=labels, canvas=options.canvas, out=out, progress=progress)
 
     def render(
         self,
@@ -217,8 +219,7 @@ class SectionFit(Sharing):
         """Return one section of what `apply` gives, reading no other."""
         series, index = as_series(stack := self.as_fitted(sections, axes)), self.checked(index)
         warps, area = self._layout(series.shapes, canvas)
-        labels = holds_labels(stack, labels)
-        return np.asarray(render(series.alone(index), [warps[index]], area, labels))
+        return np.asarray(render(series.alone(index), [warps[index]], area, labels_or_doubt(stack, labels)))
 
     def repair(
         self,

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
@@ -43,11 +44,14 @@ def render(
     series: Series,
     warps: Sequence[Warp],
     canvas: Canvas,
-    labels: bool,
+    labels: bool | None,
     out: Output | None = None,
     progress: Progress | None = None,
 ) -> Output:
-    """Draw each section through its warp, into `out` or a new array."""
+    """Draw each section through its warp, into `out` or a new array.
+
+    With `labels` None, it may hold labels: it gains no new values, but keeps its own background.
+    """
     series.check_channels()
     out = _checked_output(out, series.output_shape(canvas.shape), series.dtype)
     rows, columns = ([slice(at, min(at + TILE, n)) for at in range(0, n, TILE)] for n in canvas.shape)
@@ -57,7 +61,7 @@ def render(
     def draw(tile: tuple[int, slice, slice]) -> np.ndarray:
         index, down, across = tile
         y, x = np.r_[down] + canvas.origin[0], np.r_[across] + canvas.origin[1]
-        return draw_tile(series[index], warps[index], y, x, fill(index), labels)
+        return draw_tile(series[index], warps[index], y, x, fill(index), labels is not False)
 
     with closing(side_by_side(draw, tiles)) as drawn:
         for index, down, across in tracked(tiles, progress, "Resampling sections"):
@@ -65,8 +69,8 @@ def render(
     return out
 
 
-def background(section: Section, labels: bool = False) -> np.ndarray:
-    """Return each channel's median along the middle of the four edges, or 0 for labels."""
+def background(section: Section, labels: bool | None = False) -> np.ndarray:
+    """Return each channel's median along the middle of the four edges, or 0 for what surely is labels."""
     if labels:
         return np.zeros(section.channels, section.data.dtype)
     height, width = section.shape
@@ -78,7 +82,8 @@ def background(section: Section, labels: bool = False) -> np.ndarray:
         edges = [section.read(slice(y, y + 1), columns)[0] for y in (0, height - 1)]
         edges += [section.read(rows, slice(x, x + 1))[:, 0] for x in (0, width - 1)]
     finite = [channel[np.isfinite(channel)] for channel in np.concatenate(edges, dtype=float).T]
-    return cast(np.array([np.median(each) if len(each) else 0.0 for each in finite]), section.data.dtype)
+    median = np.median if labels is False else statistics.median_low  # which is one of the values
+    return cast(np.array([median(each) if len(each) else 0.0 for each in finite]), section.data.dtype)
 
 
 def _checked_output(out: Output | None, shape: tuple[int, ...], dtype: np.dtype) -> Output:

@@ -10,7 +10,7 @@ import numpy as np
 from napari_pamreg.core.arrays import Output, as_image
 from napari_pamreg.core.axes import checked, distinct, of_section
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.labels import holds_labels
+from napari_pamreg.core.labels import labels_or_doubt
 from napari_pamreg.core.lazy import LazyArray, Part
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections.apply.render import Canvas, render
@@ -29,7 +29,7 @@ class Drawing(NamedTuple):
     series: Series
     warps: list[Warp]
     area: Canvas
-    labels: bool
+    labels: bool | None  # as `render` takes it
     remarks: list[str]
 
     def fill(self, out: Output | None = None, progress: Progress | None = None) -> Stack:
@@ -66,7 +66,7 @@ def carried_image(routes: Routes, image: Stack, source: Place, target: Place, la
         spacing={**image.spacing, **_spacing(route)},
         levels=(),
     )
-    return Drawing(empty, series, [route.warp], route.area, holds_labels(image, labels), list(route.doubts))
+    return Drawing(empty, series, [route.warp], route.area, labels_or_doubt(image, labels), list(route.doubts))
 
 
 def merged(routes: Routes, rounds: Stack, target: Place) -> Drawing:
