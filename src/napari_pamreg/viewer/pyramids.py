@@ -1,8 +1,7 @@
 """Each section of a source at several resolutions, so that what is in view can be read quickly."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 from weakref import WeakSet
 
 import numpy as np
@@ -26,10 +25,7 @@ class Pyramids:
 
     def __init__(self, source: Source) -> None:
         self.source, self.series = source, as_series(source.stack)
-        self._levels = [
-            [section, *(level for level in smaller if level.channels == section.channels)]
-            for section, smaller in zip(self.series.sections, self._given(), strict=True)
-        ]
+        self._levels = [[section, *section.levels] for section in self.series.sections]
         self.depth = max(map(len, self._levels))  # of the source's own pyramids
 
     @classmethod
@@ -53,20 +49,6 @@ class Pyramids:
             empty = partial(scratch.on_disk, dtype=image.dtype, axes=axes)
             halves = pyramid(image, axes, empty, large=QUICK_SIDE, progress=lambda *_: stage.check_cancelled())
             levels += [Section(half, axes) for half in halves[1:]]
-
-    def _given(self) -> list[list[Section]]:
-        source, series = self.source, self.series
-        if not isinstance(source.data, list):
-            along = series.axes.index(series.along)
-            levels = [level for level in source.levels[1:] if level.shape[along] == len(series)]
-            return [[replace(section, data=level) for level in levels] for section in series.sections]
-        own: list[Any] = [part.levels for part in source.stack.parts.values()] or [()] * len(series)
-        if len(source.layers) > 1:
-            own = [Source.of([layer]).levels[1:] for layer in source.layers]
-        return [
-            [replace(section, data=level) for level in levels]
-            for section, levels in zip(series.sections, own, strict=True)
-        ]
 
 
 def level_for(levels: list[Section], zoom: float) -> tuple[Section, np.ndarray]:

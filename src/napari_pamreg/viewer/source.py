@@ -99,7 +99,7 @@ class Source:
         file = self.file or stack
         channels = file.channels if "C" in stack.axes else ()
         known: dict[str, Any] = {"spacing": spacing, "channels": channels, "interval": self._interval or file.interval}
-        return replace(file, data=self.data, axes=stack.axes, guessed=stack.guessed, **known)
+        return replace(file, data=self.data, levels=self.levels[1:], axes=stack.axes, guessed=stack.guessed, **known)
 
     @property
     def _interval(self) -> float | None:

@@ -10,8 +10,10 @@ import pytest
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage.measure import block_reduce
 
-from napari_pamreg import PamregError, SectionFit, fit_sections
+from napari_pamreg import PamregError, SectionFit, Stack, fit_sections
+from napari_pamreg.core.lazy import Part
 from napari_pamreg.core.sections import fit_file
 from napari_pamreg.core.sections.apply import render
 from napari_pamreg.core.sections.apply.tile import draw_tile
@@ -94,6 +96,28 @@ def test_the_dtype_is_kept_and_overshoot_never_wraps(fit, sample, dtype):
     aligned = fit.apply(masks.astype(dtype))
     assert aligned.dtype == dtype
     assert np.mean((aligned > top / 2) != fit.apply(sample.labels > 0, labels=True)) < 0.002
+
+
+def test_what_may_be_a_mask_gains_no_new_values_and_keeps_its_background(fit, sample):
+    traces = np.full(sample.labels.shape, 7, np.uint8)
+    traces[:, 50, 20:170] = 255
+    for draw in (fit.apply, lambda data: fit.render(data, 0), lambda data: fit.transfer(data[0], 0, 1)):
+        with pytest.warns(UserWarning, match="may be a mask"):
+            assert np.unique(draw(traces)).tolist() == [7, 255]
+    assert len(np.unique(fit.apply(traces, labels=False))) > 2
+
+
+@pytest.mark.parametrize("by_file", [False, True])
+def test_a_pyramid_on_disk_is_fitted_from_a_small_level(sample, monkeypatch, by_file):
+    monkeypatch.setattr("napari_pamreg.core.sections.series.FINER", 1)
+    images = [cv2.resize(image, (1153, 1152), interpolation=cv2.INTER_CUBIC) for image in sample.sections[:2, ..., 1]]
+    full = Watched(np.array(images))
+    levels = [Watched(block_reduce(full.data[..., :-1], (1, step, step), np.mean)) for step in (2, 4, 8)]
+    files = [Stack(Part(full, [k]), "YX", levels=tuple(Part(level, [k]) for level in levels)) for k in range(2)]
+    found = fit_sections(files if by_file else Stack(full, "ZYX", levels=tuple(levels)), reference=0, fit_size=256)
+    assert [bool(each.largest) for each in (full, *levels)] == [False, False, True, False]
+    points, expected = [[300, 300], [800, 800]], fit_sections(images, reference=0, fit_size=256)
+    assert found.map_points(1, points) == pytest.approx(expected.map_points(1, points), abs=0.7)
 
 
 def test_grey_sections_join_rgb_ones(fit, sample):

@@ -49,6 +49,7 @@ def in_order(stack: Stack, order: Sequence[int]) -> Stack:
         data=images if isinstance(stack.data, list) else Stacked(images, [len(images)]),
         parts={names[index]: parts[index] for index in order},
         names=tuple(stack.names[index] for index in order),
+        levels=(),  # each file has its own
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from napari_pamreg.core.arrays import Array, Output
 from napari_pamreg.core.axes import section_axis
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.stack import Stack
 
@@ -18,6 +19,9 @@ Sections = Stack | Array | Sequence[Stack | Array]
 
 MAX_SECTIONS = 20_000
 MAX_SIDE = 500_000
+# A level of a pyramid stands in for its section only if it is this many times finer than what is wanted. Programs
+# differ by up to half a pixel in where they put a level, and some keep single pixels, which need averaging.
+FINER = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Section:
     along: str = ""  # the axis of `data` that counts the sections, if it holds several
     index: int = 0
     window: tuple[range, range] | None = None  # the rows and columns of `data` that it is cropped to
+    levels: tuple["Section", ...] = ()  # its reduced copies, largest first
 
     @property
     def own_axes(self) -> str:
@@ -60,7 +65,16 @@ class Section:
 
     def cropped(self, low: np.ndarray, high: np.ndarray) -> "Section":
         """Return the part from one (y, x) up to another, without reading it."""
-        return replace(self, window=(self._spans[0][low[0] : high[0]], self._spans[1][low[1] : high[1]]))
+        return replace(self, window=(self._spans[0][low[0] : high[0]], self._spans[1][low[1] : high[1]]), levels=())
+
+    def to_reduce(self, scale: np.ndarray) -> tuple["Section", np.ndarray]:
+        """Return the smallest level that gives the section at a (y, x) scale, and the scale that it then needs."""
+        for level in () if isinstance(self.data, np.ndarray) else reversed(self.levels):  # that may have been edited
+            factor = round(max(self.shape) / max(level.shape))
+            is_whole = (np.abs(np.divide(self.shape, max(factor, 1)) - level.shape) <= 1).all()
+            if is_whole and 0 < factor * FINER * scale.max() <= 1:
+                return level, scale * factor
+        return self, scale
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         """Return a window as (Y, X, channels)."""
@@ -152,9 +166,28 @@ def as_series(sections: Any, axes: str | None = None) -> Series:
         parts = tuple(Section(data, "YX" if len(data.shape) == 2 else stack.axes[1:]) for data in stack.data)
     else:
         parts = tuple(Section(stack.data, stack.axes, along, index) for index in range(count))
+    if levels := _levels(stack, parts):
+        parts = tuple(
+            replace(part, levels=tuple(level for level in own if level.channel_shape == part.channel_shape))
+            for part, own in zip(parts, levels, strict=True)
+        )
     widest = max(parts if is_list else parts[:1], key=lambda part: (part.channels, len(part.axes)))
     dtype = np.result_type(*{part.data.dtype for part in parts}) if is_list else np.dtype(stack.data.dtype)
     series = Series(parts, stack.axes, along, widest.channel_shape, dtype)
     if (side := series.shapes.max()) > MAX_SIDE:
         raise PamregError(f"A section is {side:,} pixels across, but the limit is {MAX_SIDE:,}.")
     return series
+
+
+def _levels(stack: Stack, sections: Sequence[Section]) -> list[list[Section]]:
+    """Return each section's share of the stack's pyramid, or else the pyramid of its own file."""
+    along, files = sections[0].along, {id(file.data): file.levels for file in stack.parts.values() if file.levels}
+    if stack.levels and not isinstance(stack.data, list):
+        whole = [data for data in stack.levels if not along or data.shape[stack.axes.index(along)] == len(sections)]
+        return [[replace(section, data=data) for data in whole] for section in sections]
+    is_stacked = isinstance(stack.data, Stacked) and along == stack.axes[0] and len(stack.data.parts) == len(sections)
+    images = stack.data.parts if is_stacked else [section.data for section in sections]
+    return [
+        [Section(data, section.own_axes) for data in files.get(id(image), ())]
+        for section, image in zip(sections if files else (), images, strict=False)
+    ]

@@ -14,6 +14,7 @@ NOWHERE = -1e4  # a coordinate far outside any section
 PRECISION = 1e-5  # pixels, of a field's inverse
 NEWTON_STEPS = 100  # at most; a few are usual
 NUDGE = 1e-3  # of the knots' spacing: the step over which a slope is measured
+BAND = 64  # columns of a grid that are worked out together; few knots reach them
 OUTLINE_POINTS = 64  # along each edge of a deformed section, to find how far it reaches
 
 
@@ -118,7 +119,10 @@ class Warp:
             of_y, of_x = np.dstack([of_y, np.pad(down, [(0, 1), (0, 0), (0, 0)])]), np.vstack([of_x, across])
         inverse = np.linalg.inv(self.matrix)
         of_y = np.tensordot(inverse / inverse[2, 2], of_y, 1)
-        grid = of_y[:2] @ of_x
+        grid = np.empty((2, len(y), len(x)))
+        for columns in (slice(at, at + BAND) for at in range(0, len(x), BAND)):
+            used = of_x[:, columns].any(1)
+            np.matmul(of_y[:2, :, used], of_x[used, columns], out=grid[..., columns])
         if inverse[2, :2].any():
             grid /= np.maximum(of_y[2] @ of_x, 1e-9)  # beyond the horizon nothing is seen
         return grid

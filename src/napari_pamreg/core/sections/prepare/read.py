@@ -19,7 +19,7 @@ def working_image(
     ignored: np.ndarray = NOTHING,
 ) -> np.ndarray:
     """Return the section small, grey and in 8 bits, with the `ignored` working pixels painted out."""
-    image = reduced(section, scale, settings.channel, check_cancelled)
+    image = reduced(*section.to_reduce(scale), settings.channel, check_cancelled)
     if ignored.any():  # they may be far brighter than the tissue, so they must not set the contrast
         return painted_out(stretched(image, ~at_size(ignored, image.shape)), ignored)
     if settings.preset == "paper" and section.data.dtype == np.uint8:  # α and β act on the grey levels as they are

@@ -119,7 +119,8 @@ def surveyed(stack: Stack, settings: SplitSettings, progress: Progress | None, n
     names = stack.names if len(stack.names) == len(series) else numbered
     for index in stage.through(range(len(series))):
         image = series[index]
-        small = overview(_coarsest(image, parts[index]), SIDE, stage.check_cancelled)
+        coarsest = [image, *(level for level in image.levels if np.prod(level.shape) >= SIDE**2)][-1]
+        small = overview(coarsest, SIDE, stage.check_cancelled)
         shape, bodies = small.shape[:2], tissue_on(contrast_in(small))
         if bodies is None:  # the tissue fills the image
             bodies = [Body((slice(0, shape[0]), slice(0, shape[1])), np.ones(shape, bool))]
@@ -134,13 +135,6 @@ def surveyed(stack: Stack, settings: SplitSettings, progress: Progress | None, n
             )
         )
     return slides
-
-
-def _coarsest(image: Section, file: Stack) -> Section:
-    """Return the smallest level of the image's pyramid that still has the pixels of an overview."""
-    is_whole = len(file.axes) == len(image.axes)
-    levels = [replace(image, data=data) if is_whole else Section(data, image.own_axes) for data in file.levels]
-    return [image, *(level for level in levels if np.prod(level.shape) >= SIDE**2)][-1]
 
 
 def boxes_on(slides: list[Slide], settings: SplitSettings) -> list[Box]:
