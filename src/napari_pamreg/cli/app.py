@@ -1,5 +1,6 @@
 """The commands under one name, and how their errors reach the user."""
 
+import gc
 import io
 import logging
 import signal
@@ -19,6 +20,7 @@ from napari_pamreg.cli.project import project
 from napari_pamreg.core.errors import PamregError, describe
 
 INTERRUPTED = 130
+RARELY = 1000  # passes of the garbage collector over new objects for each over all, which is 10 by default
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (
@@ -90,4 +92,8 @@ def main() -> None:
         logging.getLogger(library).addFilter(lambda record: False)
     warnings.formatwarning = lambda message, *_, **__: f"pamreg: {with_flag_names(str(message))}\n"
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up when a job scheduler ends the run
-    sys.exit(run(None if sys.argv[1:] else ["--help"]))
+    # Torch's objects all live to the end. Searching them for garbage, as they load and at exit, takes half a second.
+    gc.set_threshold(*gc.get_threshold()[:2], RARELY)
+    status = run(None if sys.argv[1:] else ["--help"])
+    gc.freeze()
+    sys.exit(status)
