@@ -14,6 +14,7 @@ from skimage.metrics import structural_similarity
 
 import napari_pamreg as pr
 from napari_pamreg.core import metrics, storage
+from napari_pamreg.core.agreement import similarity
 from napari_pamreg.core.arrays import cast
 from napari_pamreg.core.roi import region
 
@@ -46,8 +47,8 @@ def test_polygons_hold_the_pixel_centres_inside_them(seed):
 def test_ssim_agrees_with_scikit_image():
     a, noise = np.random.default_rng(0).random((2, 40, 50))
     b, options = 0.7 * a + 0.3 * noise, {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
-    ours = metrics.ssim_map(torch.tensor(a), torch.tensor(b))[5:-5, 5:-5].mean()
-    assert float(ours) == pytest.approx(structural_similarity(a, b, **options), abs=1e-6)
+    assert similarity(a, b)[5:-5, 5:-5].mean() == pytest.approx(structural_similarity(a, b, **options), abs=1e-6)
+    assert float(metrics.ssim(torch.tensor(a), torch.tensor(b))) == pytest.approx(similarity(a, b).mean(), abs=1e-6)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 
 from napari_pamreg.batch.resume import kept
 from napari_pamreg.batch.status import Row
+from napari_pamreg.core.arrays import Array
 from napari_pamreg.core.atomic import NotReplacedError, atomic
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import JobSettings
@@ -30,13 +31,13 @@ def checked_rois(rois: PathLike | None, settings: JobSettings) -> Path | None:
     return resolved(Path(rois))
 
 
-def measure_rois(job: Job, stack: Stack, fit: Any, progress: Progress) -> None:
+def measure_rois(job: Job, stack: Stack, fit: Any, corrected: Array | None, progress: Progress) -> None:
     """Write the rows that the score command gives for the job's input."""
     from napari_pamreg.core.lines.scores import score_lines  # loads torch, which a finished batch does not need
 
     if job.rois:
         rois = {roi.name: roi.polygon() for roi in read_rois(job.rois)}
-        rows = score_lines(stack, fit, axes=fit.axes, rois=rois, progress=progress)
+        rows = score_lines(stack, fit, axes=fit.axes, rois=rois, corrected=corrected, progress=progress)
         write_csv(kept(job.output, PART), ({"output": job.output.name} | row for row in rows))
 
 

@@ -109,7 +109,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
         else:
             fit.fill(out, stack, job.applying, progress)
         found = review(stack, fit, pictures.amplitude if pictures else out, _within(advance, WRITTEN, WRITTEN))
-        measure_rois(job, stack, fit, _within(advance, WRITTEN, WRITTEN))
+        measure_rois(job, stack, fit, None if pictures else out, _within(advance, WRITTEN, WRITTEN))
         fitted.inputs.check_unchanged()
     if pictures:
         write_pictures(PictureFiles.in_batch(job.output).amplitude, pictures, overwrite=True)

@@ -1,7 +1,10 @@
 """Agreement between two images, over their last two axes. Differentiable, so the losses use them too.
 
-A mask limits the score to some pixels. A score that is not defined, as NCC on a flat image, is NaN.
+A score that is not defined, as NCC on a flat image, is NaN.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,35 +20,38 @@ def masked_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
     return values.where(mask, 0).sum(PLANE) / mask.sum(PLANE)
 
 
-def ncc(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
+def ncc(a: Tensor, b: Tensor) -> Tensor:
     """Normalised cross-correlation, from -1 to 1."""
-    a, b = (image - masked_mean(image, mask)[..., None, None] for image in (a, b))
-    a, b = (image if mask is None else image.where(mask, 0) for image in (a, b))
+    a, b = (image - image.mean(PLANE, keepdim=True) for image in (a, b))
     return (a * b).sum(PLANE) / ((a * a).sum(PLANE).sqrt() * (b * b).sum(PLANE).sqrt())
 
 
-def psnr(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
+def psnr(a: Tensor, b: Tensor) -> Tensor:
     """Peak signal-to-noise ratio in dB, of images scaled to 0..1."""
-    return -10 * masked_mean((a - b) ** 2, mask).log10()
+    return -10 * (a - b).square().mean(PLANE).log10()
 
 
-def ssim(a: Tensor, b: Tensor, mask: Tensor | None = None) -> Tensor:
+def ssim(a: Tensor, b: Tensor) -> Tensor:
     """Structural similarity of images scaled to 0..1."""
-    return masked_mean(ssim_map(a, b), mask)
+    return ssim_map(a, b, lambda images: blur(images, SSIM_WINDOW)).mean(PLANE)
 
 
-def ssim_map(a: Tensor, b: Tensor) -> Tensor:
-    """Structural similarity round each pixel, in a Gaussian window."""
-    mean_a, mean_b, aa, bb, ab = blur(torch.stack([a, b, a * a, b * b, a * b]), SSIM_WINDOW)
+def ssim_map(a: Any, b: Any, window: Callable[[Any], Any]) -> Any:
+    """Structural similarity round each pixel, of tensors or arrays. `window` takes their local means."""
+    mean_a, mean_b, energy, ab = map(window, (a, b, a * a + b * b, a * b))
     c1, c2 = SSIM_FLOORS
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    return (2 * product + c1) * (2 * (ab - product) + c2) / ((squares + c1) * (aa + bb - squares + c2))
+    return (2 * product + c1) * (2 * (ab - product) + c2) / ((squares + c1) * (energy - squares + c2))
+
+
+def blur_radius(sigma: float) -> int:
+    return int(BLUR_REACH * sigma + 0.5)
 
 
 def blur(images: Tensor, sigma: float | tuple[float, float]) -> Tensor:
     """Gaussian blur over the last two axes, with the edges continued. Sigma is in pixels, or (y, x); 0 skips."""
     for axis, width in zip(PLANE, sigma if isinstance(sigma, tuple) else (sigma, sigma), strict=True):
-        if radius := int(BLUR_REACH * width + 0.5):
+        if radius := blur_radius(width):
             weights, size = (
                 torch.softmax(-0.5 * (torch.arange(-radius, radius + 1.0).double() / width) ** 2, 0).tolist(),
                 images.shape[axis],

@@ -1,19 +1,30 @@
 """Regions of interest as masks, made within their bounding boxes so that a small one is quick on a large frame."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from napari_pamreg.core.errors import PamregError
 
 
-class Region(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Region:
     box: tuple[slice, slice]
     mask: np.ndarray  # within the box
 
     def total(self, plane: np.ndarray) -> float:
-        """Return the sum of a finite (Y, X) array over the region."""
-        return float((plane[self.box] * self.mask).sum(dtype=float))
+        """Return the sum of an array over the region."""
+        return float(plane[self.box][self.mask].sum(dtype=float))
+
+    def by_lines(self, rows: bool) -> "Region":
+        """Return a region of (Y, X) as one of (line, sample)."""
+        return self if rows else self._transposed
+
+    @cached_property
+    def _transposed(self) -> "Region":
+        return Region(self.box[::-1], np.ascontiguousarray(self.mask.T))
 
 
 def region(roi: Any, shape: tuple[int, int]) -> Region:

@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 class Trial(NamedTuple):
     name: str
     each: str  # what the time is of
-    count: int
+    images: int
     run: Callable[..., np.ndarray]  # takes the device, and returns what is compared
     unit: str
     tolerance: float
@@ -73,7 +73,7 @@ def _tried(trial: Trial, device: str, on_cpu: dict[str, tuple[np.ndarray, float]
         result, seconds = trial.run(device=device), time.perf_counter() - began
     except Exception as error:  # whatever it is, it belongs in the report
         return Finding(f"FAILED. {_without_paths(error)}", False)
-    timing = f"{1000 * seconds / trial.count:.1f} ms a {trial.each}"
+    timing = f"{1000 * seconds / trial.images:.1f} ms a {trial.each}"
     if device == "cpu":
         on_cpu[trial.name] = result, seconds
     if device == "cpu" or trial.name not in on_cpu:
@@ -87,8 +87,8 @@ def _tried(trial: Trial, device: str, on_cpu: dict[str, tuple[np.ndarray, float]
 def _trials(weights: Path | None) -> list[Trial]:
     lines = partial(_corrected, pr.sample_recording(FRAMES, FRAME_SIDE))
     sections = partial(_aligned, pr.sample_sections(SECTIONS, SECTION_SIDE, thickness=0.5), weights=weights)
-    of_lines = partial(Trial, each="frame", count=FRAMES, unit="% of the range", tolerance=LINES_AGREE)
-    of_sections = partial(Trial, each="section", count=SECTIONS, unit=" px", tolerance=SECTIONS_AGREE)
+    of_lines = partial(Trial, each="frame", images=FRAMES, unit="% of the range", tolerance=LINES_AGREE)
+    of_sections = partial(Trial, each="section", images=SECTIONS, unit=" px", tolerance=SECTIONS_AGREE)
     trials = [
         of_lines("lines", run=lines),
         of_lines("lines with motion", run=partial(lines, motion="elastic")),

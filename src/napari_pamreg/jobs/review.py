@@ -14,9 +14,10 @@ from napari_pamreg.core.arrays import Array, spread_sample
 from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.scores import as_scanned, backward_lines, score_lines
+from napari_pamreg.core.lines.scores import WHOLE, scored
+from napari_pamreg.core.lines.views import Views, backward_lines
 from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.roi import region
 from napari_pamreg.core.sections.apply.render import Canvas
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import groups_of
@@ -59,6 +60,7 @@ class Review(NamedTuple):
 
 
 def review(stack: Stack, fit: Fit, result: Array, progress: Progress | None = None) -> Review:
+    """The `result` of volumes of A-lines is their amplitude."""
     if isinstance(fit, LineFit):
         return _review_lines(stack, fit, result, progress)
     assert isinstance(fit, SectionFit)
@@ -66,15 +68,12 @@ def review(stack: Stack, fit: Fit, result: Array, progress: Progress | None = No
 
 
 def _review_lines(stack: Stack, fit: LineFit, result: Array, progress: Progress | None) -> Review:
-    quality, rows = fit.confidence.ravel(), fit.lines == "rows"
-    frames = spread_sample(range(len(quality)), SCORED)
-    scores = _means(score_lines(stack, fit, axes=fit.axes, frames=frames, progress=progress))
+    quality, recording = fit.confidence.ravel(), fit.recording_of(stack, fit.axes)
+    views, frames = Views(recording, fit, result), spread_sample(range(len(quality)), SCORED)
+    scores = _means([row for row, _ in scored(views, {WHOLE: region(None, recording.plane)}, frames, progress)])
     worst = min(_fitted(fit, len(quality)) or [0], key=quality.__getitem__)
-    before = Recording(stack.data, fit.axes, rows=True, pulse=fit.a_lines.pulse if fit.a_lines else None)
-    after = Recording(result, fit.axes.replace("A", ""), rows=True)  # the result of volumes is their amplitude
-    raw, mended = (each.pictures(slice(worst, worst + 1))[0].mean(0, np.float32) for each in (before, after))
-    planes, backward = stretched_alike(as_scanned(raw, fit.frame(worst)), mended), backward_lines(fit.frame(worst))
-    pictures = tuple(_middle(by_direction(plane, rows, backward)) for plane in planes)
+    planes = stretched_alike(*(channels.mean(0, np.float32) for channels in views[worst].stages().values()))
+    pictures = (_middle(by_direction(plane, recording.rows, backward_lines(fit.frame(worst)))) for plane in planes)
     return Review(quality, fit.flagged, scores, f"frame {worst}", dict(zip(SIDES, pictures, strict=True)))
 
 

@@ -18,9 +18,9 @@ from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.fitting.appearance import counted_channels
 from napari_pamreg.core.lines.lag.orientation import orient
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.scores import as_scanned, backward_lines
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.vci import runs_in_rows
+from napari_pamreg.core.lines.views import as_scanned, backward_lines
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.jobs import pictures

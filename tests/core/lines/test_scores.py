@@ -125,3 +125,23 @@ def test_the_relative_map_marks_combs_and_not_bright_vessels(scene, rng):
     local = pr.vci_map(image, relative=True)
     assert np.nanquantile(local[:110], 0.01) > 0.95 and np.nanmedian(local[146:]) < 0.7
     np.testing.assert_allclose(pr.vci_map(image.T, relative=True), local.T, atol=1e-5)
+
+
+def test_a_result_at_hand_scores_as_one_that_is_made_again(raw):
+    image = np.stack([np.stack([raw, 3 * raw], -1)] * 2)
+    corrected = (fit := pr.fit_lines(image, axes="TYXC")).apply(image)
+    for row, expected in zip(pr.score_lines(image, fit, corrected=corrected), pr.score_lines(image, fit), strict=True):
+        assert row == pytest.approx(expected, abs=1e-3, nan_ok=True)
+    (row, _) = pr.score_lines(image, fit, corrected=image, frames=[1])
+    assert row["ncc_after"] == row["ncc_before"]
+    with pytest.raises(pr.PamregError, match="the image's shape"):
+        pr.score_lines(image, fit, corrected=corrected[:1])
+
+
+@given(st.tuples(*[st.integers(0, 60)] * 2), st.tuples(*[st.integers(3, 99)] * 2), st.booleans())
+def test_a_box_scores_as_its_mask_wherever_it_starts(scene, corner, size, rows):
+    mask = np.zeros(scene.shape, bool)
+    mask[corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]] = True
+    box = corner + np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * size
+    found, expected = pr.score_lines(scene, rois={"": box, " ": mask}, lines="rows" if rows else "columns")
+    assert found | {"roi": " "} == pytest.approx(expected, nan_ok=True)

@@ -35,3 +35,11 @@ def test_a_failed_section_has_no_score_after(sample):
     sections = [sample.sections[0], np.zeros((100, 120))]
     (row,) = score_sections(sections, fit_sections(sections))
     assert np.isnan([value for name, value in row.items() if name.endswith("after")]).all()
+
+
+@pytest.mark.parametrize("shape", [(20, 31), (21, 30)])
+def test_the_spectral_distance_is_that_of_the_whole_spectra(shape):
+    images = np.random.default_rng(0).random((2, *shape))
+    first, second = np.fft.fft2(images)
+    expected = np.abs(first - second).sum() / (np.abs(first) + np.abs(second)).sum()
+    assert spectral_distance(*images, np.ones(shape, bool)) == pytest.approx(expected)

@@ -3,22 +3,25 @@
 Agreement is not accuracy: copying the forward lines would score perfectly. Read before beside after.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 
 from napari_pamreg.core import metrics
-from napari_pamreg.core.lines.alines.pictures import correct_pictures
+from napari_pamreg.core.agreement import among, mean_of, similarity
+from napari_pamreg.core.arrays import Array
+from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.fit import LineFit
-from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.vci import NO_VESSEL, Continuity, Direction, runs_in_rows, unit_lines
+from napari_pamreg.core.lines.views import View, Views
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.roi import Region, region
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.threads import side_by_side
 
 WHOLE = "whole frame"
 MOTION = ("motion_y", "motion_x", "motion_degrees")
@@ -28,59 +31,43 @@ class FrameScorer:
     """One (Y, X) frame, prepared once so that each region is scored quickly. Only `valid` pixels count."""
 
     def __init__(self, frame: np.ndarray, rows: bool, valid: np.ndarray | None = None) -> None:
-        self.frame, self.rows, self.continuity = frame, rows, Continuity.of(frame, rows)
-        lines = torch.from_numpy(unit_lines(frame, rows))
-        self.lines, self.known = lines.nan_to_num(), lines.isfinite()
+        self.rows, self.pixels, lines = rows, frame if rows else frame.T, unit_lines(frame, rows)
+        self.known, self.continuity = np.isfinite(lines), Continuity.of(lines)
+        self.lines = lines if self.known.all() else np.nan_to_num(lines)
         if valid is not None:
-            self.known &= torch.from_numpy(valid if rows else valid.T).contiguous()
-            beside = self.known & self.known.roll(1, 0) & self.known.roll(-1, 0)
-            self.continuity = Continuity(
-                *(a * (beside if rows else beside.T.contiguous()).numpy() for a in self.continuity)
-            )
-        paired = len(lines) // 2 * 2
-        self.pairs = np.s_[0:paired:2], np.s_[1:paired:2]
-        self.similarity = metrics.ssim_map(*(self.lines[each] for each in self.pairs))
+            self.known &= valid if rows else valid.T
+            beside = self.known & np.roll(self.known, 1, 0) & np.roll(self.known, -1, 0)
+            self.continuity = self.continuity._replace(vessel=self.continuity.vessel & beside)
+        self.pairs = self.lines[:-1:2], self.lines[1::2]
+        self.similarity = similarity(*self.pairs)
 
-    def over(self, where: Region, previous: "FrameScorer | None" = None) -> dict[str, float]:
+    def over(self, where: Region, previous: Self | None = None) -> dict[str, float]:
         """Return the VCI, and the NCC, SSIM and PSNR of each backward line with the forward line before it.
 
-        `mean` is that of the pixels, in their own unit.
+        `frame_ncc` is with the `previous` frame, and `mean` is that of the pixels, in their own unit.
         """
-        inside = np.zeros(self.continuity.vessel.shape, bool)
-        inside[where.box] = where.mask
-        mask = torch.from_numpy(inside if self.rows else inside.T).contiguous() & self.known
-        forward, backward = (self.lines[each] for each in self.pairs)
-        both = mask[self.pairs[0]] & mask[self.pairs[1]]
-        pixels = self.frame[where.box][(mask if self.rows else mask.T).numpy()[where.box]]
+        where = where.by_lines(self.rows)
+        box, mask = where.box, where.mask & self.known[where.box]
+        skipped = box[0].start % 2  # a backward line whose forward line lies outside
+        both = mask[skipped:-1:2] & mask[skipped + 1 :: 2]
+        first = (box[0].start + skipped) // 2
+        forward, backward, alike = (each[first : first + len(both), box[1]] for each in (*self.pairs, self.similarity))
+        frame_ncc = np.nan
+        if previous:
+            frame_ncc = among(metrics.ncc, self.lines[box], previous.lines[box], mask & previous.known[box])
         return {
             "vci": self.continuity.over(where),
-            "ncc": float(metrics.ncc(forward, backward, both)),
-            "ssim": float(metrics.masked_mean(self.similarity, both)),
-            "psnr": float(metrics.psnr(forward, backward, both)),
-            "frame_ncc": float(metrics.ncc(self.lines, previous.lines, mask & previous.known)) if previous else np.nan,
-            "mean": float(pixels.mean(dtype=float)) if pixels.size else np.nan,
+            "ncc": among(metrics.ncc, forward, backward, both),
+            "ssim": mean_of(alike[both]),
+            "psnr": among(metrics.psnr, forward, backward, both),
+            "frame_ncc": frame_ncc,
+            "mean": mean_of(self.pixels[box][mask]),
         }
 
 
-def as_scanned(frame: np.ndarray, fit: LineFit) -> np.ndarray:
-    """Return a raw (Y, X) frame with its lag, but otherwise laid out as the corrected frame is, given its own fit.
-
-    Mirrored lines and a slow axis that ran back are turned round, and a sweep is undone in whole samples. So the
-    scores before correction do not depend on how a file is stored, and a region holds the same tissue in both.
-    """
-    rows, raster = fit.lines == "rows", fit.raster
-    if not (raster.mirrored or fit.frames.reversed.any() or raster.times is not None):
-        return frame
-    stored = to_tensor(frame if rows else frame.T, torch.device("cpu"))
-    lines = fit.frames.places(raster).arranged(stored[None, None])[0, 0]
-    if raster.times is not None:
-        lines = along(lines, lines.new_tensor(raster.times), order=0)
-    return (lines if rows else lines.T).numpy()
-
-
-def backward_lines(fit: LineFit) -> np.ndarray:
-    """Return which lines of a corrected frame ran backward, given its own fit."""
-    return fit.backward[::-1] if fit.frames.reversed.any() else fit.backward
+Stages = dict[str, FrameScorer]  # of one channel, as in `View.stages`
+Scorers = list[Stages]
+Row = dict[str, Any]
 
 
 def score_lines(
@@ -91,8 +78,9 @@ def score_lines(
     lines: Direction = "auto",
     rois: Mapping[str, Any] | None = None,
     frames: Sequence[int] | None = None,
+    corrected: Array | None = None,
     progress: Progress | None = None,
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Return a row of scores for each frame, channel and ROI. Volumes are scored on their projections.
 
     The columns are `frame`, `channel`, `roi`, `vci`, `ncc`, `ssim`, `psnr` in dB, `frame_ncc` with the frame
@@ -108,6 +96,8 @@ def score_lines(
         Names with their masks or polygons, in the corrected frame's pixels. By default the whole frame.
     frames
         The frames to score, in rising order. By default all.
+    corrected
+        What the fit made of the image, if it is at hand, so that it is not made again. Volumes do not need it.
     """
     if fit:
         recording = fit.recording_of(image, axes)
@@ -115,33 +105,63 @@ def score_lines(
     else:
         recording = Recording.of(image, axes)
         recording = replace(recording, rows=runs_in_rows(recording, lines))
+    if corrected is not None and not (fit and tuple(corrected.shape) == tuple(recording.data.shape)):
+        raise PamregError(f"corrected needs a fit, and the image's shape {tuple(recording.data.shape)}.")
+    views = Views(recording, fit, None if recording.is_volume else corrected)
     regions = {name: region(roi, recording.plane) for name, roi in (rois or {WHOLE: None}).items()}
-    letters = [recording.axes[axis] for axis in recording.frame_axes]
-    lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
     stack = image if isinstance(image, Stack) else Stack(recording.data, recording.axes)
     seconds = _seconds(recording, stack.interval)
     counts = {name: int(where.mask.sum()) for name, where in regions.items()}
     areas = {name: {"pixels": count, "area_um2": count * pixel_area(stack)} for name, count in counts.items()}
-    rows = []
-    earlier: dict[tuple[int, int], dict[str, FrameScorer]] = {}
-    for index in tracked(range(recording.count) if frames is None else frames, progress, "Scoring"):
-        part = fit and fit.frame(index)
-        for channel, stages in enumerate(_scorers(recording, index, part)):
-            before = earlier.pop((index - lapse, channel), {})
-            earlier[index, channel] = stages
-            for name, where in regions.items():
-                scores = {suffix: scorer.over(where, before.get(suffix)) for suffix, scorer in stages.items()}
-                row: dict[str, Any] = {"frame": index, "channel": channel, "roi": name}
-                row |= {key + suffix: scores[suffix][key] for key in next(iter(scores.values())) for suffix in scores}
-                row |= {"seconds": float(seconds[index]), **areas[name]}
-                notes = [NO_VESSEL] if any(np.isnan(each["vci"]) for each in scores.values()) else []
-                if part:
-                    row["confidence"] = float(part.confidence)
-                    notes += [f"{'failed' if part.failed else 'doubtful'}: {why}" for why in part.reasons.values()]
-                if part and part.settings.motion != "none":
-                    row |= dict(zip(MOTION, part.motion_trace.tolist(), strict=True))
-                rows.append(row | {"note": "; ".join(notes)})
-    return rows
+    return [
+        row | {"seconds": float(seconds[row["frame"]]), **areas[row["roi"]]} | _of_fit(row, part)
+        for row, part in scored(views, regions, range(recording.count) if frames is None else frames, progress)
+    ]
+
+
+def scored(
+    views: Views, regions: Mapping[str, Region], frames: Sequence[int], progress: Progress | None
+) -> Iterator[tuple[Row, LineFit | None]]:
+    """Yield the scores of each frame, channel and region, with that frame's fit."""
+    recording = views.recording
+    letters = [recording.axes[axis] for axis in recording.frame_axes]
+    lapse = int(np.prod(recording.frame_shape[letters.index("T") + 1 :])) if "T" in letters else 1
+    wanted, earlier = set(frames), dict[int, Scorers]()
+
+    def prepared(view: View) -> tuple[View, Scorers]:
+        valid, stages = view.fit.valid if view.fit else None, view.stages()
+        return view, [
+            {stage: FrameScorer(planes[channel], recording.rows, valid) for stage, planes in stages.items()}
+            for channel in range(len(view.raw))
+        ]
+
+    with closing(side_by_side(prepared, (views[index] for index in frames))) as results:
+        for index, (view, channels) in zip(tracked(frames, progress, "Scoring"), results, strict=True):
+            previous = earlier.pop(index - lapse, [{}] * len(channels))
+            if index + lapse in wanted:
+                earlier[index] = channels
+            for channel, (now, then) in enumerate(zip(channels, previous, strict=True)):
+                for name, where in regions.items():
+                    yield {"frame": index, "channel": channel, "roi": name} | _columns(where, now, then), view.fit
+
+
+def _columns(where: Region, now: Stages, then: Stages) -> Row:
+    """Return each score before and after, side by side."""
+    scores = {stage: scorer.over(where, then.get(stage)) for stage, scorer in now.items()}
+    names = next(iter(scores.values()))
+    return {f"{name}_{stage}" if stage else name: scores[stage][name] for name in names for stage in scores}
+
+
+def _of_fit(scores: Row, fit: LineFit | None) -> Row:
+    """Return a row's last columns: what the frame's fit found, and a note."""
+    has_no_vessel = any(np.isnan(value) for name, value in scores.items() if name.startswith("vci"))
+    columns, notes = dict[str, Any](), [NO_VESSEL] * has_no_vessel
+    if fit:
+        columns["confidence"] = float(fit.confidence)
+        notes += [f"{'failed' if fit.failed else 'doubtful'}: {why}" for why in fit.reasons.values()]
+    if fit and fit.settings.motion != "none":
+        columns |= dict(zip(MOTION, fit.motion_trace.tolist(), strict=True))
+    return columns | {"note": "; ".join(notes)}
 
 
 def pixel_area(stack: Stack) -> float:
@@ -156,31 +176,3 @@ def _seconds(recording: Recording, interval: float | None) -> np.ndarray:
     if "T" in letters or letters.strip("Z"):
         counts = np.indices(recording.frame_shape)[letters.index("T" if "T" in letters else letters.strip("Z")[0])]
     return counts.ravel() * (interval or np.nan)
-
-
-def _scorers(recording: Recording, index: int, fit: LineFit | None) -> list[dict[str, FrameScorer]]:
-    """Return, for each channel, the scorers of one frame by their columns' suffix."""
-
-    def planes(source: Recording) -> np.ndarray:
-        pictures = source.pictures(slice(0, 1))[0]
-        return pictures if source.rows else pictures.swapaxes(1, 2)
-
-    frame = recording.frame(index)
-    if not fit:
-        return [{"": FrameScorer(plane, frame.rows)} for plane in planes(frame)]
-    if frame.is_volume:  # correcting its pictures spares correcting the whole volume
-        pictures = replace(frame, pulse=fit.a_lines.pulse if fit.a_lines else None).project()
-        after = Recording(pictures.amplitude, pictures.axes, frame.rows)
-        before = planes(after).copy()
-        correct_pictures(pictures, frame, fit.frames, fit.raster, fit.a_lines)
-    else:
-        corrected = fit.apply(frame.data, axes=frame.axes, labels=False, same_scan=True)
-        before, after = planes(frame), replace(frame, data=corrected)
-    valid = fit.valid
-    return [
-        {
-            "_before": FrameScorer(as_scanned(raw, fit), frame.rows, valid),
-            "_after": FrameScorer(mended, frame.rows, valid),
-        }
-        for raw, mended in zip(before, planes(after), strict=True)
-    ]

@@ -14,6 +14,7 @@ from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.scanlines import levels, patched
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.roi import Region, region
+from napari_pamreg.core.threads import side_by_side
 
 THRESHOLD = 0.05  # τ of Eq. 21: the share of white above which a pixel is vessel
 EDGE = 0.3  # τ max of Eq. 21
@@ -26,29 +27,29 @@ Direction = Literal["auto", "columns", "rows"]
 
 
 class Continuity(NamedTuple):
-    """One (Y, X) frame, ready to be scored in any region."""
+    """One frame as (line, sample), ready to be scored in any region."""
 
     vessel: np.ndarray  # the forward-line pixels that are vessel
     step: np.ndarray  # their mean difference from the backward lines on either side, as a share of white
 
     @classmethod
-    def of(cls, frame: np.ndarray, rows: bool) -> Self:
-        """Vessels and white are taken from every second line, so a comb does not change them."""
-        lines = unit_lines(frame, rows)
+    def of(cls, lines: np.ndarray) -> Self:
+        """Takes `unit_lines`. Vessels and white are taken from every second line, so a comb does not change them."""
         forward = np.ascontiguousarray(lines[0::2])
         roughness = np.abs(np.diff(forward[:: 1 + len(forward) // NOISE_LINES], 2))
         roughness = roughness[np.isfinite(roughness)]
         noise = np.quantile(roughness, 0.25) / QUIET_ROUGHNESS if roughness.size else 0  # vessels are the rough part
-        vessel = np.zeros(lines.shape, bool)
-        vessel[0::2] = cv2.blur(np.nan_to_num(forward), (3, 1)) > max(THRESHOLD, ABOVE_NOISE * noise)
-        steps = np.pad(np.abs(np.diff(lines, axis=0)), ((1, 1), (0, 0)), "edge")
-        step = (steps[1:] + steps[:-1]) / 2
-        vessel &= np.isfinite(step)
-        return cls(*(a if rows else a.T.copy() for a in (vessel, np.where(vessel, step.clip(max=1), 0))))
+        padded = np.pad(lines[1::2], ((1, len(lines) % 2), (0, 0)), "edge")
+        steps = (np.abs(forward - padded[:-1]) + np.abs(forward - padded[1:])) / 2
+        is_bright = cv2.blur(cv2.patchNaNs(forward, 0), (3, 1)) > max(THRESHOLD, ABOVE_NOISE * noise)
+        vessel, step = np.zeros(lines.shape, bool), np.zeros_like(lines)
+        vessel[0::2] = is_bright & np.isfinite(steps)
+        step[0::2] = np.fmin(steps, 1) * vessel[0::2]
+        return cls(vessel, step)
 
     def over(self, where: Region) -> float:
-        count = where.total(self.vessel)
-        return _index(where.total(self.step) / count) if count >= FEWEST else np.nan
+        steps = self.step[where.box][where.mask & self.vessel[where.box]]
+        return _index(float(steps.mean(dtype=float))) if steps.size >= FEWEST else np.nan
 
     def local(self, window: int) -> np.ndarray:
         """Return the VCI of the square round each pixel, with NaN where it holds no vessel."""
@@ -56,14 +57,13 @@ class Continuity(NamedTuple):
         return _index(total / np.where(count > FEWEST - 0.5, count, np.nan))
 
 
-def _without_combs(frame: np.ndarray, rows: bool, window: int) -> np.ndarray:
+def _without_combs(lines: np.ndarray, window: int) -> np.ndarray:
     """Return the share of the steps between lines, in the square round each pixel, that are not a comb's teeth.
 
     A tooth is how far a pixel lies beyond both its neighbours. Thin vessels and noise make teeth too, and no fewer
     among the lines of one direction, so only the excess counts.
     """
-    lines, vessel = np.nan_to_num(unit_lines(frame, rows)), Continuity.of(frame, rows).vessel
-    vessel = vessel if rows else vessel.T
+    lines, vessel = np.nan_to_num(lines), Continuity.of(lines).vessel
     near = vessel | np.roll(vessel, 1, 0)
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ def _without_combs(frame: np.ndarray, rows: bool, window: int) -> np.ndarray:
     (steps, teeth), (_, usual) = steps_and_teeth(1), steps_and_teeth(2)
     share = 1 - (teeth - usual).clip(0) / (steps + 1e-6)
     share[(total(vessel) < FEWEST - 0.5) | ~near] = np.nan
-    return share if rows else share.T
+    return share
 
 
 def unit_lines(frame: np.ndarray, rows: bool) -> np.ndarray:
@@ -111,7 +111,11 @@ def vci(image: Any, roi: Any = None, *, lines: Direction = "auto") -> Any:
     """
     recording = Recording.of(image, None)
     where = region(roi, recording.plane)
-    return _reported(_of_each(recording, lines, lambda frame, rows: Continuity.of(frame, rows).over(where)))
+
+    def score(frame: np.ndarray, rows: bool) -> float:
+        return Continuity.of(unit_lines(frame, rows)).over(where.by_lines(rows))
+
+    return _reported(_of_each(recording, lines, score))
 
 
 def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto", relative: bool = False) -> np.ndarray:
@@ -127,7 +131,9 @@ def vci_map(image: Any, window: int = 31, *, lines: Direction = "auto", relative
     """
 
     def local(frame: np.ndarray, rows: bool) -> np.ndarray:
-        return _without_combs(frame, rows, window) if relative else Continuity.of(frame, rows).local(window)
+        unit = unit_lines(frame, rows)
+        found = _without_combs(unit, window) if relative else Continuity.of(unit).local(window)
+        return found if rows else found.T
 
     recording = Recording.of(image, None)
     maps = _of_each(recording, lines, local)
@@ -162,7 +168,7 @@ def _of_each(recording: Recording, lines: str, score: Callable[[np.ndarray, bool
     """Score each frame's and channel's (Y, X) picture, given whether its lines are rows."""
     rows = runs_in_rows(recording, lines)
     pictures = (picture.T for k in range(recording.count) for picture in recording.pictures(slice(k, k + 1))[0])
-    scores = np.array([score(picture, rows) for picture in pictures])
+    scores = np.array(list(side_by_side(lambda picture: score(picture, rows), pictures)))
     channels = [recording.channels] if {"C", "S"} & set(recording.axes) else []
     return scores.reshape((*recording.frame_shape, *channels, *scores.shape[1:]))
 

@@ -303,13 +303,12 @@ class ContinuityPanel(Panel):
         self.mapper.want((readout, options), lambda progress: readout.local(*options), done)
 
     def _score_all(self, done: Callable[[Rows], object]) -> None:
-        source, fit = self.source, self.result.fit if self.result else None
-        assert source
+        source, result = self.source, self.result
+        fit, corrected = (result.fit, result.levels[0]) if result else (None, None)
+        assert source and (fit is None or isinstance(fit, LineFit))
         regions = {WHOLE: None} | {roi.name: roi.polygon() for roi in self.rois().values()}
-        assert fit is None or isinstance(fit, LineFit)
-        self.start(
-            lambda progress: score_lines(source.stack, fit, rois=regions, progress=progress), done, source.layers
-        )
+        score = partial(score_lines, source.stack, fit, rois=regions, corrected=corrected)
+        self.start(lambda progress: score(progress=progress), done, source.layers)
 
     def _go_to(self, index: int) -> None:
         if self._scan:
