@@ -86,3 +86,13 @@ def test_raw_files_without_a_layout_are_not_waited_for_in_silence(tmp_path, caps
     (tmp_path / "scan.dat").write_bytes(bytes(512))
     assert run(["watch", str(tmp_path), "-o", str(tmp_path / "out"), "--quiet=0", "--stop-after=0.3"]) == 0
     assert capsys.readouterr().out.count("--layout") == 1
+
+
+def test_rows_that_stand_cost_no_reading_and_keep_their_outputs(recording, tmp_path):
+    first, second = recording("in/a/scan.tif"), recording("in/b/scan.tif", lag=2)
+    standing = pr.run_batch(first, tmp_path / "out", GEOMETRY)
+    first.unlink()
+    rows = pr.run_batch(second, tmp_path / "out", GEOMETRY, standing=standing)
+    assert rows[0] is standing[0] and (rows[1].name, rows[1].output.name) == ("b/scan.tif", "b_scan.ome.tif")
+    again = pr.run_batch(second, tmp_path / "out", GEOMETRY, standing=rows)
+    assert [row.label for row in again] == ["done", "unchanged"]

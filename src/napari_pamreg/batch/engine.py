@@ -1,7 +1,7 @@
 """Running either job over many files."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -40,7 +40,7 @@ def run_batch(
     rois: PathLike | None = None,
     overwrite: bool = False,
     scheduler: PathLike | None = None,
-    standing: Mapping[Path, Row] | None = None,
+    standing: Sequence[Row] = (),
     progress: Callable[[Status], object] | None = None,
 ) -> list[Row]:
     """Correct or align each input into the folder, write the report there, and return a row for each.
@@ -74,7 +74,7 @@ def run_batch(
         The key file that `pamreg cluster scheduler` wrote, or the address of a dask scheduler. Its workers must
         see the same paths. By default the work is done here.
     standing
-        Rows of an earlier call, by their outputs, that are reported as they are and not looked at again.
+        Rows of an earlier call, which are reported first, as they are, unless their files belong to these inputs.
     progress
         Called in this thread with a `Status`, first before any work. Raise from it to cancel: the file in
         hand is dropped, the report is written, and the exception comes out of this call.
@@ -91,20 +91,21 @@ def run_batch(
     _claim(folder, given, paths, overwrite)
     with locked(folder / RECORDS / "batch", known_as=folder):
         sources = [Source(path, scene) for path in paths for scene in scenes_of(path, settings.job, layout) or [""]]
-        known = resume.entries(folder)
-        earlier = resume.earlier_outputs(sources, folder, ending.lower(), known)
-        outputs = output_names(sources, folder, ending.lower(), earlier, known)
+        again = {file for path in paths for file in (path, *files_of(path))} if standing else ()
+        rows, known = [row for row in standing if row.source not in again], resume.entries(folder)
+        names = input_names([*(Source(row.source, row.scene) for row in rows), *sources], given)[len(rows) :]
+        held = {row.output for row in rows}
+        free = {output: entry for output, entry in known.items() if output not in held}
+        earlier = resume.earlier_outputs(sources, folder, ending.lower(), free)
+        outputs = output_names(sources, folder, ending.lower(), earlier, [*known, *held])
         planned = []
-        for (path, scene), output, name in zip(sources, outputs, input_names(sources, given), strict=True):
+        for (path, scene), output, name in zip(sources, outputs, names, strict=True):
             reading = layout.but(variable=scene) if scene else layout
             job = Job(
                 path, output, settings, reading, canvas, compression, overwrite, pictures_only=pictures_only, rois=rois
             )
-            if standing and output in standing:
-                planned.append((Task(job, standing[output]), 0))
-            else:
-                planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
-        return _run_and_report(planned, folder, settings, scheduler, progress)
+            planned.append(_plan(Task(job, Row(path, output, name=name, scene=scene)), known.get(output)))
+        return _run_and_report(rows, planned, folder, scheduler, progress)
 
 
 def _claim(folder: Path, given: list[Path], sources: list[Path], overwrite: bool) -> None:
@@ -137,24 +138,26 @@ def _plan(task: Task, entry: resume.Entry | None) -> tuple[Task, int]:
 
 
 def _run_and_report(
+    standing: list[Row],
     planned: list[tuple[Task, int]],
     folder: Path,
-    settings: JobSettings,
     scheduler: PathLike | None,
     progress: Callable[[Status], object] | None,
 ) -> list[Row]:
-    board = Board([task.row for task, _ in planned], [size for _, size in planned], progress)
-    pending = {index: task for index, (task, _) in enumerate(planned) if task.row.state == "waiting"}
+    job, numbered = planned[0][0].job, dict(enumerate((task for task, _ in planned), len(standing)))
+    sizes = [0] * len(standing) + [size for _, size in planned]
+    board = Board([*standing, *(task.row for task in numbered.values())], sizes, progress)
+    pending = {index: task for index, task in numbered.items() if task.row.state == "waiting"}
     try:
         board.tell()
-        for index in (index for index, row in enumerate(board.rows) if row.verdict in ("failed", "flagged")):
+        for index in (index for index, task in numbered.items() if task.row.verdict in ("failed", "flagged")):
             board.tell(index)
         _run(pending, board, scheduler)
     except Cancelled as cancel:
         raise cancel.args[0] from None
     finally:
-        remarks = write_report(folder, board.rows, settings)
-        remarks += join_rois(folder, board.rows) if planned[0][0].job.rois else ()
+        remarks = write_report(folder, board.rows, job.settings)
+        remarks += join_rois(folder, board.rows) if job.rois else ()
     if progress:
         progress(replace(board.status(), remarks=remarks))
     elif remarks:

@@ -53,23 +53,20 @@ def watch(
         raise PamregError(f"{folder} is the folder that is watched. Choose another for the outputs.")
     status, busy_at, has_remarked = Status((), None, 1, None), time.monotonic(), False
     done: dict[Path, str] = {}
-    told: dict[Path, Row] = {}  # the outcomes that stand, by output
 
     def tell(now: Status) -> None:
         nonlocal status
         status = now
-        is_news = now.changed is None or now.rows[now.changed].output not in told
-        if progress and is_news:
+        if progress:
             progress(now)
 
     while True:
         began, complete = time.monotonic(), arrivals.complete()
         pause = max(PAUSE, 4 * (time.monotonic() - began))
-        if unseen := {source for source, _ in complete.items() - done.items()}:
-            told = {row.output: row for row in status.rows if row.source not in unseen}
+        if unseen := [source for source, state in complete.items() if done.get(source) != state]:
             # A file that is being written again keeps its row, and waits until it is complete.
-            sources = [*complete, *(source for source in done if source not in complete and source.exists())]
-            run_batch(sources, folder, settings, standing=told, progress=tell, **options)
+            standing = [row for row in status.rows if row.source in complete or row.source.exists()]
+            run_batch(unseen, folder, settings, standing=standing, progress=tell, **options)
             done |= complete
         if unseen or not arrivals.is_settled:
             busy_at = time.monotonic()
