@@ -8,13 +8,15 @@ from scipy import ndimage
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lines.fitting.tracking import CHANCE, placed_lines, series_of
+from napari_pamreg.core.lines.fitting.tracking import CHANCE, placed_bins, series_of
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums
 from napari_pamreg.core.lines.lag.places import Raster, odd_lines
-from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, correlation, texture_of
+from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, correlation, merged, texture_of
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.motion.register import register
-from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.motion.register import Reference
+from napari_pamreg.core.lines.recording import Recording, to_tensor
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.scanlines import patched
 
 Choice = Literal["own", "typical", "none"]
 
@@ -67,7 +69,8 @@ def frames_for(recording: Recording, frames: Frames, raster: Raster, same_scan: 
 
 def line_agreement(pictures: np.ndarray, frames: Frames, raster: Raster) -> float:
     """Return the correlation of one frame's lines with their neighbours, once they are in place."""
-    texture = texture_of(placed_lines(pictures, frames, raster, CPU), 1)
+    places = frames.places(raster, CPU, pictures.shape[1])
+    texture = texture_of(merged(along(patched(places.arranged(to_tensor(pictures, CPU)))[0], places.sources)), 1)
     return float(correlation(texture.backward, texture.reference))
 
 
@@ -93,10 +96,10 @@ def _moved_otherwise(recording: Recording, frames: Frames, raster: Raster) -> bo
     axis = np.ptp(shifts, 0).argmax()
     ends = shifts[:, axis].argmin(), shifts[:, axis].argmax()
     first, second = (
-        placed_lines(recording.pictures(slice(k, k + 1)), frames.take(slice(k, k + 1)), raster, CPU)
+        placed_bins(recording.pictures(slice(k, k + 1)), frames.take(slice(k, k + 1)), raster, CPU)
         for k in series[list(ends)]
     )
-    motion, score = register(second, first[0], elastic=False)
+    motion, score = Reference(first[0], (recording.lines, recording.length)).register(second, elastic=False)
     expected = shifts[ends[1]] - shifts[ends[0]]
     miss = np.hypot(*(motion.rigid[0, :2].numpy() - expected))
     return bool(score > CHANCE and miss > MISS + MISS_SHARE * np.hypot(*expected))

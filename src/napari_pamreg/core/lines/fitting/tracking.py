@@ -1,23 +1,36 @@
 """Following the motion through each time series of a recording, once its lines are in place."""
 
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
-from napari_pamreg.core.device import in_batches
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.lines.batches import cuts, halving
 from napari_pamreg.core.lines.frames import Frames, nearest
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.motion.register import register, template_of
+from napari_pamreg.core.lines.motion.register import Reference
+from napari_pamreg.core.lines.motion.scales import in_template_bins
+from napari_pamreg.core.lines.motion.template import template_of
 from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.resample import along
-from napari_pamreg.core.lines.scanlines import batch_pixels, patched
-from napari_pamreg.core.progress import Progress
+from napari_pamreg.core.lines.resample import linearly
+from napari_pamreg.core.lines.scanlines import batch_pixels
+from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.threads import side_by_side
+
+Result = TypeVar("Result")
+_Read = tuple[np.ndarray, np.ndarray]  # the indices of some frames, and their pictures
 
 TEMPLATE_FRAMES = 15
+BATCHES = 4  # of whole frames that are registered as one, since bins are fewer than pixels
 CHANCE = 7.0  # standard deviations of agreement that the best shift between unrelated frames stays below
 USUAL_SHARE = 0.35  # of the median agreement, which a frame must also reach: a few bright vessels can beat chance
 
@@ -35,10 +48,14 @@ def series_of(recording: Recording) -> list[np.ndarray]:
     return list(indices.reshape(-1, indices.shape[-1]))
 
 
-def placed_lines(pictures: np.ndarray, frames: Frames, raster: Raster, device: torch.device) -> Tensor:
-    """Return stored pictures as merged (frame, line, sample) frames, with every sample in its place."""
-    places = frames.places(raster, device, pictures.shape[1])
-    return merged(along(patched(places.arranged(to_tensor(pictures, device)))[0], places.sources))
+def placed_bins(pictures: np.ndarray, frames: Frames, raster: Raster, device: torch.device) -> Tensor:
+    """Return stored pictures as they are registered: merged, with every sample in its place, and in bins."""
+    bins = []
+    for batch in cuts(len(pictures), max(1, batch_pixels(device) // pictures[0].size)):
+        places = frames.take(batch).places(raster, device)
+        lines = merged(places.arranged(to_tensor(pictures[batch], device)))
+        bins.append(in_template_bins(linearly(lines, places.sources[:, 0])))
+    return torch.cat(bins)
 
 
 def are_matched(scores: np.ndarray) -> np.ndarray:
@@ -55,33 +72,47 @@ def track(
     progress: Progress | None,
 ) -> None:
     """Fill in the motion of one series."""
-    elastic = frames.field[0].size > 2
+    if not len(sound := indices[frames.measured[indices]]):
+        return
+    shape, elastic = (recording.lines, recording.length), frames.field[0].size > 2
+    stage = Stage(progress, "Following the motion", len(indices))
 
-    def corrected(wanted: np.ndarray) -> Tensor:
-        pictures = np.concatenate([recording.pictures(slice(k, k + 1)) for k in wanted])
-        return placed_lines(pictures, frames.take(wanted), raster, device)
+    def read(wanted: np.ndarray) -> _Read:
+        stage.check_cancelled()
+        runs = np.split(wanted, 1 + np.flatnonzero(np.diff(wanted) != 1))
+        parts = [recording.pictures(slice(run[0], run[-1] + 1)) for run in runs]
+        return wanted, parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def follow(batch: slice) -> np.ndarray:
-        motion, score = register(corrected(indices[batch]), template, elastic)
-        frames.rigid[indices[batch]], frames.field[indices[batch]] = (values.cpu().numpy() for values in motion)
+    def bins(wanted: np.ndarray, pictures: np.ndarray) -> Tensor:
+        return placed_bins(pictures, frames.take(wanted), raster, device)
+
+    def follow(wanted: np.ndarray, pictures: np.ndarray) -> np.ndarray:
+        motion, score = reference.register(bins(wanted, pictures), elastic)
+        frames.rigid[wanted], frames.field[wanted] = (values.cpu().numpy() for values in motion)
         return score.cpu().numpy()
 
-    def check_cancelled() -> None:
-        if progress:
-            progress(0, len(indices), "Following the motion")
+    def through(work: Callable[[np.ndarray, np.ndarray], Result], wanted: np.ndarray) -> Iterator[Result]:
+        """Read frames on this thread, while others work on them."""
+        size = recording.batch_size(BATCHES * batch_pixels(device))
+        batches = (read(wanted[batch]) for batch in cuts(len(wanted), size))
+        with closing(side_by_side(partial(_halving, work), batches, device)) as results:
+            yield from chain.from_iterable(results)
 
-    sound = indices[frames.measured[indices]]
-    if not len(sound):
-        return
     chosen = np.array(spread_sample(sound.tolist(), TEMPLATE_FRAMES))
-    template = template_of(
-        torch.cat([corrected(chosen[k : k + 1]) for k in range(len(chosen))]), elastic, check_cancelled
-    )
-    size = recording.batch_size(batch_pixels(device))
-    scores = np.concatenate([*in_batches(follow, len(indices), size, progress, "Following the motion")])
+    template = template_of(torch.cat([*through(bins, chosen)]), shape, elastic, stage.check_cancelled)
+    reference, scores = Reference(template, shape), np.empty(len(indices))
+    for found in through(follow, indices):
+        scores[stage.done : stage.done + len(found)] = found
+        stage.done += len(found)
+    stage.check_cancelled()
     matched = are_matched(scores)
     donors = indices[nearest(matched)]
     frames.rigid[indices], frames.field[indices] = (
         values[donors] * matched.any() for values in (frames.rigid, frames.field)
     )
     frames.verdict[indices[~matched & frames.measured[indices]]] = Verdict.ADRIFT
+
+
+def _halving(work: Callable[[np.ndarray, np.ndarray], Result], read: _Read) -> list[Result]:
+    wanted, pictures = read
+    return halving(lambda part: work(wanted[part], pictures[part]), slice(0, len(wanted)))

@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.lines.fitting.scan_pattern import MeasuredScan
-from napari_pamreg.core.lines.fitting.tracking import TEMPLATE_FRAMES, are_matched, placed_lines
+from napari_pamreg.core.lines.fitting.tracking import TEMPLATE_FRAMES, are_matched, placed_bins
 from napari_pamreg.core.lines.lag.verdict import Verdict
-from napari_pamreg.core.lines.motion.register import register, warp
+from napari_pamreg.core.lines.motion.model import Shape
+from napari_pamreg.core.lines.motion.register import Reference
+from napari_pamreg.core.lines.motion.scales import template_size
+from napari_pamreg.core.lines.motion.steps import read_through
 
 
 class Template:
@@ -20,32 +23,32 @@ class Template:
 
     def __init__(self) -> None:
         self.restarts = 0
-        self._mean: Tensor | None = None
+        self._reference: Reference | None = None
         self._count = self._strays = 0
         self._scores: deque[float] = deque(maxlen=TEMPLATE_FRAMES)
         self._motion: tuple[np.ndarray, ...] = ()  # of the latest frame that matched
 
     def follow(self, found: MeasuredScan, device: torch.device) -> None:
         """Fill in the motion of one frame."""
-        frames = found.frames
-        lines = placed_lines(found.recording.pictures(slice(None)), frames, found.raster, device)
-        if self._mean is None or self._strays > self._count:
-            return self._begin(lines) if frames.measured[0] else None
-        motion, score = register(lines, self._mean, elastic=frames.field[0].size > 2)
-        if are_matched(np.array([*self._scores, float(score)]))[-1]:
-            self._scores.append(float(score))
+        frames, shape = found.frames, (found.recording.lines, found.recording.length)
+        bins = placed_bins(found.recording.pictures(slice(None)), frames, found.raster, device)
+        if self._reference is None or self._strays > self._count:
+            return self._begin(bins[0], shape) if frames.measured[0] else None
+        motion, agreement = self._reference.register(bins, elastic=frames.field[0].size > 2)
+        if are_matched(np.array([*self._scores, score := float(agreement)]))[-1]:
+            self._scores.append(score)
             self._motion, self._strays = tuple(values.cpu().numpy() for values in motion), 0
             if frames.measured[0] and self._count < TEMPLATE_FRAMES:
                 self._count += 1
-                warped, inside = warp(lines, motion.positions((lines.shape[1], lines.shape[2])))
-                self._mean = self._mean.lerp(warped[0], inside[0] / self._count)
+                warped, inside = read_through(bins, motion, shape, template_size(shape))
+                self._reference = Reference(self._reference.template.lerp(warped[0], inside[0] / self._count), shape)
         elif frames.measured[0]:
             frames.verdict[:] = Verdict.ADRIFT
             self._strays += 1
         if self._motion:
             frames.rigid[:], frames.field[:] = self._motion
 
-    def _begin(self, lines: Tensor) -> None:
-        self.restarts += self._mean is not None
-        self._mean, self._count, self._strays, self._motion = lines[0], 1, 0, ()
+    def _begin(self, bins: Tensor, shape: Shape) -> None:
+        self.restarts += self._reference is not None
+        self._reference, self._count, self._strays, self._motion = Reference(bins, shape), 1, 0, ()
         self._scores.clear()
