@@ -11,12 +11,13 @@ import os
 from pathlib import Path
 
 import torch
-from speeds import command_line, lines, sections, slides
+from speeds import command_line, lines, motion, sections, slides
 
 from napari_pamreg.core.device import fast_dtype, pick_device
 
 PARTS = {
     "lines": lines.lines,
+    "motion": motion.motion,
     "stains": sections.stains,
     "series": sections.series,
     "slides": slides.slides,
