@@ -4,6 +4,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -15,6 +16,7 @@ from napari_pamreg.core.echoes.pulse import Pulse
 from napari_pamreg.core.lazy import LazyArray, Mapped
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.threads import side_by_side
 
 STRIP = 2**23  # samples that are read at once
 LARGEST_IN_MEMORY = 2**24  # pixels of a picture or a series of them
@@ -64,10 +66,16 @@ class Pictures:
         along = axes.index("A")
         shape = (*data.shape[:along], *data.shape[along + 1 :])
         amplitude, depth = empty(shape), empty(shape)
-        for key in tracked(_strips(data.shape, axes), progress, "Projecting"):
-            traces, plane = np.moveaxis(np.asarray(data[key]), along, -1), key[:along] + key[along + 1 :]
-            found = peaks(traces.reshape(-1, traces.shape[-1]), pulse)
-            amplitude[plane], depth[plane] = found.reshape(2, *traces.shape[:-1])
+
+        def projected(strip: np.ndarray) -> np.ndarray:
+            traces = np.moveaxis(strip, along, -1)
+            return peaks(traces.reshape(-1, traces.shape[-1]), pulse).reshape(2, *traces.shape[:-1])
+
+        keys = _strips(data.shape, axes)
+        with closing(side_by_side(projected, (np.asarray(data[key]) for key in keys))) as found:
+            for key in tracked(keys, progress, "Projecting"):
+                plane = key[:along] + key[along + 1 :]
+                amplitude[plane], depth[plane] = next(found)
         spacing = {letter: step for letter, step in volumes.spacing.items() if letter != "A"}
         like = Stack(LazyArray(shape, np.float32), axes.replace("A", ""), spacing, volumes.channels, volumes.interval)
         return cls(amplitude, depth, volumes.spacing.get("A"), pulse, like)

@@ -1,6 +1,7 @@
 """Triggers that jitter: each A-line starts a little early or late, so that neighbours would cancel when mixed."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional
 from napari_pamreg.core.echoes.pulse import Pulse
 
 TAPS = 8  # of a windowed sinc, which keeps amplitudes to 1% up to a quarter of the sampling rate
+FRACTIONS = 512  # of a sample, to which a move is exact
 NEIGHBOURS = 3  # A-lines to either side, along the line, whose echoes say when one's own was due
 SAME_ECHO = 4.5  # standard deviations of the jitter, within which two neighbours' echoes lie 999 times in 1000
 STRAY = 1.5  # widths off its neighbours, from which an echo is another vessel's
@@ -54,24 +56,37 @@ def is_helped(traces: np.ndarray, late: np.ndarray) -> bool:
     swings -= swings.mean(-1, keepdim=True)
     before, after = (
         float(functional.cosine_similarity(each[:, 1:].flatten(), each[:, :-1].flatten(), 0))
-        for each in (swings, earlier(swings, torch.from_numpy(late)))
+        for each in (swings, make_earlier(swings.clone(), late))
     )
     return after > before + HELPS
 
 
-def earlier(traces: Tensor, late: Tensor) -> Tensor:
-    """Move (..., depth) traces up by any number of samples: one number for each of them, or one for all."""
-    depth, whole = traces.shape[-1], late.floor()
-    distances = (late - whole)[..., None] - torch.arange(1 - TAPS // 2, 1 + TAPS // 2, device=late.device)
-    weights = distances.sinc() * (distances * (torch.pi / (TAPS + 1))).cos().square()
-    weights /= weights.sum(-1, keepdim=True)
-    reach = int(whole.abs().max()) + TAPS // 2
-    ends = [end.expand(*traces.shape[:-1], reach) for end in (traces[..., :1], traces[..., -1:])]
-    runs = torch.cat([ends[0], traces, ends[1]], -1).flatten(0, -2).unfold(-1, depth + TAPS - 1, 1)
-    starts = (whole.long() + reach + 1 - TAPS // 2).flatten()
-    run = runs[:, int(starts)] if len(starts) == 1 else runs[torch.arange(len(runs), device=late.device), starts]
-    run = run.unflatten(0, traces.shape[:-1])
-    result = run[..., :depth] * weights[..., :1]
-    for tap in range(1, TAPS):
-        result.addcmul_(run[..., tap : tap + depth], weights[..., tap, None])
-    return result
+def make_earlier(traces: Tensor, late: np.ndarray | float, gain: float = 1, offset: float = 0) -> Tensor:
+    """Move (line, sample, depth) traces up in place, by any number of samples: one for each of them, or one for all.
+
+    They also take a gain and then an offset, which costs nothing more.
+    """
+    depth, whole = traces.shape[-1], np.floor(late).astype(int)
+    weights = _weights().take(np.rint((late - whole) * FRACTIONS).astype(int), 1) * np.float32(gain)
+    reach = int(np.abs(whole).max()) + TAPS // 2
+    runs = traces.new_empty(*traces.shape[:-1], reach + depth + reach)
+    runs[..., :reach], runs[..., reach:-reach], runs[..., -reach:] = traces[..., :1], traces, traces[..., -1:]
+    starts = whole + (reach + 1 - TAPS // 2)
+    if starts.ndim:
+        starts = torch.from_numpy(starts.ravel() + runs.shape[-1] * np.arange(starts.size)).to(traces.device)
+        run = runs.flatten().unfold(0, depth + TAPS - 1, 1).index_select(0, starts).unflatten(0, whole.shape)
+    else:
+        run = runs.narrow(-1, int(starts), depth + TAPS - 1)
+    weights = torch.from_numpy(weights[..., None]).to(traces)
+    traces.fill_(offset)
+    for samples, weight in zip(run.unfold(-1, depth, 1).unbind(-2), weights, strict=True):
+        traces.addcmul_(samples, weight)
+    return traces
+
+
+@cache
+def _weights() -> np.ndarray:
+    """Return the (tap, fraction) weights that read between two samples."""
+    distances = np.linspace(0, 1, FRACTIONS + 1)[:, None] - np.arange(1 - TAPS // 2, 1 + TAPS // 2)
+    weights = np.sinc(distances) * np.cos(distances * (np.pi / (TAPS + 1))) ** 2
+    return np.ascontiguousarray(weights.T / weights.sum(1), np.float32)

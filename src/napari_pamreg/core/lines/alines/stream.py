@@ -1,8 +1,11 @@
 """Streaming volumes through their corrections, a piece at a time. No network ever sees an A-line."""
 
 import itertools
+import operator
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -12,16 +15,19 @@ from torch.nn import functional
 from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.echoes.envelope import trace_by_trace
 from napari_pamreg.core.echoes.sample import are_counts, sampled
-from napari_pamreg.core.lines.alines.jitter import TAPS, earlier
+from napari_pamreg.core.lines.alines.jitter import TAPS, make_earlier
 from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
 from napari_pamreg.core.lines.alines.taps import CUBIC, NEAREST, Geometry, Taps
+from napari_pamreg.core.lines.batches import cuts, halving
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import Piece, Recording
+from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.progress import Progress, Stage
+from napari_pamreg.core.threads import side_by_side
 from napari_pamreg.core.values import stored
 
-CACHED, FEWEST_LINES = 2**19, 8  # samples and lines that are worked on at once. Each strip reads a line to either side.
+FEWEST_LINES = 8  # that are worked on at once, since each strip also reads a line to either side
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,15 @@ class VolumeStream:
 
     @torch.inference_mode()
     def run(self, out: Output, progress: Progress | None) -> None:
+        """Read and write on this thread, while others correct."""
         recording, pieces = self.recording, self.recording.pieces()
         stage = Stage(progress, "Correcting", recording.count * len(pieces))
-        for index in range(recording.count):
-            stage.check_cancelled()
-            volume = _Volume(self, index)
-            for piece in pieces:
-                corrected = np.moveaxis(volume.corrected(piece), -1, 1)
-                recording.write(out, slice(index, index + 1), piece, corrected[None])
+        stage.check_cancelled()
+        volumes = (_Volume(self, index) for index in range(recording.count))
+        work = (volume.read(piece) for volume in volumes for piece in pieces)
+        with closing(side_by_side(operator.call, work, self.device)) as results:
+            for (index, piece), values in zip(itertools.product(range(recording.count), pieces), results, strict=True):
+                recording.write(out, slice(index, index + 1), piece, np.moveaxis(values, -1, 1)[None])
                 stage.done += 1
                 stage.check_cancelled()
 
@@ -54,51 +61,49 @@ class _Volume:
         self.stream, self.index, self.frame = stream, index, stream.frames.take(slice(index, index + 1))
         recording, self.a_lines = stream.recording, None if stream.labels else stream.a_lines
         self.moves = bool(self.frame.changed(stream.raster)[0] or self.frame.rigid.any())
-        geometry = Geometry(self.frame, stream.raster, recording.channels, NEAREST if stream.labels else CUBIC)
-        self.taps = lru_cache(recording.channels)(lambda channel, *lines: geometry.taps(channel, slice(*lines)))
+        self.geometry = Geometry(self.frame, stream.raster, recording.channels, NEAREST if stream.labels else CUBIC)
+        self.taps = lru_cache(recording.channels)(lambda channel, *lines: self.geometry.taps(channel, slice(*lines)))
         self.jitter, self.reach = None, 0
         if self.a_lines:
-            recording = replace(recording, pulse=self.a_lines.pulse)
             if self.moves and any(self.a_lines.jitter):
-                self.jitter = self.a_lines.lateness(planes_of(recording, index), self.frame, stream.raster)
-            latest = 0 if self.jitter is None else np.abs(self.jitter).max()
-            self.reach = int(latest + max(map(abs, self.a_lines.delay))) + TAPS
+                planes = planes_of(replace(recording, pulse=self.a_lines.pulse), index)
+                self.jitter = self.a_lines.lateness(planes, self.frame, stream.raster)
+            latest = max(map(abs, self.a_lines.delay)) + (0 if self.jitter is None else np.abs(self.jitter).max())
+            self.reach = int(latest) + 1 + TAPS // 2 if latest else 0
+        self.changes = self.moves or bool(self.a_lines and self.a_lines.evens_directions)
+        self.has_counts, self.baselines = False, [0.0]
+        if self.changes and not stream.labels:
+            volume = recording.frame(index)
+            sample = sampled(volume.data, volume.axes)
+            self.has_counts = recording.data.dtype.kind in "iu" and are_counts(sample)
+            # A gain acts on the swings about what each channel reads in silence.
+            self.baselines = sample[..., self.a_lines.gate if self.a_lines else 0 :].mean((1, 2), float).tolist()
 
-    @cached_property
-    def sample(self) -> np.ndarray:
-        volume = self.stream.recording.frame(self.index)
-        return sampled(volume.data, volume.axes)
-
-    @cached_property
-    def has_counts(self) -> bool:
-        return self.stream.recording.data.dtype.kind in "iu" and are_counts(self.sample)
-
-    @cached_property
-    def baselines(self) -> list[float]:
-        """What each channel reads in silence. A gain acts on the swings about that."""
-        return self.sample[..., self.a_lines.gate if self.a_lines else 0 :].mean((1, 2), float).tolist()
-
-    def corrected(self, piece: Piece) -> np.ndarray:
-        """Read the A-lines that a piece is made from, and return it as (channel, line, sample, depth)."""
+    def read(self, piece: Piece) -> Callable[[], np.ndarray]:
+        """Read the A-lines that a piece is made from. Return the work that gives its (channel, line, sample, depth)."""
         recording = self.stream.recording
-        if not (self.moves or (self.a_lines and self.a_lines.evens_directions)):
-            return recording.a_lines(self.index, piece)
-        taps = [self.taps(channel, piece.lines.start, piece.lines.stop) for channel in range(recording.channels)]
-        lines, depths = (
-            _lines_in(torch.stack([each.a_lines for each in taps])),
-            range(recording.size("A"))[piece.depths],
-        )
+        if not self.changes:
+            return partial(np.asarray, recording.a_lines(self.index, piece))
+        lines, depths = self.geometry.lines_read(piece.lines), range(recording.size("A"))[piece.depths]
         top = max(0, depths.start - self.reach)
         raw = recording.a_lines(self.index, Piece(lines, slice(top, depths.stop + self.reach)))
-        result = self._laid_out_as_stored((len(raw), len(taps[0].weights), *raw.shape[2:]))
-        step = max(FEWEST_LINES, CACHED // raw[0, 0].size)
-        for channel, start in itertools.product(range(len(raw)), range(0, result.shape[1], step)):
-            a_lines, weights = (each[start : start + step] for each in taps[channel])
-            needed = _lines_in(a_lines)
-            part = raw[channel, needed.start - lines.start : needed.stop - lines.start]
-            local = Taps(a_lines - needed.start * recording.length, weights)
-            result[channel, start : start + step] = self._mixed(part, channel, needed, local)
-        return result[..., depths.start - top : depths.stop - top]
+        return partial(self._corrected, raw, piece.lines, slice(depths.start - top, depths.stop - top))
+
+    def _corrected(self, raw: np.ndarray, wanted: slice, depths: slice) -> np.ndarray:
+        count, length = wanted.stop - wanted.start, raw.shape[2]
+        result = self._laid_out_as_stored((len(raw), count, length, depths.stop - depths.start))
+        first = self.geometry.lines_read(wanted).start
+
+        def fill(channel: int, strip: slice) -> None:
+            a_lines, weights = (each[strip] for each in self.taps(channel, wanted.start, wanted.stop))
+            lines = self.geometry.lines_read(slice(wanted.start + strip.start, wanted.start + strip.stop))
+            part, local = raw[channel, lines.start - first : lines.stop - first], a_lines - lines.start * length
+            result[channel, strip] = self._mixed(part, channel, lines, Taps(local, weights), depths)
+
+        step = max(FEWEST_LINES, batch_pixels(self.stream.device) // raw[0, 0].size)
+        for channel, strip in itertools.product(range(len(raw)), cuts(count, step)):
+            halving(partial(fill, channel), strip)
+        return result
 
     def _laid_out_as_stored(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return an empty (channel, line, sample, depth) array that is quick to copy into the result."""
@@ -106,43 +111,44 @@ class _Volume:
         order = np.argsort([recording.axes.find(letter) for letter in ("CYXA" if recording.rows else "CXYA")])
         return np.empty(np.take(shape, order), recording.data.dtype).transpose(np.argsort(order))
 
-    def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps) -> np.ndarray:
-        """Return the corrected A-lines that the taps make of these (line, sample, depth) stored ones."""
+    def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps, depths: slice) -> np.ndarray:
+        """Return what the taps make of these (line, sample, depth) A-lines, in values that their dtype holds."""
         (a_lines, weights), device = taps, self.stream.device
         if self.stream.labels:
-            return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy()]
+            return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy(), depths]
         is_wide = not np.can_cast(raw.dtype, np.float32) and device.type != "mps"  # which has no float64
-        traces = torch.from_numpy(trace_by_trace(raw, np.float64 if is_wide else np.float32)).to(device)
+        traces = trace_by_trace(raw, torch.float64 if is_wide else torch.float32).to(device)
         if self.a_lines:
             self._even(traces, self.a_lines, channel, lines)
         if raw.dtype.kind == "f":  # NaN times a weight of 0 would spread
             a_lines = a_lines.where(weights != 0, a_lines.gather(-1, weights.argmax(-1, keepdim=True)))
         mixed = functional.embedding_bag(
             a_lines.flatten(0, 1).to(device),
-            traces.flatten(0, 1),
+            traces.flatten(0, 1)[:, depths],
             per_sample_weights=weights.flatten(0, 1).to(traces),
             mode="sum",
         ).unflatten(0, a_lines.shape[:2])
-        if self.has_counts:  # plain rounding would change their total
-            return stored(mixed.permute(2, 0, 1), raw.dtype, 0, np.iinfo(raw.dtype.name).max, across=False).transpose(
-                1, 2, 0
-            )
-        return cast(mixed.cpu().numpy(), raw.dtype)
+        if raw.dtype.kind not in "iu" or (raw.itemsize > 2 and not self.has_counts):
+            return cast(mixed.cpu().numpy(), raw.dtype)
+        limits = np.iinfo(raw.dtype.name)
+        if self.has_counts:  # plain rounding would change the total of each line at each depth
+            return stored(mixed.mT[..., None, :], raw.dtype, 0, limits.max, across=False)[..., 0, :].mT
+        return mixed.round_().clamp_(limits.min, limits.max).cpu().numpy()
 
     def _even(self, traces: Tensor, fit: ALineFit, channel: int, lines: slice) -> None:
         """Give (line, sample, depth) traces the forward lines' timing and gain, and take their jitter out."""
-        delay, gain, backward = fit.delay[channel], fit.gain[channel], self.frame.backward[0, lines]
-        if self.jitter is not None:
-            late = self.jitter[channel, lines] + delay * backward[:, None]
-            if len(chosen := np.flatnonzero(late.any(1))):
-                traces[chosen] = earlier(traces[chosen], traces.new_tensor(late[chosen]))
-            delay = 0
-        if (delay or gain != 1) and len(chosen := np.flatnonzero(backward)):
-            evened = earlier(traces[chosen], traces.new_tensor(delay)) if delay else traces[chosen]
-            traces[chosen] = evened.div_(gain).add_(self.baselines[channel] * (1 - 1 / gain))
+        backward = self.frame.backward[0, lines]
+        for run in _alike(backward):
+            delay, gain = (fit.delay[channel], 1 / fit.gain[channel]) if backward[run.start] else (0, 1)
+            late = delay if self.jitter is None else delay + self.jitter[channel, lines][run]
+            offset = self.baselines[channel] * (1 - gain)
+            if np.any(late):
+                make_earlier(traces[run], late, gain, offset)
+            elif gain != 1:
+                traces[run].mul_(gain).add_(offset)
 
 
-def _lines_in(a_lines: Tensor) -> slice:
-    """Return the range of stored lines that some (..., sample, tap) taps read."""
-    first, last = (int(end) // a_lines.shape[-2] for end in a_lines.aminmax())
-    return slice(first, last + 1)
+def _alike(backward: np.ndarray) -> list[slice]:
+    """Return slices of lines that ran one way. There are two, and two more for each line that was lost."""
+    ends = [0, *(1 + np.flatnonzero(backward[1:] == backward[:-1])).tolist(), len(backward)]
+    return [slice(first, stop, 2) for start, stop in itertools.pairwise(ends) for first in range(start, stop)[:2]]

@@ -25,9 +25,19 @@ class Geometry:
     def __init__(self, frame: Frames, raster: Raster, channels: int, order: int = CUBIC) -> None:
         places = frame.places(raster, channels=channels)
         self.sources, self.order = places.sources[0].expand(channels, -1, -1), order
+        self.is_reversed = bool(frame.reversed[0])
         self.lines, self.length = shape = self.sources.shape[1:]
         self.stored = places.arranged(torch.arange(shape.numel()).view(1, 1, *shape))[0, 0]
         self.positions = frame.motion().positions((self.lines, self.length))[0] if frame.rigid.any() else None
+
+    def lines_read(self, strip: slice) -> slice:
+        """Return a range of stored lines that holds all the taps of some corrected ones."""
+        first, last = strip.start, strip.stop - 1
+        if self.positions is not None:
+            lowest, highest = (int(end) for end in self.positions[0, strip].clamp(0, self.lines - 1).aminmax())
+            first, last = lowest - 1, highest + 2  # as far as the cubic reaches
+        start, stop = max(0, first - 1), min(self.lines, last + 2)  # unseen ends come from the lines beside
+        return slice(self.lines - stop, self.lines - start) if self.is_reversed else slice(start, stop)
 
     def taps(self, channel: int, strip: slice) -> Taps:
         """Return the taps of some corrected lines."""
