@@ -11,13 +11,14 @@ import os
 from pathlib import Path
 
 import torch
-from speeds import command_line, lines, motion, sections, slides
+from speeds import alines, command_line, lines, motion, sections, slides
 
 from napari_pamreg.core.device import fast_dtype, pick_device
 
 PARTS = {
     "lines": lines.lines,
     "motion": motion.motion,
+    "a-lines": alines.a_lines,
     "stains": sections.stains,
     "series": sections.series,
     "slides": slides.slides,
