@@ -53,6 +53,7 @@ def test_the_preview_follows_the_key_the_slider_and_the_settings(user, viewer, r
 
     panel.lag.value = -5
     user.wait()
+    panel.lag_fold.expand(False)
     np.testing.assert_allclose(panel.lag_fold.along.curves[""], -5, atol=1e-3)
     assert len(panel.lag_fold.across.curves[""]) == 64
 

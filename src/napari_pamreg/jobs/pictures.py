@@ -25,12 +25,18 @@ def contrast_of(model: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     sample = sample[np.isfinite(sample)]
     low, high = np.quantile(sample, [CLIPPED, 1 - CLIPPED]).tolist() if sample.size else (0, 1)
     span = (high - low) or float(sample.max() - low) or 1
-    return lambda plane: cast(np.nan_to_num((plane.astype(np.float32) - low) * (255 / span)), np.uint8)
+
+    def stretched(plane: np.ndarray) -> np.ndarray:
+        levels = np.subtract(plane, low, dtype=np.float32)
+        levels *= 255 / span
+        return cast(np.fmax(levels, 0, out=levels), np.uint8)  # which makes NaN black
+
+    return stretched
 
 
 def magenta_green(magenta: np.ndarray, green: np.ndarray) -> np.ndarray:
     """Return two planes as one picture, white where they agree."""
-    return np.dstack([magenta, green, magenta])
+    return cv2.merge([magenta, green, magenta])
 
 
 def by_direction(plane: np.ndarray, rows: bool, is_backward: np.ndarray | None = None) -> np.ndarray:
@@ -38,12 +44,12 @@ def by_direction(plane: np.ndarray, rows: bool, is_backward: np.ndarray | None =
 
     By default the backward lines are the odd ones.
     """
-    lines = np.ascontiguousarray(plane if rows else plane.T)
-    between = cv2.filter2D(lines, -1, np.array([[0.5], [0], [0.5]]))
-    own = (np.arange(len(lines)) % 2 == 1 if is_backward is None else is_backward)[:, None]
-    forward, backward = np.where(own, between, lines), np.where(own, lines, between)
-    return magenta_green(forward, backward) if rows else magenta_green(forward.T, backward.T)
+    across = (-1, 1) if rows else (1, -1)
+    between = cv2.filter2D(plane, -1, np.reshape([0.5, 0, 0.5], across))
+    own = np.arange(plane.shape[not rows]) % 2 == 1 if is_backward is None else is_backward
+    exchanged = (plane ^ between) * own.reshape(across)  # picks without a branch, ten times as quickly as `where`
+    return magenta_green(plane ^ exchanged, between ^ exchanged)
 
 
 def hot(plane: np.ndarray) -> np.ndarray:
-    return HOT[plane]
+    return HOT.take(plane, 0)

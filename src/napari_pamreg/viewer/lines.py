@@ -60,8 +60,9 @@ class Frame:
     after: np.ndarray | None = None
     fit: LineFit | None = None
 
+    @cached_property
     def lag_profiles(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean lag at each sample along the lines, and of each backward line."""
+        """The mean lag at each sample along the lines, and of each backward line."""
         assert self.fit
         lag = self.fit.lag if self.rows else self.fit.lag.T
         return lag.mean(0), lag.mean(1)

@@ -51,6 +51,7 @@ class LinesPanel(KeepingPanel[LineFit]):
         self._drawn: object = None
         self.lag_fold, self.motion_fold = LagFold(self._go_to, self.form.rows("lag")), MotionFold(self._go_to)
         self.lag_fold.toggled.connect(self.poke)
+        self.lag_fold.toggled.connect(lambda: self.lag_fold.show_frame(self.frame))
         self.training, self.pictures = TrainingFold(self), PicturesFold(self)
         self.following = FollowingFold(self)
         self.run_button = self.main_button(
@@ -160,7 +161,7 @@ class LinesPanel(KeepingPanel[LineFit]):
         self._draw()
         self.lag_fold.show_frame(frame)
         self.motion_fold.mark(frame.index)
-        self.lag.suggest(float(np.median(self.lag_fold.along.curves[""])))
+        self.lag.suggest(float(np.median(frame.lag_profiles[0])))
         text, tone = verdict(frame, is_preview)
         self.live.note.say(f"{text} {EDITED}" if is_edited else text, "warning" if is_edited else tone)
 
@@ -170,7 +171,7 @@ class LinesPanel(KeepingPanel[LineFit]):
             return
         self._drawn = wanted
         picture, grid = self._plane.placed(
-            frame.picture(pictures.stretched_alike(frame.before, frame.after)[is_after], look)
+            frame.picture(pictures.contrast_of(frame.before)(frame.after if is_after else frame.before), look)
         )
         if look == OFF or (self.aids[OVERLAY] is not None and self.aids[OVERLAY].ndim != grid.ndim):
             self.aids.clear()
