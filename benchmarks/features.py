@@ -5,8 +5,8 @@
 commands.py does the same through the command line, with the peak memory, and widgets.py in napari.
 """
 
-import argparse
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import nptdms
 import numpy as np
 from PIL import Image
 from scipy.io import savemat
-from timing import duration, heading, row, timed
+from timing import chosen, duration, heading, row, timed
 
 import napari_pamreg as pr
 
@@ -105,19 +105,15 @@ def files(count: int, side: int, folder: Path) -> Work:
     yield "read .dat", partial(pr.read, folder / "a.dat", shape=raw.shape, dtype="uint16", lazy=False)
 
 
-GROUPS = {group.__name__: group for group in (lines, volumes, sections, files)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
-    if unknown := set(chosen := parser.parse_args().groups) - set(GROUPS):
-        parser.error(f"no such group: {', '.join(unknown)}")
+    groups = chosen(__doc__, lines, volumes, sections, files)
+    warnings.filterwarnings("ignore", "BigWarp")
     heading("Other features", "work", *(f"{count} of {side} × {side}" for count, side in SIZES))
-    for group in chosen or GROUPS:
+    for group in groups:
         times: dict[str, list[str]] = {}
         for size in SIZES:
             with tempfile.TemporaryDirectory() as scratch:
-                for name, work in GROUPS[group](*size, Path(scratch)):
+                for name, work in group(*size, Path(scratch)):
                     times.setdefault(name, []).append(duration(timed(work, 2, patience=1)[0]))
         for name, cells in times.items():
             row(name, *cells)

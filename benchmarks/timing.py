@@ -1,5 +1,6 @@
-"""Timing and printing, for all the benchmarks."""
+"""Timing, printing and choosing, for all the benchmarks."""
 
+import argparse
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,16 @@ def timed(work: Callable[[], Any], repeats: int = 3, patience: float = 5) -> tup
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def chosen(description: str, *groups: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """Return the functions that the command line names, or all of them."""
+    named = {group.__name__: group for group in groups}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(named)}; by default all")
+    if unknown := set(names := parser.parse_args().groups) - set(named):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    return [named[name] for name in names or named]
 
 
 def heading(title: str, *columns: str) -> None:
