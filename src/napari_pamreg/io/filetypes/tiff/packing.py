@@ -57,7 +57,7 @@ class Packer:
         else:
             if self._has_predictor:
                 whole[:, 1:] -= whole[:, :-1].copy()
-            packed = imagecodecs.deflate_encode(whole.data, DEFLATE_LEVEL)
+            packed = imagecodecs.deflate_encode(whole.tobytes(), DEFLATE_LEVEL)
         with self._lock:
             span[:] = self._file.seek(0, os.SEEK_END), len(packed)
             self._file.write(packed)

@@ -49,7 +49,7 @@ def create(path: Path, stack: Stack, compression: Compression, progress: Progres
         for shape in reversed(level_shapes(stored.data.shape, stored.axes)):
             scratch = path.with_name(f".level-{len(levels)}")
             levels.insert(0, Level(shape, dtype, stored.axes.index("Y"), packer, scratch, *levels[:1]))
-        first = writing.ome(stored, stack.axes) | {"subifds": len(levels) - 1}
+        first: dict[str, Any] = writing.ome(stored, stack.axes) | {"subifds": len(levels) - 1}
         big = levels[0].nbytes > writing.LARGEST_CLASSIC // 2  # with a pyramid, and noise that grows
         with TiffWriter(file, bigtiff=big, ome=first.pop("ome")) as empty:
             for level in levels:
@@ -130,11 +130,10 @@ class Level(LazyArray):
 
 
 def _note_spans(path: Path, levels: list[Level]) -> None:
-    with TiffFile(path, mode="r+b", is_ome=False) as file:
+    with TiffFile(path, mode="r+", is_ome=False) as file:
         kind = "Q" if file.is_bigtiff else "I"
         for plane, page in zip(np.ndindex(levels[0].spans.shape[:-3]), file.pages, strict=True):
             for level, own in zip(levels, [page, *(page.pages or ())], strict=True):
-                for name, numbers in zip(
-                    ("TileOffsets", "TileByteCounts"), level.spans[plane].reshape(-1, 2).T, strict=True
-                ):
-                    own.tags[name].overwrite(numbers.tolist(), dtype=kind)
+                (offsets, lengths), tags = level.spans[plane].reshape(-1, 2).T.tolist(), own.aspage().tags
+                tags["TileOffsets"].overwrite(offsets, dtype=kind)
+                tags["TileByteCounts"].overwrite(lengths, dtype=kind)
