@@ -18,7 +18,7 @@ from napari_pamreg.core.lines.scores import WHOLE, scored
 from napari_pamreg.core.lines.views import Views, backward_lines
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.roi import region
-from napari_pamreg.core.sections.apply.render import Canvas
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import groups_of
 from napari_pamreg.core.sections.prepare.reduce import reduced_planes

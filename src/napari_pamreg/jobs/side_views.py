@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_pamreg.core.progress import Progress, tracked
-from napari_pamreg.core.sections.apply.render import Canvas
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.series import Section
 from napari_pamreg.jobs.pictures import stretched_alike
 

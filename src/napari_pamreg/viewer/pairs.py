@@ -10,7 +10,7 @@ import numpy as np
 from napari.components import Dims
 
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.sections.apply.render import enclosing
+from napari_pamreg.core.sections.canvas import enclosing
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.links import NO_MATCHES, Matches
 from napari_pamreg.core.sections.prepare.reduce import reduced_planes
@@ -100,12 +100,18 @@ class Pairing:
         self._check_cancelled = check_cancelled
         self.source, self.fit, self.series = source, fit, series_of(source)
         self.reference = fit.reference if fit else 0
+        self._channel = fit.settings.channel if fit else None
         self.grid = source.grid(self.reference)
         self.axis = self.series.axes.index(self.series.along)
         self._pyramids = Pyramids.of(source)
         self.levels = self._pyramids.in_order_of(fit)
         self.shapes = np.array([levels[0].shape for levels in self.levels])
         self._thumbnail = lru_cache(8)(self._reduce)
+
+    def take_over(self, earlier: "Pairing") -> None:
+        """Keep the small pictures of another fit of the same sections, which spares a repair the reading."""
+        if earlier.levels is self.levels and earlier._channel == self._channel:
+            self._thumbnail = earlier._thumbnail
 
     def locate(self, position: tuple[int, ...]) -> int:
         return min(max(0, position[self.axis]), len(self.series) - 1)
@@ -170,13 +176,14 @@ class Pairing:
 
     @cached_property
     def _placed(self) -> list[Warp]:
-        return self.fit.warps(self.shapes) if self.fit else self._lying
+        return self.fit.layout(self.shapes)[0] if self.fit else self._lying
 
     @cached_property
     def _canvas(self) -> np.ndarray:
         """The first and the last (y, x) of what holds all the sections, before and after alike."""
-        canvas = enclosing(self._lying + self._placed, np.tile(self.shapes, (2, 1)))
-        return np.array([canvas.origin, np.add(canvas.origin, canvas.shape) - 1])
+        canvases = [enclosing(self._lying, self.shapes), *(self.fit.layout(self.shapes)[1:] if self.fit else ())]
+        origins, shapes = np.swapaxes(canvases, 0, 1)
+        return np.array([origins.min(0), (origins + shapes).max(0) - 1])
 
     @cached_property
     def _sheet(self) -> Sheet:
@@ -202,8 +209,7 @@ class Pairing:
         return resizing(1 / self._factors[self.reference])
 
     def _planes(self, part: Section, zoom: float, check_cancelled: Callable[[], object]) -> list[np.ndarray]:
-        channel = self.fit.settings.channel if self.fit else None
-        return reduced_planes(part, np.full(2, zoom), channel, check_cancelled)
+        return reduced_planes(part, np.full(2, zoom), self._channel, check_cancelled)
 
     def _reduce(self, index: int) -> tuple[np.ndarray, np.ndarray, list[Shading]]:
         """Return a small picture of a whole section, its (y, x) zoom, and how its channels were shaded."""

@@ -12,7 +12,7 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import holds_labels
 from napari_pamreg.core.lazy import Box, LazyArray, slices
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections.apply.render import Canvas
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.series import Series, as_series
 from napari_pamreg.core.sections.transforms import resizing
@@ -27,7 +27,8 @@ from napari_pamreg.viewer.pyramids import Pyramids, level_for
 from napari_pamreg.viewer.source import Source
 
 LARGEST_MASK = 1024  # pixels across; fitting looks at sections that are smaller still
-LARGEST_AT_ONCE = 2**27  # bytes of a result; this much is resampled in a few seconds
+LARGEST_AT_ONCE = 2**27  # bytes of a result; this much is resampled in about a second
+LARGEST_AFTER_REPAIR = 2**23  # and this much with no wait to speak of
 
 
 def series_of(source: Source) -> Series:
@@ -53,37 +54,30 @@ def pixel_sizes(source: Source) -> list[list[float]] | None:
     return None if np.allclose(sizes / sizes[0, 0], 1) else sizes.tolist()
 
 
-def apply(source: Source, fit: SectionFit, target: Source, progress: Progress) -> Result:
+def apply(source: Source, fit: SectionFit, target: Source, progress: Progress, is_repair: bool = False) -> Result:
     """Align the fitted source, or another layer of the same sections."""
     if target.kind is Points:
         return _moved_points(source, fit, target)
     if target is not source:
         target = _read_like(source, target)
     series_of(target)
-    stack = _aligned(fit, target, progress)
+    stack = _aligned(fit, target, LARGEST_AFTER_REPAIR if is_repair else LARGEST_AT_ONCE, progress)
     origin, grid = dict(zip("YX", fit.origin(target.stack), strict=True)), target.grid(fit.reference)
     return Result(target, fit, stack, grid.shifted([origin.get(letter, 0) for letter in stack.axes[: grid.ndim]]))
 
 
-def _aligned(fit: SectionFit, source: Source, progress: Progress) -> Stack:
-    """Resample a modest stack at once. A pyramid, or a large one, is drawn where it is looked at."""
+def _aligned(fit: SectionFit, source: Source, at_once: int, progress: Progress) -> Stack:
+    """Resample up to so many bytes at once. A pyramid, or a larger stack, is drawn where it is looked at."""
     options, pyramids = ApplySettings(labels=source.labels), Pyramids.of(source)
     result, stack = fit.empty_result(source.stack, options), fit.as_fitted(source.stack)
     can_be_painted = source.kind is Labels and max(result.data.shape) <= scratch.LARGEST_SINGLE_LEVEL
-    if pyramids.depth == 1 and (result.data.nbytes <= LARGEST_AT_ONCE or can_be_painted):
+    if pyramids.depth == 1 and (result.data.nbytes <= at_once or can_be_painted):
         return scratch.applied(fit, source, options, progress)
     series = as_series(stack)
     series.check_channels()
     pyramids.complete(progress)
-    canvas = Canvas(fit.origin(stack), as_series(result)[0].shape)
-    placed = Placed(
-        series,
-        pyramids.in_order_of(fit),
-        fit.warps(series.shapes),
-        *canvas,
-        holds_labels(stack, source.labels),
-        pyramids,
-    )
+    warps, canvas = fit.layout(series.shapes)
+    placed = Placed(series, pyramids.in_order_of(fit), warps, *canvas, holds_labels(stack, source.labels), pyramids)
     data, *levels = placed.pyramid(pyramids.depth)
     return replace(result, data=data, levels=tuple(levels))
 

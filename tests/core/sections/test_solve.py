@@ -5,12 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
 
 from napari_pamreg import SectionFit
+from napari_pamreg.core.sections.canvas import enclosing
 from napari_pamreg.core.sections.links import Link, anchors_of
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.sections.transforms import about, corners, degrees_turned, move, rotation, translation
+from napari_pamreg.core.sections.warps import Field, Warp
 
 OUTLINE, CENTRE = corners((300, 300)) + 100, (250, 250)
 
@@ -72,3 +77,28 @@ def test_a_chain_that_runs_away_fails_instead_of_growing_the_canvas():
     fit = solved(links, 40, "homography", preset="paper")
     assert fit.failed == list(range(6, 40)) and "degenerate" in fit.reasons[39]
     assert max(fit.output_shape(np.broadcast_to(0, (40, 500, 500)))) < 4000
+
+
+def test_a_repair_solves_only_the_deformations_near_it_and_as_the_whole_series_would():
+    bends = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 20, (90, 20, 20, 2)), (0, 3, 3, 0))
+    bends[60] *= 4
+    links = [
+        replace(link, flow=np.float32(bends[link.moving] - bends[link.fixed]), flow_spacing=25)
+        for link in linked(translation([[0, 0], [5, 5], [-5, -5]] * 30))
+    ]
+    fit = solved(links, 90, "elastic")
+    for repaired in (fit.repair(exclude=[60]), fit.repair(section=60, pose=np.eye(3))):
+        before, found = fit.placement.knots, repaired.placement.knots
+        expected = place(repaired.measurements, fit.settings, 0).knots
+        assert np.array_equal(found[:35], before[:35])
+        others = np.arange(90) != 60
+        assert np.std((found - expected)[others]) < 0.25 * np.std((before - expected)[others])
+
+
+@given(seed=st.integers(0, 999), bend=st.sampled_from([0, 3, 12]))
+def test_the_canvas_is_that_of_all_the_bounds(seed, bend):
+    rng, shapes = np.random.default_rng(seed), np.full((8, 2), 500)
+    fields = (Field(rng.normal(0, bend, (6, 6, 2)), np.zeros(2), np.full(2, 100)) if bend else None for _ in shapes)
+    warps = [Warp(translation(rng.normal(0, 9, 2)) @ rotation(rng.normal(0, 0.02)), field) for field in fields]
+    bounds = np.rint([warp.bounds(shapes[0]) for warp in warps]).reshape(-1, 2)
+    assert np.array_equal(enclosing(warps, shapes), [bounds.min(0), np.ptp(bounds, axis=0) + 1])

@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_pamreg.core.arrays import Output
-from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import holds_labels, labels_or_doubt
 from napari_pamreg.core.lazy import LazyArray
 from napari_pamreg.core.naming import is_described, named
 from napari_pamreg.core.progress import Progress
 from napari_pamreg.core.sections import fit_file
-from napari_pamreg.core.sections.apply.render import Canvas, enclosing, render
+from napari_pamreg.core.sections.apply.render import render
 from napari_pamreg.core.sections.gaps import gaps_in
+from napari_pamreg.core.sections.geometry import Extent
 from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.names import in_order_of
 from napari_pamreg.core.sections.repair import corrections
@@ -25,12 +25,9 @@ from napari_pamreg.core.sections.sharing import Sharing
 from napari_pamreg.core.sections.stack.order import cutting_order, twins
 from napari_pamreg.core.sections.summary import explained, in_runs, listed
 from napari_pamreg.core.sections.transforms import is_mirrored
-from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.settings import ApplySettings
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.core.storage import FORMAT, PathLike, Stored, store
-
-Extent = Literal["union", "reference"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +109,7 @@ class SectionFit(Sharing):
     @property
     def duplicates(self) -> list[tuple[int, int]]:
         """The pairs that seem to be one section, scanned twice."""
-        return twins(self._included_links, self._order)
+        return list(self._twins)
 
     @property
     def flagged(self) -> list[int]:
@@ -145,12 +142,12 @@ class SectionFit(Sharing):
     ) -> tuple[int, int]:
         """Return the reference's (y, x) at pixel (0, 0) of the output, at the resolution of `sections`."""
         shapes = self.shapes if sections is None else as_series(self.as_fitted(sections, axes)).shapes
-        return self._layout(shapes, canvas)[1].origin
+        return self.layout(shapes, canvas)[1].origin
 
     def output_shape(self, sections: Sections, *, axes: str | None = None, canvas: Extent = "union") -> tuple[int, ...]:
         """Return the shape of what `apply` gives: the input's axes, with Y and X those of the canvas."""
         series = as_series(self.as_fitted(sections, axes))
-        return series.output_shape(self._layout(series.shapes, canvas)[1].shape)
+        return series.output_shape(self.layout(series.shapes, canvas)[1].shape)
 
     def apply(
         self,
@@ -183,7 +180,7 @@ class SectionFit(Sharing):
             An array of `output_shape`, which may be on disk, to fill tile by tile and return.
         """
         series = as_series(stack := self.as_fitted(sections, axes))
-        out = render(series, *self._layout(series.shapes, canvas), labels_or_doubt(stack, labels), out, progress)
+        out = render(series, *self.layout(series.shapes, canvas), labels_or_doubt(stack, labels), out, progress)
         if not is_described(sections):
             return out
         return replace(self.empty_result(stack, ApplySettings(canvas=canvas)), data=out)
@@ -218,7 +215,7 @@ class SectionFit(Sharing):
     ) -> np.ndarray:
         """Return one section of what `apply` gives, reading no other."""
         series, index = as_series(stack := self.as_fitted(sections, axes)), self.checked(index)
-        warps, area = self._layout(series.shapes, canvas)
+        warps, area = self.layout(series.shapes, canvas)
         return np.asarray(render(series.alone(index), [warps[index]], area, labels_or_doubt(stack, labels)))
 
     def repair(
@@ -282,26 +279,17 @@ class SectionFit(Sharing):
         """Rebuild a saved fit. Raises ValueError or LookupError if its parts do not fit together."""
         return cls(*fit_file.unpack(stored), tuple(map(str, stored.record.get("names", ()))))
 
-    def _layout(self, shapes: np.ndarray, canvas: Extent) -> tuple[list[Warp], Canvas]:
-        if canvas not in ("union", "reference"):
-            raise PamregError(f"canvas={canvas!r}: choose union or reference.")
-        if (key := (shapes.tobytes(), canvas)) not in self._layouts:
-            warps, own = self.warps(shapes), Canvas((0, 0), tuple(shapes[self.reference].tolist()))
-            self._layouts[key] = warps, own if canvas == "reference" else enclosing(warps, shapes)
-        return self._layouts[key]
-
-    @cached_property
-    def _layouts(self) -> dict[tuple[bytes, str], tuple[list[Warp], Canvas]]:
-        """The layouts so far, so that a preview of one section need not place all of them again."""
-        return {}
-
     @cached_property
     def _order(self) -> list[int]:
         return cutting_order(self._included_links, len(self))
 
+    @cached_property
+    def _twins(self) -> list[tuple[int, int]]:
+        return twins(self._included_links, self._order)
+
     @property
     def _included_links(self) -> list[Link]:
-        excluded = self.measurements.excluded
+        excluded = self.measurements.excluded.tolist()
         return [link for link in self.measurements.links if not (excluded[link.fixed] or excluded[link.moving])]
 
     def _with_status(self, wanted: str) -> list[int]:

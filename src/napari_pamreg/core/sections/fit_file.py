@@ -125,7 +125,7 @@ def unpack(stored: Stored) -> tuple[SectionSettings, Measurements, Placement]:
         corrected=frozenset(arrays["corrected"].tolist()),
     )
     solved = {name: arrays[name] for name in PLACEMENT}
-    placement = Placement(reference=reference, status=status, reasons=reasons, **solved)
+    placement = Placement(reference=reference, status=status, reasons=reasons, posed=None, **solved)
     return SectionSettings(**record["settings"]), measurements, placement
 
 

@@ -3,17 +3,20 @@
 import operator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_pamreg.core.errors import PamregError
+from napari_pamreg.core.sections.canvas import Canvas, enclosing
 from napari_pamreg.core.sections.links import NO_MATCHES, Matches
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.placement import Measurements, Placement
 from napari_pamreg.core.sections.transforms import move, resizing
 from napari_pamreg.core.sections.warps import Warp
+
+Extent = Literal["union", "reference"]
 
 # By how much the sizes of a rescaled series may stray from one common factor, as programs round them differently.
 ROUNDING = 2  # fitted pixels
@@ -112,6 +115,20 @@ class Geometry:
             Warp(matrix, field and field.resized(home), pieces.get(index))
             for index, (matrix, field) in enumerate(zip(matrices, fields, strict=True))
         ]
+
+    def layout(self, shapes: np.ndarray, canvas: Extent = "union") -> tuple[list[Warp], Canvas]:
+        """Return the `warps`, and the canvas that they are drawn on."""
+        if canvas not in ("union", "reference"):
+            raise PamregError(f"canvas={canvas!r}: choose union or reference.")
+        if (key := (shapes.tobytes(), canvas)) not in self._layouts:
+            warps, own = self.warps(shapes), Canvas((0, 0), tuple(shapes[self.reference].tolist()))
+            self._layouts[key] = warps, own if canvas == "reference" else enclosing(warps, shapes)
+        return self._layouts[key]
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[bytes, str], tuple[list[Warp], Canvas]]:
+        """The layouts so far, so that a preview of one section need not place all of them again."""
+        return {}
 
     @cached_property
     def _warps(self) -> list[Warp]:

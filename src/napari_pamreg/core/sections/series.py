@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ class Section:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self._spans[0]), len(self._spans[1])
+        rows, columns = self._spans
+        return len(rows), len(columns)
 
     @property
     def _spans(self) -> tuple[range, range]:
@@ -105,7 +107,7 @@ class Series:
     def __getitem__(self, index: int) -> Section:
         return self.sections[index]
 
-    @property
+    @cached_property
     def shapes(self) -> np.ndarray:
         return np.array([section.shape for section in self.sections])
 
@@ -171,12 +173,12 @@ def as_series(sections: Any, axes: str | None = None) -> Series:
             replace(part, levels=tuple(level for level in own if level.channel_shape == part.channel_shape))
             for part, own in zip(parts, levels, strict=True)
         )
-    widest = max(parts if is_list else parts[:1], key=lambda part: (part.channels, len(part.axes)))
+    distinct = parts if is_list else parts[:1]
+    widest = max(distinct, key=lambda part: (part.channels, len(part.axes)))
     dtype = np.result_type(*{part.data.dtype for part in parts}) if is_list else np.dtype(stack.data.dtype)
-    series = Series(parts, stack.axes, along, widest.channel_shape, dtype)
-    if (side := series.shapes.max()) > MAX_SIDE:
+    if (side := max(max(part.shape) for part in distinct)) > MAX_SIDE:
         raise PamregError(f"A section is {side:,} pixels across, but the limit is {MAX_SIDE:,}.")
-    return series
+    return Series(parts, stack.axes, along, widest.channel_shape, dtype)
 
 
 def _levels(stack: Stack, sections: Sequence[Section]) -> list[list[Section]]:

@@ -26,6 +26,11 @@ class Field:
     origin: np.ndarray  # (y, x) of the first knot
     spacing: np.ndarray  # (y, x) between knots
 
+    @property
+    def largest(self) -> float:
+        """No displacement along y or x exceeds this."""
+        return float(np.abs(self.knots).max())
+
     def at(self, points: np.ndarray) -> np.ndarray:
         where = ((points - self.origin) / self.spacing).T
         planes = np.moveaxis(self.knots, -1, 0)
@@ -59,7 +64,8 @@ class Field:
         return down[:, rows] @ np.moveaxis(self.knots[rows][:, columns], -1, 0), across[:, columns].T
 
     def resized(self, factor: np.ndarray) -> "Field":
-        return Field(self.knots * factor, (self.origin + 0.5) * factor - 0.5, self.spacing * factor)
+        knots = self.knots * np.tile(factor, (self.knots.shape[-2], 1)).astype(self.knots.dtype)  # a short row is slow
+        return Field(knots, (self.origin + 0.5) * factor - 0.5, self.spacing * factor)
 
 
 def _basis(positions: np.ndarray, count: int) -> np.ndarray:

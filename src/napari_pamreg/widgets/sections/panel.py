@@ -2,8 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from napari import Viewer
@@ -61,7 +62,7 @@ class SectionsPanel(KeepingPanel[SectionFit]):
         self.pairing: Pairing | None = None
         self.pair: Pair | None = None
         self._drawn: object = None
-        self._was_apart = False
+        self._was_apart = self._is_repairing = False
         self.matches, self.legend = QCheckBox("Show matches"), Message()
         self.matches.setToolTip(tip("Mark the matches between the section and its neighbour on the overlay."))
         self.matches.toggled.connect(self.poke)
@@ -109,8 +110,18 @@ class SectionsPanel(KeepingPanel[SectionFit]):
 
         self.commit(work, Recipe(settings, is_guided=bool(masks or repairs)))
 
+    def commit(
+        self,
+        make: Callable[[Progress], Any],
+        recipe: Recipe,
+        undoing: bool = False,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._is_repairing = undoing or bool(recipe.repairs)
+        super().commit(make, recipe, undoing, then)
+
     def applied(self, source: Source, fit: SectionFit, target: Source, device: str, progress: Progress) -> Result:
-        return sections.apply(source, fit, target, progress)
+        return sections.apply(source, fit, target, progress, self._is_repairing)
 
     def headline(self, run: Run[SectionFit]) -> tuple[str, str]:
         return headline(run.fit), "warning" if run.fit.flagged else "plain"
@@ -195,7 +206,9 @@ class SectionsPanel(KeepingPanel[SectionFit]):
         if not self.pairing or self.pairing.source is not source or self.pairing.fit is not fit:
             self.live.reset()
             is_other = not self.pairing or self.pairing.source is not source
-            self.pairing, self.pair = Pairing(source, fit, self.live.check_cancelled), None
+            earlier, self.pairing, self.pair = self.pairing, Pairing(source, fit, self.live.check_cancelled), None
+            if earlier and not is_other:
+                self.pairing.take_over(earlier)
             self._offer_sections(fit.names if fit and fit.names else source.parts, len(self.pairing.series), is_other)
         return self.pairing
 

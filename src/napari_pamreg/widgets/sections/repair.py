@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
@@ -91,6 +92,8 @@ class RepairFold(Fold):
             self.discard()
         elif self._role and pair and is_new and (self.is_editing or not panel.live.is_busy):
             self._begin(pair)
+        if not self._role and not panel.live.is_busy:
+            self._remove_layers()
         self._editing.setVisible(self.is_editing)
         self._exclude.setText("Include" if self._are_excluded() else "Exclude")
 
@@ -110,6 +113,7 @@ class RepairFold(Fold):
         assert pairing
         if pairing.on_slider(self.panel.viewer.dims) not in chosen:
             pairing.grid.go_to(self.panel.viewer.dims, {pairing.axis: chosen[0]})
+        self._remove_layers()
         self._role = role
         self.panel.say("")
         if self.panel.overlay.currentText() == OFF:
@@ -128,11 +132,17 @@ class RepairFold(Fold):
         self._repair(repairs)
 
     def discard(self) -> None:
-        was_apart = self.needs_them_apart
-        self.panel.aids.remove(DRAG, CLICKS)
-        self._role, self._pair, self._clicks = "", None, {}
-        if was_apart:
+        if self._role:
+            if (layer := self.panel.aids[self._role]) is not None:
+                layer.visible = False
             self.panel.poke()
+        self._role, self._pair, self._clicks = "", None, {}
+
+    def _remove_layers(self) -> None:
+        """napari stalls to collect garbage whenever a layer is removed, so the repair is painted first."""
+        if any(self.panel.aids[role] is not None for role in HOW):
+            QApplication.sendPostedEvents(None, QEvent.Type.UpdateRequest)
+        self.panel.aids.remove(*HOW)
 
     def _chosen(self) -> list[int]:
         pairing, run = self._pairing(), self.panel.run

@@ -62,7 +62,8 @@ class SectionTable(Table):
     def show_fit(self, fit: SectionFit | None) -> None:
         self.clearSelection()
         self.clearSpans()
-        self.fill([])
+        for line in self._reasons:
+            self.setRowHeight(line, ROW_HEIGHT)
         self.order, self._reasons, lines = [], {}, []
         for index, cells, reason in _entries(fit) if fit else ():
             self.order += [index] * (1 + bool(reason))
@@ -74,8 +75,9 @@ class SectionTable(Table):
         for line, (_, _, status) in enumerate(lines):
             if line in self._reasons:
                 self.setSpan(line, 0, 1, self.columnCount())
-            elif status in STATUS_COLOURS and (cell := self.item(line, 2)):
-                cell.setForeground(QColor(STATUS_COLOURS[status]))
+            elif cell := self.item(line, 2):
+                colour = QColor(STATUS_COLOURS[status]) if status in STATUS_COLOURS else None
+                cell.setData(Qt.ItemDataRole.ForegroundRole, colour)
         self._make_room()
 
     def sizeHintForColumn(self, column: int) -> int:

@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,30 +13,13 @@ from napari_pamreg.core.arrays import Output, cast
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.sections.apply.tile import draw_tile
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.series import Section, Series
 from napari_pamreg.core.sections.warps import Warp
 from napari_pamreg.core.threads import side_by_side
 
 TILE = 1024
-MAX_CANVAS_SIDE = 2_000_000
 MAX_BYTES_IN_MEMORY = 64 << 30
-
-
-class Canvas(NamedTuple):
-    """The rectangle of the reference's pixel grid that the output covers."""
-
-    origin: tuple[int, int]  # the reference's (y, x) at output pixel (0, 0)
-    shape: tuple[int, int]
-
-
-def enclosing(warps: Sequence[Warp], shapes: np.ndarray) -> Canvas:
-    """Return the smallest canvas that crops none of the sections."""
-    bounds = np.array([warp.bounds(shape) for warp, shape in zip(warps, shapes, strict=True)])
-    low, high = np.rint(bounds[:, 0].min(0)), np.rint(bounds[:, 1].max(0))
-    if not (high - low < MAX_CANVAS_SIDE).all():
-        raise PamregError(f"The fit is degenerate: it spreads the sections over {MAX_CANVAS_SIDE:,} pixels.")
-    (top, left), (height, width) = low.astype(int).tolist(), (high - low + 1).astype(int).tolist()
-    return Canvas((top, left), (height, width))
 
 
 def render(

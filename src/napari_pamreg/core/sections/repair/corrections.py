@@ -55,7 +55,7 @@ def solved_again(
     else:
         reference = fit.reference
     measurements = replace(measurements, excluded=excluded)
-    return settings, measurements, place(measurements, settings, reference)
+    return settings, measurements, place(measurements, settings, reference, earlier=fit.placement)
 
 
 def corrected(

@@ -8,11 +8,15 @@ where the distortions u are independent and small, and the anatomy's steps v cha
 Only u is undone, so a slanted tube stays slanted. The least-squares system is the same at every place.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import maximum_filter1d
 from scipy.sparse.linalg import splu
 
 from napari_pamreg.core.progress import Progress, tracked
@@ -20,6 +24,7 @@ from napari_pamreg.core.sections.links import Basis, Link, ends
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.transforms import corners, lattice, move
 from napari_pamreg.core.sections.warps import ALL_KNOTS, Field
+from napari_pamreg.core.threads import side_by_side
 
 MAX_KNOTS = 640  # along a side
 LEAST_KNOTS = 40
@@ -29,6 +34,10 @@ PATIENCE = 8  # times that a fold is smoothed before the smoothing is widened
 ROUNDS = 3  # of reading the flows and solving
 BROAD = 0.06  # the σ that parts broad from fine, as a share of a section's side
 UNMEASURED = 1e-3  # the weight of a link without a flow, beside one that has
+REACH = 16  # sections to either side of a repair that are solved again; further on, it changes next to nothing
+STILL = 1  # working pixels; a section that a repair moves less has not changed
+SAME_TRUST = 0.2  # likewise, the share by which a link's weight may differ
+FEW_LINKS = 4000  # up to so many, one matrix from all flows to all distortions is quicker than solving at each place
 # Standard deviations, with that of a section's distortion as the unit.
 FLOW_ERROR = 0.1
 BROAD_BEND = 0.03  # the change of v from one gap to the next
@@ -37,10 +46,16 @@ ANATOMY_STEP = 1.0  # v itself, in a long series
 ANATOMY_LENGTH = 12  # sections; in a much shorter series, anatomy cannot be told from distortion
 
 
-def solve_fields(
-    links: list[Link], poses: np.ndarray, sizes: np.ndarray, reference: int, progress: Progress | None = None
-) -> Field:
+class Posed(NamedTuple):
+    """What the fields are solved from."""
+
+    links: list[Link]  # each weighted by how well it agrees with the poses
+    poses: np.ndarray
+
+
+def solve_fields(posed: Posed, sizes: np.ndarray, reference: int, progress: Progress | None = None) -> Field:
     """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
+    links, poses = posed
     members = np.unique(ends(links))
     outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
     most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
@@ -50,21 +65,66 @@ def solve_fields(
     )
     origin = (outline.min(0) // spacing - 0.5) * spacing - 0.5  # on the reference's own cells, if it can be
     shape = tuple(np.ceil((outline.max(0) - origin) / spacing).astype(int) + 1)
-    places = (origin + lattice(shape) * spacing).astype(np.float32)
+    flat = Field(np.zeros((len(poses), *shape, 2), np.float32), origin, np.full(2, spacing))
+    everywhere = np.ones(len(poses), bool)
+    return _added(flat, everywhere, _distortions(flat, everywhere, posed, sizes, reference, progress))
 
-    flows = [_flow_on(places, link, poses) for link in tracked(links, progress, "Collecting deformations")]
-    broad, fine = (_solver(links, len(poses), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
-    width = BROAD * float(np.median(sizes[members])) / spacing
-    knots, cells = np.zeros((len(poses), *shape, 2), np.float32), lattice(shape).astype(np.float32)
-    # A flow starts from the distorted point p + u(i), so it is read again once u is roughly known.
-    for _ in tracked(range(ROUNDS), progress, "Solving deformations"):
-        starts = cells + knots / np.float32(spacing)
-        measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
+
+def solve_fields_again(fields: Field, before: Posed, after: Posed, sizes: np.ndarray, reference: int) -> Field:
+    """As `solve_fields`, from the `fields` before a repair, and at a cost that does not grow with the series.
+
+    The sections near the repair are solved by themselves, as they were and as they are. Both solutions err alike
+    for lack of the other sections, so their difference is what the repair changes.
+    """
+    near = maximum_filter1d(_changed(before, after, sizes), 2 * REACH + 1)
+    if near.mean() > 1 / 2:
+        return solve_fields(after, sizes, reference)
+    old, new = side_by_side(lambda posed: _distortions(fields, near, posed, sizes, reference), (before, after))
+    return _added(fields, near, new - old)
+
+
+def _changed(before: Posed, after: Posed, sizes: np.ndarray) -> np.ndarray:
+    """Flag the sections that have moved, or have a link that is new, gone or otherwise trusted."""
+    moves = np.abs(move(after.poses, corners(sizes)) - move(before.poses, corners(sizes))).max((1, 2))
+    changed = moves > STILL
+    # A link that was only weighted anew still has the very same anchors.
+    old, new = ({(k.fixed, k.moving, id(k.anchors)): k for k in posed.links} for posed in (before, after))
+    for key, link in (old | new).items():
+        if key not in old or key not in new or not math.isclose(old[key].weight, link.weight, rel_tol=SAME_TRUST):
+            changed[[link.fixed, link.moving]] = True
+    return changed
+
+
+def _added(fields: Field, chosen: np.ndarray, changes: np.ndarray) -> Field:
+    knots = fields.knots.copy()
+    for index, change in zip(np.flatnonzero(chosen), changes, strict=True):
+        knots[index] = unfolded(knots[index] + change, float(fields.spacing[0]))
+    return replace(fields, knots=knots)
+
+
+def _distortions(
+    grid: Field, chosen: np.ndarray, posed: Posed, sizes: np.ndarray, reference: int, progress: Progress | None = None
+) -> np.ndarray:
+    """Return the knots of the chosen sections on a field's grid, from the links among those."""
+    members, spacing = np.unique(ends(posed.links)), float(grid.spacing[0])
+    links = [link for link in posed.links if chosen[link.fixed] and chosen[link.moving]]
+    cells, rows = lattice(grid.knots.shape[1:3]).astype(np.float32), np.cumsum(chosen) - 1
+    knots = np.zeros((chosen.sum(), *cells.shape), np.float32)
+    if not links:
+        return knots
+
+    places = (grid.origin + cells * spacing).astype(np.float32)
+    flows = [_flow_on(places, link, posed.poses) for link in tracked(links, progress, "Collecting deformations")]
+    broad, fine = (_solver(links, chosen, len(members), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
+    width, measured = BROAD * float(np.median(sizes[members])) / spacing, np.array(flows)
+    for round_ in tracked(range(ROUNDS), progress, "Solving deformations"):
+        if round_:  # a flow starts from the distorted point p + u(i), so it is read again once u is roughly known
+            starts = cells + knots / np.float32(spacing)
+            measured = np.array([sample(flow, starts[rows[k.fixed]]) for k, flow in zip(links, flows, strict=True)])
         knots = fine(measured)
         knots += np.array([blurred(field, width, cv2.BORDER_REPLICATE) for field in broad(measured) - knots])
-    knots[reference] = 0
-    knots = np.array([unfolded(field, spacing) for field in knots])
-    return Field(knots, origin, np.full(2, spacing))
+    knots[np.flatnonzero(chosen) == reference] = 0
+    return knots
 
 
 def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -98,10 +158,10 @@ def _squeeze(knots: np.ndarray) -> np.ndarray:
 
 def _flow_on(places: np.ndarray, link: Link, poses: np.ndarray) -> np.ndarray:
     """Return how far the moving section's tissue lies from the fixed one's, once both are placed."""
-    points = move(np.linalg.inv(poses[link.fixed]), places)
+    points = cv2.transform(places, np.linalg.inv(poses[link.fixed])[:2])  # the elastic model's matrices are affine
     if link.flow.size:
-        points = points + sample(link.flow, (points + 0.5) / link.flow_spacing - 0.5)
-    return (move(poses[link.moving] @ np.linalg.inv(link.matrix), points) - places).astype(np.float32)
+        points += sample(link.flow, (points + 0.5) / link.flow_spacing - 0.5)
+    return cv2.transform(points, (poses[link.moving] @ np.linalg.inv(link.matrix))[:2]) - places
 
 
 def _precision(link: Link, finest: int) -> float:
@@ -111,9 +171,14 @@ def _precision(link: Link, finest: int) -> float:
     return (finest / link.flow_spacing) ** 2 if link.flow.size else 1
 
 
-def _solver(links: list[Link], count: int, reference: int, bend: float) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the least-squares map from the links' flows to the sections' distortions u."""
-    entries = []
+def _solver(
+    links: list[Link], chosen: np.ndarray, linked: int, reference: int, bend: float
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the least-squares map from the links' flows to the chosen sections' distortions u.
+
+    `linked` counts the sections of the series that have a link.
+    """
+    count, entries = len(chosen), []
     for row, link in enumerate(links):
         gaps, sign = range(*sorted((link.fixed, link.moving))), np.sign(link.moving - link.fixed)
         entries += [(1, row, link.moving), (-1, row, link.fixed), *((sign, row, count + gap) for gap in gaps)]
@@ -121,7 +186,6 @@ def _solver(links: list[Link], count: int, reference: int, bend: float) -> Calla
     design = sparse.csr_array((values.astype(float), (rows, columns)), (len(links), 2 * count))
     distortion = np.ones(count)
     distortion[reference] = 1e9
-    linked = len(np.unique(ends(links)))
     step = ANATOMY_STEP * min(1, linked / ANATOMY_LENGTH) ** 3
     change = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
     anatomy = change.T @ change / bend**2 + sparse.eye_array(count) / (step**2 * linked)
@@ -130,8 +194,13 @@ def _solver(links: list[Link], count: int, reference: int, bend: float) -> Calla
     prior = sparse.block_diag([sparse.diags_array(distortion), anatomy])
     factors = splu(sparse.csc_array(weighted @ design + prior))
 
+    def solution(sums: np.ndarray) -> np.ndarray:
+        return factors.solve(sums)[:count][chosen].astype(np.float32)
+
+    matrix = solution(weighted.toarray()) if len(links) <= FEW_LINKS else None
+
     def distortions(flows: np.ndarray) -> np.ndarray:
-        solution = factors.solve(weighted @ flows.reshape(len(links), -1))
-        return solution[:count].reshape(count, *flows.shape[1:]).astype(np.float32)
+        rows = flows.reshape(len(links), -1)
+        return (solution(weighted @ rows) if matrix is None else matrix @ rows).reshape(-1, *flows.shape[1:])
 
     return distortions

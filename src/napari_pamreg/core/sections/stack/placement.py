@@ -12,7 +12,7 @@ from napari_pamreg.core.sections.refine.tiles import Source
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.breaks import guesses_across_breaks
-from napari_pamreg.core.sections.stack.elastic import solve_fields
+from napari_pamreg.core.sections.stack.elastic import Posed, solve_fields, solve_fields_again
 from napari_pamreg.core.sections.stack.solve import chain, solve
 from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, on_a_slide, verdicts_on, with_pieces
 from napari_pamreg.core.sections.transforms import (
@@ -66,35 +66,48 @@ class Placement:
     quality: np.ndarray
     status: tuple[str, ...]
     reasons: tuple[str, ...]
+    posed: Posed | None = None  # what the fields were solved from; not stored
 
     def field(self, index: int) -> Field | None:
         return Field(self.knots[index], *self.knot_grid) if self.knots[index].any() else None
 
 
 def place(
-    measurements: Measurements, settings: SectionSettings, reference: int | None, progress: Progress | None = None
+    measurements: Measurements,
+    settings: SectionSettings,
+    reference: int | None,
+    progress: Progress | None = None,
+    earlier: Placement | None = None,
 ) -> Placement:
-    """Solve the series on a reference, by default a sound section near the middle."""
+    """Solve the series on a reference, by default a sound section near the middle.
+
+    With the solution from before a repair, `earlier`, only the deformations near the repair are solved again.
+    """
     count, sizes = len(measurements.shapes), measurements.shapes * measurements.scales
     reference = _sound_middle(measurements) if reference is None else reference
+    excluded = measurements.excluded.tolist()
     links = [
-        link.weakened(BRIDGE) if measurements.excluded[[link.fixed, link.moving]].any() else link
-        for link in measurements.links
+        link.weakened(BRIDGE) if excluded[link.fixed] or excluded[link.moving] else link for link in measurements.links
     ]
     links += guesses_across_breaks(links, sizes, reference)
     linked = set(np.ravel(ends(links)).tolist())
     if settings.preset == "paper":
         poses, consistency = chain(links, count, reference), np.ones(len(links))
     else:
-        poses, consistency = solve([_unless_unmoved(link) for link in links], sizes, reference, settings.linear_model)
+        poses, consistency = solve(_unless_unmoved(links), sizes, reference, settings.linear_model)
     placed = is_sound(poses, sizes)
     links, consistency = _among(links, consistency, placed)
 
-    knots, grid = np.zeros((count, 0, 0, 2), np.float32), np.ones((2, 2))
+    knots, grid, posed = np.zeros((count, 0, 0, 2), np.float32), np.ones((2, 2)), None
     if settings.model == "elastic" and links:
-        trusted = [link.weakened(share) for link, share in zip(links, consistency, strict=True)]
-        fields = solve_fields(trusted, poses, sizes, reference, progress).resized(1 / measurements.scales[reference])
-        knots, grid = fields.knots.astype(np.float32), np.array([fields.origin, fields.spacing])
+        posed = Posed([link.weakened(share) for link, share in zip(links, consistency.tolist(), strict=True)], poses)
+        scale = measurements.scales[reference]
+        if earlier and earlier.posed and earlier.reference == reference:
+            known = Field(earlier.knots, *earlier.knot_grid).resized(scale)
+            fields = solve_fields_again(known, earlier.posed, posed, sizes, reference).resized(1 / scale)
+        else:
+            fields = solve_fields(posed, sizes, reference, progress).resized(1 / scale)
+        knots, grid = fields.knots, np.array([fields.origin, fields.spacing])
 
     matrices = (
         resizing(1 / measurements.scales[reference]) @ _parked(poses, placed, sizes) @ resizing(measurements.scales)
@@ -111,9 +124,8 @@ def place(
     judged |= dict.fromkeys(np.flatnonzero(measurements.excluded).tolist(), Verdict("excluded", "left out on request"))
     verdicts = (judged.get(k) or _failure(measurements.blank[k], k in linked) for k in range(count))
     status, reasons = zip(*verdicts, strict=True)
-    return Placement(
-        reference, matrices, knots, grid, _best_quality(links, count) if count > 1 else np.ones(1), status, reasons
-    )
+    quality = _best_quality(links, count) if count > 1 else np.ones(1)
+    return Placement(reference, matrices, knots, grid, quality, status, reasons, posed)
 
 
 def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -126,10 +138,16 @@ def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return (depth * depth[:, :1] > 0).all((1, 2)) & (growth < MAX_GROWTH) & (area > MAX_GROWTH**-2)
 
 
-def _unless_unmoved(link: Link) -> Link:
+def _unless_unmoved(links: list[Link]) -> list[Link]:
     """Staying put wins if it fits the matches about as well, so that an aligned stack is not resampled."""
-    moves = np.linalg.norm(move(link.matrix, link.anchors) - link.anchors, axis=1)
-    return replace(link, matrix=np.eye(3)) if moves.mean() < UNMOVED * link.scatter else link
+    if not links:
+        return links
+    anchors = np.array([link.anchors for link in links])
+    moves = np.linalg.norm(move(np.array([link.matrix for link in links]), anchors) - anchors, axis=2).mean(1)
+    return [
+        replace(link, matrix=np.eye(3)) if distance < UNMOVED * link.scatter else link
+        for link, distance in zip(links, moves.tolist(), strict=True)
+    ]
 
 
 def _best_quality(links: list[Link], count: int) -> np.ndarray:

@@ -43,7 +43,7 @@ def verdicts_on(
 ) -> dict[int, Verdict]:
     """Judge the sections that the links join to the reference. `consistency` is each link's, with the solution."""
     touching = defaultdict(list)
-    for link, share in zip(links, consistency, strict=True):
+    for link, share in zip(links, consistency.tolist(), strict=True):
         for index in (link.fixed, link.moving):
             touching[index].append((link, share))
     steps = shortest_path(graph_of(links, len(sizes)), directed=False, indices=reference)
@@ -86,12 +86,11 @@ def _how_it_lay(matrix: np.ndarray) -> list[str]:
 def _doubts_of_fit(own: list[tuple[Link, float]], size: np.ndarray, model: Model) -> list[str]:
     if not (measured := [(link, share) for link, share in own if link.is_firm and not link.manual]):
         return []
-    links, shares = zip(*measured, strict=True)
-    doubts = []
-    if np.average(shares, weights=[link.weight for link in links]) < OVERRULED:
+    links, doubts = [link for link, _ in measured], []
+    if sum(link.weight * share for link, share in measured) < OVERRULED * sum(link.weight for link in links):
         doubts.append("its neighbours disagree on where it lies")
     scatters = [link.scatter if link.basis == Basis.DETAIL else 0 for link in links]
-    if model != "elastic" and min(scatters) > LOOSE * size.mean():
+    if model != "elastic" and min(scatters) > LOOSE * sum(size.tolist()) / 2:
         doubts.append(f"the {model} model fits it loosely")
     return doubts
 
@@ -109,8 +108,8 @@ def _guessed(links: list[Link], excluded: np.ndarray, steps: np.ndarray) -> dict
     sizes, distances = np.bincount(parts), np.asarray(ndimage.minimum(steps, parts, range(parts.max() + 1)))
     bases = np.full(len(sizes), Basis.NOTHING)  # of the best link that leads from each part towards the reference
     for link in links:
-        nearer, further = sorted(parts[[link.fixed, link.moving]], key=distances.__getitem__)
-        if nearer != further:
+        if parts[link.fixed] != parts[link.moving]:
+            _, further = sorted(parts[[link.fixed, link.moving]], key=distances.__getitem__)
             bases[further] = min(bases[further], link.basis)
     reasons = {}
     for pair in itertools.pairwise(np.flatnonzero(np.isfinite(steps)).tolist()):

@@ -13,7 +13,8 @@ from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.labels import labels_or_doubt
 from napari_pamreg.core.lazy import LazyArray, Part
 from napari_pamreg.core.progress import Progress
-from napari_pamreg.core.sections.apply.render import Canvas, render
+from napari_pamreg.core.sections.apply.render import render
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.series import Section, Series, as_series
 from napari_pamreg.core.sections.transfer.routes import Place, Route, Routes
 from napari_pamreg.core.sections.warps import Warp

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.naming import named
-from napari_pamreg.core.sections.apply.render import Canvas, enclosing
+from napari_pamreg.core.sections.canvas import Canvas
 from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.names import ENDING, in_order, in_order_of
 from napari_pamreg.core.sections.series import Sections, as_series
@@ -93,10 +93,9 @@ class Routes:
     def warps(self) -> list[Warp]:
         return self.fit.warps(self.shapes)
 
-    @cached_property
+    @property
     def area(self) -> Canvas:
-        own = self.rectangle(self.fit.reference)
-        return own if self.canvas == "reference" else enclosing(self.warps, self.shapes)
+        return self.fit.layout(self.shapes, "reference" if self.canvas == "reference" else "union")[1]
 
     def index(self, place: Place) -> int | None:
         """Return the section's index, or None for the canvas."""
