@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
+from napari_pamreg.core.lines.motion.model import Motion, nodes, warp
+from napari_pamreg.core.lines.motion.register import Reference
+from napari_pamreg.core.lines.motion.scales import in_template_bins
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.scanner import Scanner
 
@@ -91,3 +97,33 @@ def test_one_frame_of_a_motion_fit_applies_to_another_channel(field, rng, psnr):
         np.stack([Scanner(lag=6).scan(view(f, 5 * t), rng) for t in range(3)]) for f in (field, field**2)
     )
     assert psnr(pr.fit_lines(moving, motion="rigid").frame(0).apply(channel[0]), view(field**2, 5), 24) > 35
+
+
+def some_motion(shape, count, rng, bend=0):
+    """Shifts of up to 10 pixels, turns of up to 6 degrees, and waves as long as the frame."""
+    line, sample = np.meshgrid(*(np.linspace(0, 2 * np.pi, n) for n in nodes(shape, bend > 0)), indexing="ij")
+    waves = bend * np.sin(np.stack([sample, line]) + rng.uniform(0, 6, (count, 2, 1, 1)))
+    return Motion(torch.tensor(rng.uniform(-1, 1, (count, 3)) * [10, 10, 0.1]).float(), torch.tensor(waves).float())
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.tuples(st.integers(200, 300), st.integers(200, 300)), st.sampled_from([0, 1.5]), st.integers(0, 99))
+def test_a_motion_and_its_inverse_cancel(shape, bend, seed):
+    motion = some_motion(shape, 1, np.random.default_rng(seed), bend)
+    there_and_back = warp(motion.inverse(shape).positions(shape), motion.positions(shape))[0]
+    assert np.abs(there_and_back.numpy() - np.indices(shape))[:, 50:-50, 50:-50].max() < 0.1  # of up to 30
+
+
+@pytest.mark.parametrize("shape", [(403, 517), (90, 1501)], ids=str)
+def test_fine_grain_in_large_frames_is_placed_exactly_in_a_batch_of_any_size(shape, rng):
+    """Such frames are compared in bins, which are coarser than the grain."""
+    grain = ndimage.gaussian_filter(rng.normal(size=shape), 0.8)
+    shifts = rng.uniform(-9, 9, (3, 2))
+    moved = [np.fft.ifft2(ndimage.fourier_shift(np.fft.fft2(grain), shift)).real for shift in [(0, 0), *shifts]]
+    bins = in_template_bins(torch.tensor(np.float32(moved)))
+    reference = Reference(bins[0], shape)
+    for elastic in (False, True):
+        together, alone = (reference.register(frames, elastic)[0] for frames in (bins[1:], bins[1:2]))
+        moves = (together.positions(shape).numpy() - np.indices(shape))[..., 30:-30, 30:-30]
+        assert moves.mean((2, 3)) == pytest.approx(shifts, abs=0.015)
+        torch.testing.assert_close([each[:1] for each in together], list(alone), atol=1e-5, rtol=0)

@@ -18,7 +18,7 @@ from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.texture import merged
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.motion.register import Reference
-from napari_pamreg.core.lines.motion.scales import in_template_bins
+from napari_pamreg.core.lines.motion.scales import bin_sizes, in_template_bins
 from napari_pamreg.core.lines.motion.template import template_of
 from napari_pamreg.core.lines.recording import Recording, to_tensor
 from napari_pamreg.core.lines.resample import linearly
@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 _Read = tuple[np.ndarray, np.ndarray]  # the indices of some frames, and their pictures
 
 TEMPLATE_FRAMES = 15
-BATCHES = 4  # of whole frames that are registered as one, since bins are fewer than pixels
+MOST_BATCHES = 4  # of whole frames that are registered as one, since bins are fewer than pixels
 CHANCE = 7.0  # standard deviations of agreement that the best shift between unrelated frames stays below
 USUAL_SHARE = 0.35  # of the median agreement, which a frame must also reach: a few bright vessels can beat chance
 
@@ -93,7 +93,7 @@ def track(
 
     def through(work: Callable[[np.ndarray, np.ndarray], Result], wanted: np.ndarray) -> Iterator[Result]:
         """Read frames on this thread, while others work on them."""
-        size = recording.batch_size(BATCHES * batch_pixels(device))
+        size = recording.batch_size(batch_pixels(device) * min(MOST_BATCHES, bin_sizes(shape)[-1] ** 2))
         batches = (read(wanted[batch]) for batch in cuts(len(wanted), size))
         with closing(side_by_side(partial(_halving, work), batches, device)) as results:
             yield from chain.from_iterable(results)
