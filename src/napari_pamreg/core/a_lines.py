@@ -1,8 +1,11 @@
 """Recognising an axis of raw RF samples, which a network must never take for frames."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from napari_pamreg.core.arrays import Array
+from napari_pamreg.core.lazy import LazyArray
 
 SHORTEST = 16  # samples of an A-line
 TRACES_A_SIDE = 16  # that are looked at
@@ -11,18 +14,28 @@ TRACES_A_SIDE = 16  # that are looked at
 PULSE_COHERENCE, NOISE_COHERENCE, PICTURE_COHERENCE = 0.3, 0.5, 2
 PULSE_KURTOSIS = 2.6  # the picture of a grating sums to nothing too, but has 1.5
 
+_LOOKED_AT = WeakKeyDictionary[LazyArray, dict[int, bool]]()
+
 
 def with_a_lines(data: Array, axes: str, guessed: bool) -> str:
     """Rename an axis to A if it holds RF samples. Where the axes are `guessed`, that may move the plane."""
     if "A" in axes or len(axes) < 3:
         return axes
-    if guessed and min(data.shape[-3:]) >= SHORTEST and _oscillates(data, len(axes) - 1):
+    if guessed and min(data.shape[-3:]) >= SHORTEST and _holds_pulses(data, len(axes) - 1):
         return axes[:-3] + "YXA"
     depths = [len(axes) - 3] if guessed else [axis for axis, letter in enumerate(axes) if letter in "ZQI"]
     for axis in depths:
-        if data.shape[axis] >= SHORTEST and _oscillates(data, axis):
+        if data.shape[axis] >= SHORTEST and _holds_pulses(data, axis):
             return axes[:axis] + "A" + axes[axis + 1 :]
     return axes
+
+
+def _holds_pulses(data: Array, axis: int) -> bool:
+    """Each step of a job names its image again, but a file is looked at only once."""
+    known = _LOOKED_AT.setdefault(data, {}) if isinstance(data, LazyArray) else {}
+    if axis not in known:
+        known[axis] = _oscillates(data, axis)
+    return known[axis]
 
 
 def _oscillates(data: Array, axis: int) -> bool:
