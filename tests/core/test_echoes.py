@@ -125,6 +125,15 @@ def test_missing_samples_stay_local_and_silence_is_zero(volume):
     assert not pr.project(np.zeros((2, 2, 1), np.uint8), axes="YXA").amplitude.any()
 
 
+@pytest.mark.parametrize("dtype", ["u2", ">i2", "f2", "u8", np.longdouble])
+def test_any_dtype_in_any_layout_gives_the_same(dtype, volume):
+    counts = np.rint(500 + 400 * volume)
+    expected, stored = pr.project(counts, axes="YXA"), counts.astype(dtype)[::-1, :, ::-1].copy()[::-1, :, ::-1]
+    stored.flags.writeable = False
+    found = pr.project(stored, axes="YXA")
+    np.testing.assert_allclose([found.amplitude, found.depth], [expected.amplitude, expected.depth], 1e-5)
+
+
 def test_micrometres_come_from_the_sampling_rate(volume):
     assert pr.project(volume, axes="YXA").depth_unit == "samples"
     assert pr.project(volume, axes="YXA", sampling_rate=500, sound_speed=1500).depth_step == 3

@@ -139,3 +139,14 @@ def test_copying_a_file_needs_far_less_memory_than_it_holds(tmp_path, monkeypatc
     tracemalloc.stop()
     assert peak < data.nbytes / 8
     same(pr.read(tmp_path / "out.ome.tif").data, data)
+
+
+@pytest.mark.parametrize("compression", ["none", "lossless"])
+def test_a_piece_may_be_reused_once_it_is_written(compression, tmp_path):
+    path, piece = tmp_path / "out.ome.tif", np.zeros((1, 512, 512), np.uint16)
+    with pr.writing(path, (6, 512, 512), np.uint16, pr.Stack(None, "TYX"), compression=compression) as out:
+        for index in range(6):
+            piece[:] = index
+            out[index : index + 1] = piece
+    with pr.read(path) as stack:
+        assert (np.asarray(stack.data) == np.arange(6)[:, None, None]).all()

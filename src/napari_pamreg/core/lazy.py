@@ -35,6 +35,7 @@ class LazyArray:
         raise NotImplementedError
 
     def write(self, box: Box, values: np.ndarray) -> None:
+        """The values may be the caller's own, so copy what is to be kept."""
         raise TypeError("This array is read-only.")
 
     def __getitem__(self, key: Any) -> np.ndarray:
@@ -44,8 +45,11 @@ class LazyArray:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         box, finish = self._locate(key)
-        values = np.empty(extent(box), self.dtype)
-        values[finish] = value
+        if np.shape(value) == extent(box) and 0 not in finish:
+            values = np.asarray(value, self.dtype)[finish]
+        else:
+            values = np.empty(extent(box), self.dtype)
+            values[finish] = value
         if all(box):
             self.write(box, values)
 

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import napari_pamreg as pr
+from napari_pamreg.core import a_lines
+from napari_pamreg.core.lazy import Part
 from napari_pamreg.core.lines import recording
+from napari_pamreg.core.lines.alines import stream
 
 
 @pytest.fixture
@@ -62,6 +65,26 @@ def test_pieces_give_the_same_as_the_whole(motion, axes, volume, monkeypatch):
     monkeypatch.setattr(recording, "PIECE", 256 * 24 * 56)
     assert np.abs(fit.apply(series) - whole).max() <= 1
     np.testing.assert_allclose(pr.fit_lines(series, axes=axes, motion=motion).lag, fit.lag, atol=1e-3)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_blocks_of_any_size_give_the_same(counts, volume, rng, monkeypatch):
+    volume = np.roll(volume[:96, :64], 1, 2)
+    volume[:, 1::2] = np.roll(volume[:, 1::2], 2, 2)
+    series = np.stack([volume, volume[:, ::-1]])
+    fit = pr.fit_lines(series, axes="TYXA", slow_axis="two-way", lag=5.5, lines="columns")
+    series = rng.poisson(np.abs(series) / 500).astype("u1") if counts else series
+    whole = fit.apply(series, labels=False, same_scan=True)
+    monkeypatch.setattr(stream, "FEWEST_DEPTHS", 7)
+    monkeypatch.setattr(stream, "batch_pixels", lambda device: 1)
+    np.testing.assert_array_equal(fit.apply(series, labels=False, same_scan=True), whole)
+
+
+def test_a_file_is_searched_for_rf_samples_once(raw, monkeypatch):
+    searched = []
+    monkeypatch.setattr(a_lines, "_oscillates", lambda data, axis: searched.append(axis))
+    pr.correct_lines(pr.Stack(Part(np.stack([raw[:64, :64]] * 16), ()), "ZYX"), method="move")
+    assert searched == [0]
 
 
 def test_volumes_are_scored_on_their_projection(volume):

@@ -27,7 +27,7 @@ from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.threads import side_by_side
 from napari_pamreg.core.values import stored
 
-FEWEST_LINES = 8  # that are worked on at once, since each strip also reads a line to either side
+FEWEST_LINES, FEWEST_DEPTHS = 8, 256  # that are worked on at once, since a few more are read to either side
 
 
 @dataclass(frozen=True)
@@ -85,24 +85,34 @@ class _Volume:
         if not self.changes:
             return partial(np.asarray, recording.a_lines(self.index, piece))
         lines, depths = self.geometry.lines_read(piece.lines), range(recording.size("A"))[piece.depths]
-        top = max(0, depths.start - self.reach)
-        raw = recording.a_lines(self.index, Piece(lines, slice(top, depths.stop + self.reach)))
-        return partial(self._corrected, raw, piece.lines, slice(depths.start - top, depths.stop - top))
+        around = self._around(depths)
+        raw = recording.a_lines(self.index, Piece(lines, around))
+        return partial(
+            self._corrected, raw, piece.lines, range(depths.start - around.start, depths.stop - around.start)
+        )
 
-    def _corrected(self, raw: np.ndarray, wanted: slice, depths: slice) -> np.ndarray:
+    def _around(self, depths: range) -> slice:
+        return slice(max(0, depths.start - self.reach), depths.stop + self.reach)
+
+    def _corrected(self, raw: np.ndarray, wanted: slice, depths: range) -> np.ndarray:
+        """Work through a piece in blocks that suit the device."""
         count, length = wanted.stop - wanted.start, raw.shape[2]
-        result = self._laid_out_as_stored((len(raw), count, length, depths.stop - depths.start))
+        result = self._laid_out_as_stored((len(raw), count, length, len(depths)))
         first = self.geometry.lines_read(wanted).start
 
-        def fill(channel: int, strip: slice) -> None:
+        def fill(channel: int, layer: slice, strip: slice) -> None:
             a_lines, weights = (each[strip] for each in self.taps(channel, wanted.start, wanted.stop))
             lines = self.geometry.lines_read(slice(wanted.start + strip.start, wanted.start + strip.stop))
-            part, local = raw[channel, lines.start - first : lines.stop - first], a_lines - lines.start * length
-            result[channel, strip] = self._mixed(part, channel, lines, Taps(local, weights), depths)
+            own, around = depths[layer], self._around(depths[layer])
+            block = raw[channel, lines.start - first : lines.stop - first, :, around]
+            taps, kept = Taps(a_lines - lines.start * length, weights), slice(own.start - around.start, None)
+            result[channel, strip, :, layer] = self._mixed(block, channel, lines, taps)[..., kept][..., : len(own)]
 
-        step = max(FEWEST_LINES, batch_pixels(self.stream.device) // raw[0, 0].size)
-        for channel, strip in itertools.product(range(len(raw)), cuts(count, step)):
-            halving(partial(fill, channel), strip)
+        area = batch_pixels(self.stream.device) // length
+        depth = min(len(depths), max(FEWEST_DEPTHS, area // FEWEST_LINES))
+        strips = cuts(count, max(FEWEST_LINES, area // depth))
+        for channel, strip, layer in itertools.product(range(len(raw)), strips, cuts(len(depths), depth)):
+            halving(partial(fill, channel, layer), strip)
         return result
 
     def _laid_out_as_stored(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -111,11 +121,11 @@ class _Volume:
         order = np.argsort([recording.axes.find(letter) for letter in ("CYXA" if recording.rows else "CXYA")])
         return np.empty(np.take(shape, order), recording.data.dtype).transpose(np.argsort(order))
 
-    def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps, depths: slice) -> np.ndarray:
+    def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps) -> np.ndarray:
         """Return what the taps make of these (line, sample, depth) A-lines, in values that their dtype holds."""
         (a_lines, weights), device = taps, self.stream.device
         if self.stream.labels:
-            return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy(), depths]
+            return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy()]
         is_wide = not np.can_cast(raw.dtype, np.float32) and device.type != "mps"  # which has no float64
         traces = trace_by_trace(raw, torch.float64 if is_wide else torch.float32).to(device)
         if self.a_lines:
@@ -124,7 +134,7 @@ class _Volume:
             a_lines = a_lines.where(weights != 0, a_lines.gather(-1, weights.argmax(-1, keepdim=True)))
         mixed = functional.embedding_bag(
             a_lines.flatten(0, 1).to(device),
-            traces.flatten(0, 1)[:, depths],
+            traces.flatten(0, 1),
             per_sample_weights=weights.flatten(0, 1).to(traces),
             mode="sum",
         ).unflatten(0, a_lines.shape[:2])

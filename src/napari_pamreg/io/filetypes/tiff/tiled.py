@@ -90,7 +90,7 @@ class Level(LazyArray):
         self.is_written[slices(tiles)], self._is_loose[slices(tiles)] = True, False
         for *plane, row, column in np.ndindex(*map(len, tiles)):
             tile = values[*plane, row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
-            self._packer.add(np.atleast_3d(tile), self.spans[slices(tiles)][*plane, row, column])
+            self._packer.add(np.atleast_3d(tile).copy(), self.spans[slices(tiles)][*plane, row, column])
         if self._half is not None:
             halved = (range(pixels.start // 2, -(-pixels.stop // 2)) for pixels in box[y : y + 2])
             self._half[slices((*box[:y], *halved))] = values[(slice(None),) * y + (slice(None, None, 2),) * 2]
