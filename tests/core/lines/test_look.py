@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import napari_pamreg as pr
+from napari_pamreg.core.lines.fitting import looks
 from napari_pamreg.core.lines.phantoms import cells, vessels
 from napari_pamreg.core.lines.scanner import Scanner
 
@@ -27,7 +29,9 @@ def noise_by_direction(scanner, scene, noisier=1, **options):
 
 @pytest.mark.parametrize("starts_backward", [False, True])
 @pytest.mark.parametrize(
-    ("look", "noisier"), [({"gain": 0.7}, 1), ({"gain": 1.3}, 1), ({"gain": 0.8, "blur": 0.8}, 1), ({}, 1.5)], ids=str
+    ("look", "noisier"),
+    [({"gain": 0.7}, 1), ({"gain": 1.3}, 1), ({"gain": 0.8, "blur": 0.8}, 1), ({"blur": 2}, 1), ({}, 1.5)],
+    ids=str,
 )
 def test_both_directions_come_out_equally_noisy(look, noisier, starts_backward, scene):
     even, odd = noise_by_direction(Scanner(4.6, noise=0.02, starts_backward=starts_backward, **look), scene, noisier)
@@ -163,6 +167,23 @@ def test_like_frames_share_one_look_and_a_frame_that_differs_has_its_own(change,
     scene, usual = vessels((384, 384), rng), Scanner(4, gain=0.8)
     stack = np.stack([scanner.scan(scene, rng) for scanner in (usual, usual, replace(usual, **change), usual)])
     frames = pr.fit_lines(stack).frames
-    looks = np.c_[frames.response[:, 0], frames.evening]
-    assert looks.any(1).all()
-    assert (looks == looks[0]).all(1).tolist() == [True, True, False, True]
+    found = np.c_[frames.response[:, 0], frames.evening]
+    assert found.any(1).all()
+    assert (found == found[0]).all(1).tolist() == [True, True, False, True]
+
+
+def test_looks_do_not_depend_on_how_many_frames_fit_in_memory(scene, monkeypatch, rng):
+    scans = [Scanner(4, gain=gain, noise=0.002).scan(scene, rng) for gain in (0.8, 0.7, 1)]
+    stack = np.stack(scans)[rng.integers(3, size=20)]
+    roomy, measure = pr.fit_lines(stack).frames, looks.measure_look
+
+    def one_at_most(frames, *others):
+        if len(frames.evening) > 1:
+            raise torch.OutOfMemoryError
+        measure(frames, *others)
+
+    monkeypatch.setattr(looks, "measure_look", one_at_most)
+    cramped = pr.fit_lines(stack).frames
+    assert len(np.unique(roomy.evening)) >= 3
+    np.testing.assert_allclose(cramped.response, roomy.response, atol=1e-4)
+    np.testing.assert_allclose(cramped.evening, roomy.evening, atol=2e-3)

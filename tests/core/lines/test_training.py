@@ -6,6 +6,7 @@ import torch
 
 import napari_pamreg as pr
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet
+from napari_pamreg.core.lines.network.weights import SHIPPED
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.pretraining import pretrain
 from napari_pamreg.core.lines.scanner import Scanner
@@ -88,13 +89,17 @@ def test_calibration_gains_on_a_scanner_unlike_those_of_the_shipped_weights(scen
     result = pr.train_lines(raw, tmp_path / "weights", steps=100)
     assert result.after["PSNR when rescanned"] > result.before["PSNR when rescanned"]
     unseen = scanner.scan(scene, rng)
-    assert psnr(pr.correct_lines(unseen, weights=result.weights), scene) > psnr(pr.correct_lines(unseen), scene) + 0.2
+    calibrated, shipped, default = (
+        psnr(pr.correct_lines(unseen, weights=each), scene) for each in (result.weights, SHIPPED, None)
+    )
+    assert calibrated > max(shipped + 0.2, default)
 
 
-def test_the_recipe_of_the_shipped_weights_is_seeded_and_learns():
+@pytest.mark.parametrize("light", [False, True])
+def test_the_recipe_of_the_shipped_weights_is_seeded_and_learns(light):
     rng = np.random.default_rng(9)
     batch = torch.stack([example(vessels((128, 128), rng), Scanner(0.5, noise=0.04), rng) for _ in range(4)])
-    networks = [pretrain(steps, scenes=4) for steps in (3, 3, 100)]
+    networks = [pretrain(steps, scenes=4, light=light) for steps in (3, 3, 100)]
     with torch.no_grad():
         first, again, trained = (errors(network(batch[:, 0], batch[:, 1]), batch)[0].mean() for network in networks)
     assert first == again

@@ -1,6 +1,6 @@
 """Train the shipped weights, on generated scenes alone.
 
-python -m napari_pamreg.core.lines.pretraining src/napari_pamreg/core/lines/network/sasnet.safetensors
+The commands that made them are in docs/lines-method.md.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from napari_pamreg.core.device import fast_dtype, pick_device
-from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.menders import LightSasNet, Mender, ResidualSasNet
 from napari_pamreg.core.lines.network.weights import save_network
 from napari_pamreg.core.lines.training.simulation import crops, errors, example, random_scanner, random_scene
 from napari_pamreg.core.progress import Progress, tracked
@@ -21,7 +21,7 @@ WARM_UP = 50  # steps
 STEEPEST = 2  # the gradient's norm is clipped to this
 
 
-def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None = None) -> ResidualSasNet:
+def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None = None, light: bool = False) -> Mender:
     rng, device = np.random.default_rng(seed), pick_device()
     torch.manual_seed(seed)
     pool = []
@@ -30,7 +30,8 @@ def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None =
         pool += [example(np.rot90(scene, turn), random_scanner(rng), rng).half() for turn in range(3)]
     examples = torch.stack(pool)
 
-    network = ResidualSasNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = LightSasNet() if light else ResidualSasNet()
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     # Muon needs far fewer steps than Adam here. It takes matrices, so it gets flat views of the hidden kernels.
     hidden = [p for name, p in network.named_parameters() if p.ndim == 4 and p.shape[-1] == 3 and "filters" not in name]
     flat = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in hidden]
@@ -52,6 +53,7 @@ def pretrain(steps: int, scenes: int, seed: int = 0, progress: Progress | None =
         (error + DETAIL_WEIGHT * (lost - (1 - DETAIL)).relu().square()).mean().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), STEEPEST)
         for view, kernel in zip(flat, hidden, strict=True):
+            assert kernel.grad is not None
             view.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
@@ -70,5 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=20_000)
     parser.add_argument("--scenes", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--light", action="store_true", help="Train the network that evens the noise.")
     arguments = parser.parse_args()
-    save_network(pretrain(arguments.steps, arguments.scenes, arguments.seed, _report), arguments.output)
+    trained = pretrain(arguments.steps, arguments.scenes, arguments.seed, _report, arguments.light)
+    save_network(trained, arguments.output)

@@ -13,7 +13,6 @@ MARK_GAP = 2  # times the range of all other values, by which a mark for no data
 GLIMPSE, FEWEST_MARKS = 7, 8  # marks are sought in one line and sample in so many, where so many must turn up
 LEVEL_RUN, LEVEL_PIXELS = 16, 2**17  # samples in a run, and the pixels of a frame for each second line skipped
 DARKEST, LIGHTEST = 10, 50  # one run in so many is below black, and one in so many reaches above white
-FLAT, FLAT_RUN = 1e-6, (1, 2, 4)  # of white, and the steps by which a run of equal samples doubles to eight
 
 
 def neighbours(forward: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -39,19 +38,6 @@ def groups_of(frames: Tensor, size: int, pixels: int) -> Tensor:
     count, length = frames.shape[-2:]
     step = 2 * max(1, size // 2, round(count * length * size / (2 * pixels)))
     return frames.unfold(-2, size, min(step, (count - size) // 2 * 2)).mT
-
-
-def featureless(frames: Tensor) -> Tensor:
-    """Mark padding, masks and clipped areas: a line of one value, or two lines that share one for eight samples."""
-    steps = frames.diff().abs_()
-    flat = torch.maximum(frames.diff(dim=-2).abs_()[..., 1:], steps[..., 1:, :]) < FLAT
-    flat = flat.view(torch.uint8)  # bytes combine several times faster than booleans
-    for step in FLAT_RUN:
-        flat = flat[..., step:] & flat[..., :-step]
-    for step in (1, *FLAT_RUN):
-        flat = functional.pad(flat, (step, 0)) | functional.pad(flat, (0, step))
-    flat = functional.pad(flat, (0, 0, 1, 0)) | functional.pad(flat, (0, 0, 0, 1))
-    return (flat | (steps.amax(-1, True) < FLAT).byte()).view(torch.bool)
 
 
 def interleave(forward: Tensor, backward: Tensor) -> Tensor:

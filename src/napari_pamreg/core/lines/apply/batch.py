@@ -16,7 +16,7 @@ from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.fitting.appearance import alike, picked
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Places, Raster
-from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.menders import ResidualSasNet
 from napari_pamreg.core.lines.network.weights import Network, for_inference
 from napari_pamreg.core.lines.padding import kept_out_of_padding
 from napari_pamreg.core.lines.recording import to_tensor
@@ -138,11 +138,11 @@ class Batch:
         if need == Need.PLACES:
             result = renderer.placed(known)
         else:
-            response = known.new_tensor(self.frames.response[planes])
+            response = self.frames.response[planes]
             if method.repaints:
-                result = still.repainted(known, response, method.network)
+                result = still.repainted(known, known.new_tensor(response), method.network)
             else:
-                result = matched(still, known, response, self.frames.evening[planes], method.network)
+                result = matched(still, known, response, self.frames.evening[planes], method.weights)
             if isinstance(renderer, Moving):
                 result = renderer.changed(known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):

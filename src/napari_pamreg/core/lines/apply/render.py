@@ -48,7 +48,11 @@ class Renderer:
 
     def placed(self, frames: Tensor) -> Tensor:
         """Put the samples of each line in their places."""
-        placed, ends = along(frames, self.sources, self.order), self.ends
+        return self.with_ends_filled(along(frames, self.sources, self.order))
+
+    def with_ends_filled(self, placed: Tensor) -> Tensor:
+        """As `filled`, in place."""
+        ends = self.ends
         placed[..., ends] = filled(placed[..., ends], seen_at(self.sources[..., ends], placed.shape[-1]))
         return placed
 
@@ -61,10 +65,19 @@ class Renderer:
             return result
         lines = respond(along(lines, self.sources), response)
         if network:
-            seen = self.seen.expand_as(lines)[:, :, 1::2]
-            lines[:, :, 1::2] = in_tiles(network.mended, *beside(lines, 1), seen)
+            index = _folded(self.seen.expand_as(lines)[:, :, 1::2])
+            lines[:, :, 1::2] += in_tiles(network.change, *(each.gather(-1, index) for each in beside(lines, 1)))
         result[:, :, 1::2] = torch.addcmul(black, filled(lines, self.seen), span)[:, :, 1::2]
         return result
+
+
+def _folded(seen: Tensor) -> Tensor:
+    """Index each line so that its unseen ends mirror the rest. Any filling would mislead the appearance encoder."""
+    samples = torch.arange(seen.shape[-1], device=seen.device, dtype=torch.float32)
+    count = seen.sum(-1, keepdim=True, dtype=torch.float32)
+    middle = (seen * samples).sum(-1, keepdim=True) / count.clamp(min=1)
+    first, last = (middle - (count - 1) / 2).round(), (middle + (count - 1) / 2).round()
+    return (last - (samples - first).abs_().add_(first - last).abs_()).clamp_(0, len(samples) - 1).long()
 
 
 def filled(placed: Tensor, seen: Tensor, mix: bool = True) -> Tensor:

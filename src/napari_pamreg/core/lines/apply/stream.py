@@ -12,7 +12,8 @@ import torch
 from napari_pamreg.core.arrays import Output
 from napari_pamreg.core.lines.apply.batch import Batch, Method
 from napari_pamreg.core.lines.batches import cuts, halving
-from napari_pamreg.core.lines.fitting.appearance import counted_channels, measure_look
+from napari_pamreg.core.lines.fitting.appearance import counted_channels
+from napari_pamreg.core.lines.fitting.looks import Looking
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.recording import WHOLE, Recording, laid_out_like
@@ -65,7 +66,7 @@ class Stream:
         def part(batch: slice) -> np.ndarray:
             frames, raw, method = read.frames.take(batch), read.raw[batch], self.method
             if not read.has_look:
-                measure_look(frames, raw, self.raster, method.settings, method.weights, method.device)
+                Looking(self.raster, method.settings, method.weights, method.device).each(frames, raw)
             return laid_out_like(self._batch(frames, raw).corrected(), raw)
 
         return halving(part, slice(0, len(read.raw)))

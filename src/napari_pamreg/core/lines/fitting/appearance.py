@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Raster, alternating
-from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
-from napari_pamreg.core.lines.network.weights import Network, for_inference
-from napari_pamreg.core.lines.recording import Recording, to_tensor
-from napari_pamreg.core.lines.scanlines import normalised, patched
+from napari_pamreg.core.lines.network.weights import Network
+from napari_pamreg.core.lines.recording import Recording
+from napari_pamreg.core.lines.scanlines import normalised
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.brightness import fit_response
-from napari_pamreg.core.lines.values.noise import fit_evening
+from napari_pamreg.core.lines.values.groups import Groups
+from napari_pamreg.core.lines.values.noise import eveners, fit_evening, recorded_noise
 from napari_pamreg.core.lines.values.photons import are_counts
 
 PROBES, PROBE_PIXELS = 4, 2**20  # the most frames, and pixels beyond one frame's, that decide on photon counts
@@ -32,30 +31,33 @@ def counted_channels(recording: Recording, settings: LineSettings) -> np.ndarray
     return np.array([are_counts(channel) for channel in pictures.swapaxes(0, 1)])
 
 
+def has_look(frames: Frames) -> np.ndarray:
+    """Return the (frame, channel) planes whose two directions can be made to look alike."""
+    return np.asarray(frames.trusted[:, None] & ~frames.counts)
+
+
 def measure_look(
-    frames: Frames,
-    pictures: np.ndarray,
-    raster: Raster,
-    settings: LineSettings,
-    network: Network | None,
-    device: torch.device,
+    frames: Frames, pixels: Tensor, raster: Raster, settings: LineSettings, network: Network | None
 ) -> None:
-    """Fill in the frames' `response` and `evening`, from their (frame, channel, line, sample) pictures as stored."""
-    wanted = frames.trusted[:, None] & ~frames.counts
-    if settings.method == "move" or not wanted.any():
-        return
-    places = frames.places(raster, device, pictures.shape[1])
-    pixels = normalised(patched(places.arranged(to_tensor(pictures, device)))[0])
+    """Fill in the frames' `response` and `evening`, from their (frame, channel, line, sample) pixels as stored."""
+    wanted, places = has_look(frames), frames.places(raster, pixels.device, pixels.shape[1])
+    pixels = places.arranged(pixels)
     for chosen in alike(places.backward):
         turn, _ = in_turn(places.backward[chosen[0]])
-        lines, sources = turn(picked(pixels, chosen)), turn(picked(places.sources, chosen))
-        response = fit_response(lines, sources) * lines.new_tensor(wanted[chosen, :, None])
+        lines, sources = normalised(turn(picked(pixels, chosen))), turn(picked(places.sources, chosen))
+        groups = Groups.of(lines, sources)
+        response = fit_response(groups)
         if raster.keeps_forward:
             response[..., -1].relu_()
-        frames.response[chosen] = response.cpu().numpy()
-        if settings.method == "sasnet" and isinstance(ready := for_inference(network, device), ResidualSasNet):
-            evening = fit_evening(lines, sources, response, ready).cpu().numpy() * wanted[chosen]
-            frames.evening[chosen] = evening.clip(0 if raster.keeps_forward else None)
+        frames.response[chosen] = response.cpu().numpy() * wanted[chosen, :, None]
+        if settings.method != "sasnet":
+            continue
+        noise = recorded_noise(groups)
+        differs = frames.response[chosen].any(-1) | (wanted[chosen] & (noise.ratio.cpu().numpy() != 1))
+        evening = np.zeros(differs.shape, np.float32)
+        for evener, planes in eveners(frames.response[chosen], differs, network, pixels.device):
+            evening[planes] = fit_evening(lines, sources, response, noise, evener).cpu().numpy()[planes]
+        frames.evening[chosen] = evening.clip(0 if raster.keeps_forward else -1)
 
 
 def alike(rows: np.ndarray) -> Iterator[list[int]]:

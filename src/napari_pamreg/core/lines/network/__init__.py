@@ -1,1 +1,1 @@
-"""SAS-Net at both sizes, and its weights."""
+"""SAS-Net at its three sizes, and its weights."""

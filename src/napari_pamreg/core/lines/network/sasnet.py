@@ -1,4 +1,4 @@
-"""SAS-Net: a scene encoder, an appearance encoder and a modulated renderer, at two sizes.
+"""SAS-Net: a scene encoder, an appearance encoder and a modulated renderer, as published.
 
 Equation numbers are those of the SAS-Net paper.
 """
@@ -10,12 +10,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_pamreg.core.lines.scanlines import BRIGHTEST, neighbours
+from napari_pamreg.core.lines.scanlines import BRIGHTEST
 
-# The default network's weights were trained with these, so none can change.
-SCALES = (2, 8, 2)  # bring its inputs to about unit size: the neighbours' mean, the step from it, and their difference
-LIMITS = (3, 3, 2)  # of those, or a saturated patch would sway the frame's statistics
-RESIDUAL_SCALE = 1 / 16  # of white, for a unit of output
+
+def modulated(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    """Scale and shift each channel (Eq. 8). That is several times quicker by whole rows than by single pixels."""
+    scale, shift = (each[:, None, None].repeat(1, 1, x.shape[-1], 1).permute(0, 3, 1, 2) for each in (1 + gamma, beta))
+    return torch.addcmul(shift, x, scale)
+
+
+def as_ratios(sizes: Tensor) -> Tensor:
+    """Gain, blur and noise show as ratios of the features' mean sizes."""
+    return (sizes + 1e-3).log() + 2
 
 
 class Block(nn.Module):
@@ -31,8 +37,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, code: Tensor | None) -> Tensor:
         x = self.norm(self.first(x))
         if self.modulator and code is not None:
-            gamma, beta = self.modulator(code)[..., None, None].chunk(2, 1)
-            x = torch.addcmul(beta, x, 1 + gamma)
+            x = modulated(x, *self.modulator(code).chunk(2, 1))
         return self.second(x.relu_()).relu_()
 
 
@@ -68,61 +73,7 @@ class AppearanceEncoder(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         fine = self.first(x).abs()
         pooled = torch.cat([fine.mean((2, 3)), self.second(fine).abs().mean((2, 3))], 1)
-        return self.head((pooled + 1e-3).log() + 2)  # gain, blur and noise show as ratios
-
-
-class ResidualSasNet(nn.Module):
-    """The default network. It cleans and sharpens lines that geometry and response have already put in place.
-
-    The renderer only weighs a few linear filters of the nearby samples, so it cannot paint what was not there.
-    """
-
-    KIND = "sasnet weights"
-    FOLD = 4  # samples along the line that share a cell, for speed
-    FILTERS = 6
-
-    def __init__(self, width: int = 32) -> None:
-        super().__init__()
-        self.config = {"width": width}
-        inputs, outputs = 3 * self.FOLD, self.FILTERS * self.FOLD
-        self.scene = UNet(inputs, (width, 2 * width), width)
-        self.appearance = AppearanceEncoder(inputs, 16, 32)
-        self.renderer = UNet(width + inputs, (width,), outputs, code=32)
-        self.filters = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-
-    def forward(self, forward: Tensor, backward: Tensor) -> Tensor:
-        """Re-render (frame, line, sample) backward lines."""
-        before, after = neighbours(forward, backward.shape[-2])
-        return self.mended(before, backward, after)
-
-    def mended(self, before: Tensor, lines: Tensor, after: Tensor, seen: Tensor | None = None) -> Tensor:
-        """Re-render lines of either direction, where they were `seen`, with the help of those on either side."""
-        length = lines.shape[-1]
-        before, own, after = (each.clamp(-BRIGHTEST, BRIGHTEST) for each in (before, lines, after))
-        if seen is not None:
-            index = _folded(seen)
-            own, before, after = (each.gather(-1, index) for each in (own, before, after))
-        mean = torch.lerp(before, after, 0.5)
-        # Differences are taken here, in full precision, because the layers may run in half.
-        inputs = zip((mean, own - mean, after - before), SCALES, LIMITS, strict=True)
-        parts = [part.mul_(scale).clamp_(-limit, limit) for part, scale, limit in inputs]
-        if spare := -length % self.FOLD:
-            parts = [functional.pad(part, (0, spare), "replicate") for part in parts]
-        cells = torch.cat([part.to(self.filters.weight.dtype).unflatten(-1, (-1, self.FOLD)) for part in parts], -1)
-        cells = cells.permute(0, 3, 1, 2)
-        weights = self.renderer(torch.cat([self.scene(cells), cells], 1), self.appearance(cells))
-        terms = (weights * self.filters(cells)).permute(0, 2, 3, 1)
-        total = torch.eye(self.FOLD, dtype=terms.dtype, device=terms.device).repeat(self.FILTERS, 1)
-        return lines.add((terms @ total).flatten(2)[..., :length], alpha=RESIDUAL_SCALE)
-
-
-def _folded(seen: Tensor) -> Tensor:
-    """Index each line so that its unseen ends mirror the rest. Any filling would mislead the appearance encoder."""
-    samples = torch.arange(seen.shape[-1], device=seen.device, dtype=torch.float32)
-    count = seen.sum(-1, keepdim=True, dtype=torch.float32)
-    middle = (seen * samples).sum(-1, keepdim=True) / count.clamp(min=1)
-    first, last = (middle - (count - 1) / 2).round(), (middle + (count - 1) / 2).round()
-    return (last - (samples - first).abs_().add_(first - last).abs_()).clamp_(0, len(samples) - 1).long()
+        return self.head(as_ratios(pooled))
 
 
 class PaperSasNet(nn.Module):

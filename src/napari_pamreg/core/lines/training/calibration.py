@@ -4,6 +4,8 @@ The user's frames, corrected and cleaned, stand in for the truth. They are scann
 user's scanner, and the network learns to undo that.
 """
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -21,6 +23,7 @@ from napari_pamreg.core.lines.settings import LineTrainingSettings
 from napari_pamreg.core.lines.training.examples import Example
 from napari_pamreg.core.lines.training.simulation import crops, errors, example
 from napari_pamreg.core.lines.values.brightness import fit_response
+from napari_pamreg.core.lines.values.groups import Groups
 from napari_pamreg.core.progress import Progress, tracked
 
 MOST_FRAMES = 24
@@ -49,7 +52,8 @@ class CalibrationCourse:
         chosen = [examples[k] for k in rng.permutation(len(examples))[:MOST_FRAMES]]
         self.examples = _rescanned(chosen, RESCANS, rng, progress)
         self.held_out = _rescanned(held_out[:HELD_OUT], HELD_OUT, rng, progress).to(device)
-        self.network = load_network("sasnet", SHIPPED).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = deepcopy(load_network("sasnet", SHIPPED))
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser, self.rate = torch.optim.Adam(self.network.parameters()), settings.learning_rate or RATE
         self.shipped = for_inference(None, device)
         self.steps = settings.steps or STEPS
@@ -93,7 +97,7 @@ def _study(frame: Tensor) -> tuple[np.ndarray, Scanner] | None:
         return None
     frames, renderer = frame[None, None], Renderer(places.sources, places.backward[0])
     network = for_inference(None, frame.device)
-    backward = renderer.repainted(frames, fit_response(frames, places.sources), network)[0, :, 1::2]
+    backward = renderer.repainted(frames, fit_response(Groups.of(frames, places.sources)), network)[0, :, 1::2]
     forward = frame[None, 0::2]
     cleaned = torch.cat([forward[:, :1], network(backward, forward[:, 1:])], 1)  # the directions swap roles
     scene = interleave(cleaned, backward)[0]

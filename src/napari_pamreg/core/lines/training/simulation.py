@@ -10,6 +10,7 @@ from napari_pamreg.core.lines.resample import along, seen_at
 from napari_pamreg.core.lines.scanlines import between, levels
 from napari_pamreg.core.lines.scanner import Scanner
 from napari_pamreg.core.lines.values.brightness import fit_response, respond
+from napari_pamreg.core.lines.values.groups import Groups
 
 SIDE = 256  # pixels of a generated scene, each way
 BATCH, CROP = 8, (64, 128)  # crops in a training step, and their backward lines and samples
@@ -46,7 +47,8 @@ def example(scene: np.ndarray, scanner: Scanner, rng: Generator) -> Tensor:
     found = lag + rng.normal(0, rng.uniform(0, LAG_ERROR), lag.shape[1])
     sources = torch.arange(len(scene)).float().repeat(len(raw), 1)
     sources[1::2] -= torch.from_numpy(found.T)
-    forward, backward = raw[0::2], respond(along(raw, sources), fit_response(raw, sources))[1::2]
+    response = fit_response(Groups.of(raw, sources))
+    forward, backward = raw[0::2], respond(along(raw, sources), response)[1::2]
     backward = backward.where(seen_at(sources[1::2]), between(forward, len(backward)))
     return torch.stack([forward, backward, truth[0::2], truth[1::2]])
 

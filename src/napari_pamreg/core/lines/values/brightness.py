@@ -11,17 +11,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.lines.lag.model import combined
-from napari_pamreg.core.lines.resample import along, seen_at
-from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned, featureless, groups_of
+from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.scanlines import BRIGHTEST, binned
+from napari_pamreg.core.lines.values.groups import Groups
 
 BENDS = (0.07, 0.22, 0.5)  # where the tone curve may change its slope
 TONES, DEGREES = 2 + len(BENDS), 4
 # A response is the tone coefficients, then the sharpening: of the backward lines or, if negative, of the forward lines.
 SIZE = TONES * DEGREES + 1
+INNER = slice(2, -2)  # the samples of a line that can be sharpened
 RUN = 8  # samples averaged before lines are compared, which takes blur and most noise out of the tone fit
 
 # The values below were set by trial, on simulated scanners and scenes.
-GROUP, GROUP_PIXELS = 5, 130_000  # lines that are compared at once, and the pixels of a frame that are enough
 USUAL_TONES = (1, 1, 0.1, 0.1, 0.1)  # how large the offset, the gain and each bend tend to be
 USUAL_TRENDS = (1, 0.3, 0.15, 0.1)  # and their changes along the line, from the constant up
 CAUTION = 30  # weight of those sizes against the evidence
@@ -42,13 +43,12 @@ def belief(amount: Tensor, limits: tuple[float, float]) -> Tensor:
     return ((amount - limits[0]) / (limits[1] - limits[0])).nan_to_num_(0).clamp_(0, 1)
 
 
-def fit_response(frames: Tensor, sources: Tensor) -> Tensor:
-    """Return the (..., SIZE) responses of frames whose samples are stored at `sources`. Zero changes nothing."""
-    sources = groups_of(sources, GROUP, GROUP_PIXELS)
-    lines = along(groups_of(frames, GROUP, GROUP_PIXELS), sources)
-    usable = (seen_at(sources) & (lines.abs() < BRIGHTEST - MISMATCH) & ~featureless(lines)).all(-2)
+def fit_response(groups: Groups) -> Tensor:
+    """Return the (..., SIZE) responses of the frames that the groups come from. Zero changes nothing."""
+    lines = along(groups.stored, groups.sources)
+    usable = lines.abs().amax(-2).lt_(BRIGHTEST - MISMATCH).mul_(groups.usable)
     forward, backward = lines.movedim(-2, -3)[..., 0::2, :, :], lines.movedim(-2, -3)[..., 1::2, :, :]
-    tone = _fit_tone(forward, backward, usable)
+    tone = _fit_tone(lines, usable)
     sharpening = _fit_sharpening(forward, _toned(backward, tone[..., None, :, :]), usable)
     return torch.cat([tone.flatten(-2), sharpening[..., None]], -1)
 
@@ -57,8 +57,9 @@ def respond(frames: Tensor, response: Tensor) -> Tensor:
     """Make the two directions of (..., line, sample) frames look alike, in place."""
     forward, backward = frames[..., 0::2, :], frames[..., 1::2, :]
     backward.copy_(_toned(backward, response[..., :-1].unflatten(-1, (TONES, DEGREES))))
-    for lines, amount in ((backward, response[..., -1]), (forward, -response[..., -1])):
-        lines.addcmul_(_peaks(lines.clamp(-BRIGHTEST, BRIGHTEST)), amount.relu()[..., None, None])
+    peaks, amount = _peaks(frames.clamp(-BRIGHTEST, BRIGHTEST)), response[..., -1, None, None]
+    backward[..., INNER].add_(peaks[..., 1::2, :].mul_(amount.relu()))
+    forward[..., INNER].add_(peaks[..., 0::2, :].mul_((-amount).relu()))
     return frames
 
 
@@ -85,8 +86,8 @@ def _toned(lines: Tensor, tone: Tensor) -> Tensor:
 
 
 def _peaks(lines: Tensor) -> Tensor:
-    """The negated second difference over two samples, which is blind to the finest noise."""
-    return functional.pad(2 * lines[..., 2:-2] - lines[..., 4:] - lines[..., :-4], (2, 2))
+    """The negated second difference of the inner samples, over two samples, which is blind to the finest noise."""
+    return lines[..., INNER].sub(lines[..., 4:]).add_(lines[..., INNER]).sub_(lines[..., :-4])
 
 
 def _at_same_places(forward: Tensor, backward: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,67 +97,77 @@ def _at_same_places(forward: Tensor, backward: Tensor) -> tuple[Tensor, Tensor]:
     """
     before, centre, after = forward.unbind(-3)
     left, right = backward.unbind(-3)
-    return (before + after).add_(centre, alpha=6).div_(8), torch.lerp(left, right, 0.5)
+    return torch.lerp(before, after, 0.5).lerp_(centre, 0.75), torch.lerp(left, right, 0.5)
 
 
-def _fit_tone(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
-    """Return the (..., TONES, DEGREES) curve, as far as it is believed, from (..., line, group, sample) lines."""
+@lru_cache(4)
+def _penalties(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return the identity, and how much each tone coefficient counts against its usual size."""
+    usual = torch.outer(torch.tensor(USUAL_TONES), torch.tensor(USUAL_TRENDS)).flatten()
+    return torch.eye(SIZE - 1).to(device), (CAUTION / usual**2).diag().to(device)
 
-    def runs(lines: Tensor) -> Tensor:
-        means = binned(lines, RUN)
-        return torch.stack([torch.ones_like(means), means, *(binned((lines - b).relu_(), RUN) for b in BENDS)], -4)
+
+def _tone_terms(lines: Tensor) -> tuple[Tensor, Tensor]:
+    """Return what each of the TONES multiplies in the runs of the groups, by forward and by backward lines."""
+    means = [binned(lines, RUN), *(binned(lines.clamp(min=level), RUN).sub_(level) for level in BENDS)]
+    runs = torch.stack([torch.ones_like(means[0]), *means], -4).movedim(-2, -3)
+    return _at_same_places(runs[..., 0::2, :, :], runs[..., 1::2, :, :])
+
+
+def _fit_tone(lines: Tensor, usable: Tensor) -> Tensor:
+    """Return the (..., TONES, DEGREES) curve, as far as it is believed, from (..., group, line, sample) lines."""
 
     def design(terms: Tensor) -> Tensor:
         trends = _trends(terms.shape[-1], terms.device)
         return (terms[..., None, :, :] * trends[:, None]).flatten(-2).flatten(-3, -2)
 
-    wanted, found = _at_same_places(runs(forward), runs(backward))
-    allowed = binned((~usable).float(), RUN).eq_(0).flatten(-2)[..., None, :]
-    count = allowed.sum(-1, keepdim=True).clamp(min=1)
-    gap = (wanted - found)[..., 1, :, :].flatten(-2)[..., None, :]
+    wanted, found = _tone_terms(lines)
+    allowed = binned(usable, RUN).eq_(1).flatten(-2)[..., None, :]
+    count = allowed.sum(-1, keepdim=True).clamp_(min=1)
+    gap = (wanted[..., 1, :, :] - found[..., 1, :, :]).flatten(-2)[..., None, :]
 
     # Regressing on noisy lines would flatten them. Instruments that hold the noise of both directions do not.
     terms, instruments = design(found), design(found + wanted)
-    identity = torch.eye(SIZE - 1, device=gap.device)
-    scale = gap.new_tensor(USUAL_TONES)[:, None] * gap.new_tensor(USUAL_TRENDS)
-    residual, weight = gap, allowed
+    columns = torch.cat([instruments, terms, gap], -2).mT
+    identity, penalty = _penalties(gap.device)
+    residual, weight = gap, allowed / count
+
+    def variance_of(residual: Tensor) -> Tensor:
+        return (weight * residual).mul_(residual).sum(-1, keepdim=True).add_(1e-7)
+
     for _ in range(2):
-        weighted = instruments * weight / count
-        crossed = weighted @ terms.mT
-        projection = torch.linalg.solve(weighted @ instruments.mT + 1e-5 * identity, crossed).mT
-        variance = (weight * residual**2).sum(-1, keepdim=True) / count + 1e-7
-        prior = CAUTION * variance / count * identity / scale.flatten() ** 2 + 1e-7 * identity
-        tone = torch.linalg.solve(projection @ crossed + prior, projection @ (weighted @ gap.mT))
+        own, crossed = ((instruments * weight) @ columns).tensor_split([SIZE - 1], -1)
+        normal = _solved(own.add(identity, alpha=1e-5), crossed[..., :-1]).mT @ crossed
+        prior = (variance_of(residual) / count * penalty).add_(identity, alpha=1e-7)
+        tone = _solved(normal[..., :-1] + prior, normal[..., -1:])
         residual = gap - tone.mT @ terms
-        variance = (weight * residual**2).sum(-1, keepdim=True) / count + 1e-7
-        weight = allowed / (1 + residual**2 / (OUTLIER**2 * variance))
+        variance = variance_of(residual)
+        weight = allowed / residual.square().div_(OUTLIER**2 * variance).add_(1).mul_(count)
 
     change = gap - residual
-    energy = (weight * change**2).sum(-1)
-    scatter = (weight * change * residual).unflatten(-1, (usable.shape[-2], -1))
-    believed = belief((energy / count[..., 0]).sqrt(), TONE_CHANGE)
-    believed *= belief((energy / variance[..., 0]).sqrt(), TONE_EVIDENCE)
-    believed *= belief(energy / _error_by_line(scatter), LINE_EVIDENCE)
+    energy = (weight * change).mul_(change).sum(-1)
+    scatter = (weight * change).mul_(residual).unflatten(-1, (usable.shape[-2], -1)).sum(-1)  # of each group
+    believed = belief(energy.sqrt(), TONE_CHANGE)
+    believed *= belief((energy * count[..., 0] / variance[..., 0]).sqrt(), TONE_EVIDENCE)
+    believed *= belief(energy / scatter.norm(dim=-1), LINE_EVIDENCE)
     return (tone[..., 0] * believed).unflatten(-1, (TONES, DEGREES))
+
+
+def _solved(matrix: Tensor, right: Tensor) -> Tensor:
+    """The matrices here cannot be singular, and a check of that would make the host wait for the device."""
+    return torch.linalg.solve_ex(matrix, right).result
 
 
 def _fit_sharpening(forward: Tensor, backward: Tensor, usable: Tensor) -> Tensor:
     wanted, found = _at_same_places(forward, backward)
     gap = wanted - found
-    spoilt = ((gap.abs() > MISMATCH) | ~usable).flatten(0, -2).float()
+    spoilt = 1 - gap.abs().le_(MISMATCH).mul_(usable).flatten(0, -2)
     sound = functional.max_pool1d(spoilt, 2 * MISMATCH_REACH + 1, 1, MISMATCH_REACH).view_as(gap).eq_(0)
 
-    def amount(lines: Tensor, lacking: Tensor) -> Tensor:
-        """Noise asks for smoothing, so only what is clearly blur comes out above zero."""
-        peaks = _peaks(lines).mul_(sound)
-        support = (lacking * peaks).sum((-2, -1))
-        best = (support / peaks.square().sum((-2, -1))).nan_to_num_(0)
-        evidence = support / _error_by_line((lacking - best[..., None, None] * peaks) * peaks)
-        return best.clamp(0, MOST_SHARPENING) * belief(best, SHARPENING) * belief(evidence, SHARPENING_EVIDENCE)
-
-    return amount(found, gap) - amount(wanted, -gap)
-
-
-def _error_by_line(scatter: Tensor) -> Tensor:
-    """Return the standard error of the sum of (..., group, sample) values, taking each group as one measurement."""
-    return scatter.sum(-1).norm(dim=-1)
+    # Each direction is tried for the blurrier one. Noise asks for smoothing, so only clear blur comes out above zero.
+    peaks = _peaks(torch.stack([found, -wanted])).mul_(sound[..., INNER])
+    support, power = (gap[..., INNER] * peaks).sum(-1), peaks.square_().sum(-1)  # of each group
+    best = (support.sum(-1) / power.sum(-1)).nan_to_num_(0)
+    evidence = support.sum(-1) / (support - best[..., None] * power).norm(dim=-1)
+    amounts = best.clamp(0, MOST_SHARPENING) * belief(best, SHARPENING) * belief(evidence, SHARPENING_EVIDENCE)
+    return amounts[0] - amounts[1]

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.scanlines import binned, normalised, patched
+from napari_pamreg.core.lines.scanlines import binned, normalised
 from napari_pamreg.core.metrics import PLANE
 
 STRETCHES = 4  # parts of the line whose brightness is compared
 RUN = 4  # samples in whose mean the scene's detail outweighs the noise
-MOST_APART = 8  # frames: the look is measured at least this often
+SPAN = 8  # frames: a recording is cut into spans of so many, and a look serves only within its own
 # By how much like frames may differ: in the forward lines, then in the backward lines less the forward lines.
 # The second of each pair is no more than what brightness.py and noise.py take for no difference.
 BRIGHTNESS = 0.03, 0.003  # of white
@@ -35,7 +35,7 @@ def traits(frames: Tensor) -> Tensor:
         brightness = torch.cat([binned(profile, profile.shape[-1] // STRETCHES), contrast[..., None]], -1)
         return brightness, torch.stack([each.diff().abs_().mean(PLANE) for each in (lines, runs)], -1).log()
 
-    frames, parts = normalised(patched(frames)[0]), []
+    frames, parts = normalised(frames), []
     even, odd = described(frames[..., 0::2, :]), described(frames[..., 1::2, :])
     for ours, theirs, (loosely, closely) in zip(even, odd, (BRIGHTNESS, ROUGHNESS), strict=True):
         parts += [ours / loosely, (theirs - ours) / closely]
@@ -44,5 +44,5 @@ def traits(frames: Tensor) -> Tensor:
 
 def like_look(looks: Sequence[Look], own: Look) -> Look:
     """Return the latest of the looks that can stand for a frame's own, or else its own."""
-    recent = (look for look in looks[::-1][:MOST_APART] if own.frame - look.frame < MOST_APART)
+    recent = (look for look in looks[::-1][:SPAN] if look.frame // SPAN == own.frame // SPAN)
     return next((look for look in recent if np.abs(look.traits - own.traits).max() < 1), own)

@@ -4,30 +4,34 @@ Frames are normalised (frame, channel, line, sample). The evening is the share o
 noisier direction is given: the backward lines or, if it is negative, the forward lines.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.network.sasnet import ResidualSasNet
+from napari_pamreg.core.lines.network.menders import LightSasNet, Mender, ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
+from napari_pamreg.core.lines.network.weights import Network, for_inference, light_network
+from napari_pamreg.core.lines.padding import featureless
 from napari_pamreg.core.lines.resample import CRISP, along, seen_at
-from napari_pamreg.core.lines.scanlines import binned, featureless, groups_of
+from napari_pamreg.core.lines.scanlines import binned
 from napari_pamreg.core.lines.values.brightness import belief, respond
+from napari_pamreg.core.lines.values.groups import Groups
 
 # The values below were set by trial, on simulated scanners and scenes.
-RUN, NOISE_PIXELS = 8, 2**17  # samples whose noise is taken together, and the pixels of a frame that are enough
+RUN, REACH = 8, 2  # samples whose noise is taken together, and those on either side that this needs
 FOURTH_DIFFERENCE = 70**0.5  # the size of that of unit noise
 DARKEST = 10  # one run in so many is used: the scene's own grain, which passes for noise, is least in the dark
 LEAST_SCATTER = 0.5  # of the log ratio from run to run, as in Gaussian noise; a few runs may show less by chance
 BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the evening is tried out
-PATCH, GOLDEN = (
-    32,
-    0.618,
-)  # samples of a band that lie together, and the step from patch to patch that spreads them best
-NUDGE = 2**0.5  # of the noise: how much is added there, which is what two recordings of one scene differ by
-BISECTIONS = 6  # which find the share to a hundredth
+PATCH = 64  # samples of a band that lie together
+GOLDEN = 0.618  # the step from patch to patch that spreads them best
+NUDGES = {LightSasNet: 0.6, ResidualSasNet: 1.4}  # of the noise: how much is added there, so that each acts as in use
+HEAVY_SHARPENING = 0.2  # which undoes a blur of about 1.2 px, and raises more noise than the light network takes
+STEPS = 4  # between the shares that are tried, from none to all
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
 NOISE_EVIDENCE = 4, 6  # standard errors
@@ -35,18 +39,61 @@ BEYOND_GRAIN = 1.2, 2.4  # times what the scene's grain could explain
 UNEVENNESS = 0.04, 0.08  # log of the ratio of the two directions' noise
 
 
-def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: ResidualSasNet) -> Tensor:
+class Noise(NamedTuple):
+    level: Tensor  # of the raw forward lines
+    ratio: Tensor  # of the backward lines' to that. It is 1 unless it clearly is not.
+
+
+def recorded_noise(groups: Groups) -> Noise:
+    """Measure the noise in the darkest runs of pairs of lines."""
+    pairs, inner = groups.nearest[..., :4, :].unflatten(-2, (2, 2)), slice(REACH, -REACH)
+    usable = binned(groups.usable[..., None, inner], RUN).eq_(1)
+    brightness = binned(pairs.sum(-2)[..., inner], RUN).masked_fill_(usable == 0, torch.inf)
+    darkest = brightness.flatten(-3).topk(max(2, brightness.shape[-3:].numel() // DARKEST), largest=False, sorted=False)
+
+    # The runs go on the last axis, as (..., direction, sample, run), where sums over their samples are quick.
+    runs, length = brightness.shape[-1], pairs.shape[-1]
+    starts = darkest.indices // runs * length + darkest.indices % runs * RUN
+    index = (starts[..., None, :] + torch.arange(RUN + 2 * REACH, device=starts.device)[:, None]).flatten(-2)
+    lines = pairs.movedim(-2, -4).flatten(-3)
+    dark = lines.gather(-1, index[..., None, :].expand(*lines.shape[:-1], -1)).unflatten(-1, (RUN + 2 * REACH, -1))
+    bends = dark.mul_(darkest.values.isfinite()[..., None, None, :]).diff(2, -2)
+
+    by_run = bends.diff(2, -2).square_().mean(-2)
+    power = by_run.mean(-1)
+    gap = power.log().diff()[..., 0].nan_to_num_(0, 0, 0) / 2
+    scatter = (by_run / power[..., None]).diff(1, -2).std((-2, -1)) / 2
+    error = scatter.clamp_(min=LEAST_SCATTER) / by_run.shape[-1] ** 0.5
+    # What both directions share is the scene's grain, which gain and blur change although the noise is the same.
+    ours, theirs = bends[..., 1:-1, :].flatten(-2).unbind(-2)
+    grain = ((ours * theirs).sum(-1) / (ours.norm(dim=-1) * theirs.norm(dim=-1))).abs_()
+    believed = belief(gap.abs() / error, NOISE_EVIDENCE) * belief(gap.abs() / grain, BEYOND_GRAIN)
+    return Noise(power[..., 0].sqrt() / FOURTH_DIFFERENCE, (gap * believed).exp())
+
+
+def eveners(
+    response: np.ndarray, wanted: np.ndarray, weights: Network | None, device: torch.device
+) -> Iterator[tuple[Mender, np.ndarray]]:
+    """Yield each network that evens some of the wanted (frame, channel) planes, and which. None is the shipped weights.
+
+    The light network does it where it can, but calibrated weights always do it themselves.
+    """
+    needs_full = (np.abs(response[..., -1]) > HEAVY_SHARPENING) | (weights is not None)
+    if (planes := wanted & ~needs_full).any():
+        yield light_network(device), planes
+    if (planes := wanted & needs_full).any() and isinstance(network := for_inference(weights, device), Mender):
+        yield network, planes
+
+
+def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, noise: Noise, network: Mender) -> Tensor:
     """Return the (frame, channel) evening that leaves both directions equally noisy once they are placed and toned.
 
     Some bands of lines are corrected twice, as they are and with noise added. The difference is what comes through.
     """
-    noise, ratio = _recorded_noise(frames, sources)
-    differs = response.any(-1) | (ratio != 1)
-    if not differs.any():
-        return torch.zeros_like(noise)
     pairs = min(BAND, frames.shape[-2] - 2) // 2
     bands, sources, counted = _patchwork(frames, sources, 2 * pairs)
-    spread = NUDGE * torch.stack([noise, noise * ratio], -1).repeat(1, 1, pairs)[:, :, None, :, None]
+    by_direction = NUDGES[type(network)] * torch.stack([noise.level, noise.level * noise.ratio], -1)
+    spread = by_direction.repeat(1, 1, pairs)[:, :, None, :, None]
     nudged = torch.addcmul(bands, _white_noise(bands.shape[2:], bands.device), spread)
     trials = torch.stack([bands, nudged], 2)  # (frame, channel, trial, band, line, sample)
     trials = respond(along(trials, sources[:, :, None], CRISP), response[:, :, None, None])
@@ -56,70 +103,55 @@ def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, network: Resi
 
     forward, backward = (through(trials[..., first:-1:2, :]).abs_().sum(-1) for first in (2, 1))
     unevenness = (backward / forward).log().nan_to_num(0, 0, 0)
-    believed = belief(unevenness.abs(), UNEVENNESS) * differs
-    if not believed.any():
-        return believed
 
     # A band that starts one line later has the forward lines in the places of the backward ones.
-    trials = trials[..., :-1, :].where((unevenness > 0)[..., None, None, None, None], trials[..., 1:, :])
+    trials = trials[..., :-1, :].lerp(trials[..., 1:, :], (unevenness < 0).float()[..., None, None, None, None])
     before, own, after = trials[..., :-2:2, :], trials[..., 1::2, :], trials[..., 2::2, :]
-    cleaned = in_tiles(network.mended, *(each.flatten(2, 4) for each in (before, own, after))).view(own.shape)
-    share = _share_that_leaves(torch.minimum(forward, backward), through(own), through(cleaned))
-    return share * believed * unevenness.sign()
+    change = in_tiles(network.change, *(each.flatten(2, 4) for each in (before, own, after))).view(own.shape)
+    share = _share_that_leaves(torch.minimum(forward, backward), through(own), through(change))
+    return share * belief(unevenness.abs(), UNEVENNESS) * unevenness.sign()
 
 
 def _patchwork(frames: Tensor, sources: Tensor, height: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return (frame, channel, band, line, sample) bands, their sources, and the samples that count.
+    """Return (frame, channel, band, line, sample) bands, their sources, and 1 at the samples that count.
 
     The network does more in some parts of a scene than in others, so the bands are made of patches from all over it.
     Each patch keeps its place along the line, and is moved by whole samples, which leaves its noise as it is.
     """
-    (count, length), samples = frames.shape[-2:], torch.arange(frames.shape[-1], device=frames.device)
-    bands = max(1, min(count // height, round(BAND_PIXELS / (height * length))))
-    shares = (torch.arange(bands, device=frames.device)[:, None] + samples // PATCH * GOLDEN % 1) / bands
-    starts = (shares * (count - height + 2) / 2).long() * 2
-    rows = (starts[:, None] + torch.arange(height, device=frames.device)[:, None]).flatten(0, 1)
+    count, length = frames.shape[-2:]
+    rows = _patch_rows(count, length, height, frames.device)
     sources = sources.gather(-2, rows.expand(*sources.shape[:2], -1, -1))
     whole = sources.round()
-    index = (rows * length + whole.clamp(0, length - 1).long()).flatten(2).expand(*frames.shape[:2], -1)
-    patches = frames.flatten(2).gather(-1, index).unflatten(2, (bands, height, length))
-    sources, whole = (each.unflatten(2, (bands, height)) for each in (sources, whole))
-    return patches, sources - whole + samples, (seen_at(sources) & ~featureless(patches)).all(-2, keepdim=True)
+    index = whole.clamp(0, length - 1).long().add_(rows, alpha=length).flatten(2).expand(*frames.shape[:2], -1)
+    patches = frames.flatten(2).gather(-1, index).unflatten(2, (-1, height, length))
+    sources, whole = (each.unflatten(2, (-1, height)) for each in (sources, whole))
+    is_seen = seen_at(sources.amin(-2, True)) & seen_at(sources.amax(-2, True))
+    counted = (1 - featureless(patches).amax(-2, True)).mul_(is_seen)
+    return patches, sources.sub_(whole).add_(torch.arange(length, device=frames.device).float()), counted
 
 
-def _share_that_leaves(total: Tensor, noise: Tensor, cleaned: Tensor) -> Tensor:
-    """Bisect for the share of the way from `noise` to `cleaned` at which the sizes add up to `total`."""
-    share = torch.full_like(total, 0.5)
-    for step in range(2, BISECTIONS + 2):
-        is_noisier = torch.lerp(noise, cleaned, share[..., None]).abs_().sum(-1) > total
-        share += (2 * is_noisier - 1) / 2**step
-    return share
+@lru_cache(4)
+def _patch_rows(count: int, length: int, height: int, device: torch.device) -> Tensor:
+    """Return the line of the frame that each (line, sample) of the bands comes from, band after band."""
+    bands = max(1, min(count // height, round(BAND_PIXELS / (height * length))))
+    shares = (torch.arange(bands)[:, None] + torch.arange(length) // PATCH * GOLDEN % 1) / bands
+    starts = (shares * (count - height + 2) / 2).long() * 2
+    return (starts[:, None] + torch.arange(height)[:, None]).flatten(0, 1).to(device)
 
 
-def _recorded_noise(frames: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the raw forward lines' noise, and the backward lines' over it. That is 1 unless it clearly is not."""
-    lines, sources = (groups_of(each, 2, NOISE_PIXELS) for each in (frames, sources))
-    lines = along(lines, sources, order=0)  # whole steps leave the noise as it is
-    bends = lines.diff(2)
-    inner, rough = np.s_[..., 2:-2], bends.diff(2) / FOURTH_DIFFERENCE
-    spoilt = binned((featureless(lines) | ~seen_at(sources)).any(-2)[inner].float(), RUN).flatten(-2) > 0
-    brightness = binned(lines[inner], RUN).sum(-2).flatten(-2).masked_fill_(spoilt, torch.inf)
-    darkest = brightness.topk(max(2, brightness.shape[-1] // DARKEST), largest=False, sorted=False).indices
+def _share_that_leaves(total: Tensor, noise: Tensor, change: Tensor) -> Tensor:
+    """Return the share of the change with which the sizes of the noise add up to `total`, or come nearest to it.
 
-    def in_the_dark(values: Tensor) -> Tensor:
-        return binned(values, RUN).flatten(-2).masked_fill_(spoilt, 0).gather(-1, darkest)
+    The network also sharpens, so past some share the noise grows again.
+    """
+    sizes = torch.stack([noise.add(change, alpha=step / STEPS).abs_().sum(-1) for step in range(STEPS + 2)])
+    enough, least = _steps_to_zero(sizes - total), _steps_to_zero(sizes[:-1] - sizes[1:]) + 0.5
+    return (enough.minimum(least) / STEPS).clamp_(max=1)
 
-    forward, backward = (in_the_dark(each.square()) for each in rough.unbind(-2))
-    power = forward.mean(-1), backward.mean(-1)
-    gap = (power[1] / power[0]).log().nan_to_num(0, 0, 0) / 2
-    scatter = (backward / power[1][..., None] - forward / power[0][..., None]).std(-1) / 2
-    error = scatter.clamp(min=LEAST_SCATTER) / darkest.shape[-1] ** 0.5
-    # What both directions share is the scene's grain, which gain and blur change although the noise is the same.
-    ours, theirs = bends[..., 1:-1].unbind(-2)
-    shared, *own = (in_the_dark(a * b).mean(-1) for a, b in ((ours, theirs), (ours, ours), (theirs, theirs)))
-    grain = (shared / (own[0] * own[1]).sqrt()).abs()
-    believed = belief(gap.abs() / error, NOISE_EVIDENCE) * belief(gap.abs() / grain, BEYOND_GRAIN)
-    return power[0].sqrt(), (gap * believed).exp()
+
+def _steps_to_zero(values: Tensor) -> Tensor:
+    """Return where values that fall along the first axis pass zero, or their last place."""
+    return (values[:-1] / (values[:-1] - values[1:]).relu_()).nan_to_num_(0).clamp_(0, 1).sum(0)
 
 
 @lru_cache(4)
