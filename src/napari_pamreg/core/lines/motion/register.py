@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from napari_pamreg.core.lines.motion.model import Motion, Shape, nodes
 from napari_pamreg.core.lines.motion.scales import dense_textures, mean_square, textures
-from napari_pamreg.core.lines.motion.steps import elastic_step, normal_terms, read_through, rigid_step
+from napari_pamreg.core.lines.motion.steps import EDGE, elastic_step, normal_terms, read_through, rigid_step
 
 TURNS = (0, -3, 3, -6, 6, -9, 9, -12, 12)  # degrees from which a frame's turn is refined
 TURN_HANDICAP = 0.85  # on a turned match: in a faint frame, chance must not pass for a turn
@@ -39,12 +39,12 @@ class Reference:
         for size, own in levels.items():
             template, is_first = self._textures[size], size == self._size
             for _ in range(FIRST_STEPS if is_first else 1 if elastic else FINER_STEPS):
-                moved, inside = read_through(template, Motion(rigid, field), shape, size)
+                moved, inside = read_through(template, Motion(rigid, field), shape, size, EDGE)
                 rigid = rigid + rigid_step(normal_terms(own, moved, inside, size), rigid[:, 2], shape, size)
             if is_first:
                 score = _correlation(own, moved * inside) * (own[0].numel() / BINS_A_SAMPLE) ** 0.5
             for _ in range(ELASTIC_STEPS * elastic):
-                moved, inside = read_through(template, Motion(rigid, field), shape, size)
+                moved, inside = read_through(template, Motion(rigid, field), shape, size, EDGE)
                 step = elastic_step(normal_terms(own, moved, inside, size), nodes(shape, elastic), shape, size)
                 stride = (STRIDE * _correlation(own, moved * inside)).clamp(min=LEAST_STRIDE)
                 field = torch.addcmul(field, stride[:, None, None, None], step)

@@ -16,12 +16,16 @@ FIELD_DAMPING = 0.05  # of the mean evidence, so that empty regions stay put
 RIGID_DAMPING = 1e-5  # likewise, so that a frame of stripes does not slide along them
 
 
-def read_through(bins: Tensor, motion: Motion, shape: Shape, size: int) -> tuple[Tensor, Tensor]:
-    """Read (frame, line, sample) bins, or one dense texture, through each motion. Also return 1 inside, else 0."""
+def read_through(bins: Tensor, motion: Motion, shape: Shape, size: int, edge: int = 0) -> tuple[Tensor, Tensor]:
+    """Read (frame, line, sample) bins, or one dense texture, through each motion.
+
+    Also return 1 where that is at least `edge` bins inside them, and else 0.
+    """
     positions = motion.positions(shape, size)
     grid = as_grid(positions, positions.shape[2:])
-    warped = sampled(bins[:, None].expand(len(grid), -1, -1, -1), grid)[:, 0]
-    return warped, grid.abs_().amax(1).le_(1)
+    moved = sampled(bins[:, None].expand(len(grid), -1, -1, -1), grid)[:, 0]
+    line, sample = (grid[:, axis].abs_().le_(1 - 2 * edge / (count - 1)) for axis, count in enumerate(moved.shape[1:]))
+    return moved, line.mul_(sample)
 
 
 def normal_terms(fixed: Tensor, moved: Tensor, inside: Tensor, size: int) -> Tensor:
