@@ -38,10 +38,10 @@ class Runs:
         self._outer, self._inner = (counts[:depth], steps[:depth]), (counts[depth:], steps[depth:])
 
     def __iter__(self) -> Iterator[tuple[tuple[int, ...], int]]:
-        """Yield each run's index into the box, and its first sample."""
+        """Return each run's index into the box, and its first sample."""
         counts, steps = self._outer
-        for index in itertools.product(*map(range, counts)):
-            yield index, self.first + sum(at * step for at, step in zip(index, steps, strict=True))
+        starts = np.tensordot(np.array(steps, np.int64), np.indices(counts, np.int64), 1) + self.first
+        return zip(itertools.product(*map(range, counts)), starts.ravel().tolist(), strict=True)
 
     def wanted(self, run: np.ndarray) -> np.ndarray:
         """Return a view of the samples of a run that lie in the box."""

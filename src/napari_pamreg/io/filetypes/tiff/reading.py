@@ -1,6 +1,7 @@
 """Choosing a TIFF's image, and naming its axes."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,19 @@ from napari_pamreg.io.variables import choose_scene
 
 def files_of(path: Path) -> list[Path]:
     """Return the files that hold this one's recording."""
+    if _stands_alone(path, (stat := path.stat()).st_size, stat.st_mtime_ns):
+        return [path]
     with opened(path) as file:
-        if _is_scanimage(file):
-            return scanimage.files_of(path, file.pages.first)
-        return Description(path, file).files() if file.is_ome else [path]
+        return scanimage.files_of(path, file.pages.first) if _is_scanimage(file) else Description(path, file).files()
+
+
+@lru_cache(2**16)  # a folder that is watched is searched again for each file that arrives
+def _stands_alone(path: Path, size: int, modified: int) -> bool:
+    """Tell whether no other file can belong to this one, whatever turns up beside it."""
+    with opened(path) as file:
+        if not file.is_ome:
+            return not _is_scanimage(file)
+        return (ome := Description(path, file)).files() == [path] and not ome.remarks
 
 
 def _is_scanimage(file: TiffFile) -> bool:
