@@ -308,3 +308,4 @@ def test_pillows_size_guard_stays_on_for_others(tmp_path, monkeypatch, name):
     assert Image.MAX_IMAGE_PIXELS
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert pr.read(tmp_path / name).data.shape == (40, 48, 3)
+    assert Image.MAX_IMAGE_PIXELS == 10

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 import imagecodecs
 import numpy as np
@@ -16,6 +17,8 @@ from napari_pamreg.io.lazy import Decoded
 from napari_pamreg.io.request import Request
 
 PNG_DEPTH_AT = 24  # the byte of the header that gives the bits in a sample
+
+_lifting = Lock()
 
 
 def upright(values: np.ndarray, orientation: int, y: int = 0) -> np.ndarray:
@@ -51,11 +54,21 @@ def read(path: Path, request: Request) -> Stack:
 
 
 def _opened(path: Path) -> Image.Image:
-    """Open without `Image.open`, whose size limit is below a slide scan. `Decoded` enforces ours from the header."""
-    for picture in (PngImageFile, JpegImageFile, BmpImageFile):
+    """Open without Pillow's size limit, which is below a slide scan. `Decoded` enforces ours from the header."""
+    for picture in (PngImageFile, _opened_jpeg, BmpImageFile):
         with suppress(SyntaxError):  # Pillow's word for a file in another format
             return picture(path)
     raise ValueError("it is no TIFF, PNG, JPEG or BMP")
+
+
+def _opened_jpeg(path: Path) -> Image.Image:
+    """Only this format checks the limit in its own class. It is the program's, so it is lifted just for the header."""
+    with _lifting:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImageFile(path)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _true_mode(image: Image.Image) -> str:
