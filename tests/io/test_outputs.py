@@ -78,6 +78,14 @@ def test_a_slide_is_not_staged_whole_and_a_failed_tile_costs_no_old_file(tmp_pat
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_small_planes_get_a_tile_that_just_holds_them(tmp_path):
+    frames = RNG.integers(0, 999, (3, 20, 37), np.uint16)
+    pr.write(tmp_path / "out.tif", frames, compression="lossless")
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        assert file.pages.first.tile == (48, 48)
+        same(file.asarray(), frames)
+
+
 def test_jpeg_is_by_option_and_only_for_8_bits(tmp_path):
     stack = slides(1)
     pr.write(tmp_path / "out.ome.tif", stack, compression="jpeg")

@@ -18,7 +18,7 @@ from napari_pamreg.core.lazy import Box, LazyArray, extent, slices, transposed
 from napari_pamreg.core.progress import Progress, tracked
 from napari_pamreg.core.stack import Stack
 from napari_pamreg.io.filetypes.tiff import writing
-from napari_pamreg.io.filetypes.tiff.packing import TILE, Packer
+from napari_pamreg.io.filetypes.tiff.packing import Packer
 from napari_pamreg.io.flat import FlatOutput
 from napari_pamreg.io.lazy import THREADS
 from napari_pamreg.io.paths import Compression
@@ -43,12 +43,14 @@ def create(path: Path, stack: Stack, compression: Compression, progress: Progres
     if compression == "jpeg":  # which has no lookup tables
         stack = replace(stack, colormap=None)
     stored, dtype = standardised(stack, writing.ORDER), writing.stored_type(stack)
+    y = stored.axes.index("Y")
     path.touch()
     with path.open("r+b") as file, ThreadPoolExecutor(THREADS) as pool:
-        packer, levels = Packer(file, pool, dtype, compression == "jpeg"), list[Level]()
+        packer = Packer(file, pool, dtype, compression == "jpeg", max(stored.data.shape[y : y + 2]))
+        levels: list[Level] = []
         for shape in reversed(level_shapes(stored.data.shape, stored.axes)):
             scratch = path.with_name(f".level-{len(levels)}")
-            levels.insert(0, Level(shape, dtype, stored.axes.index("Y"), packer, scratch, *levels[:1]))
+            levels.insert(0, Level(shape, dtype, y, packer, scratch, *levels[:1]))
         first: dict[str, Any] = writing.ome(stored, stack.axes) | {"subifds": len(levels) - 1}
         big = levels[0].nbytes > writing.LARGEST_CLASSIC // 2  # with a pyramid, and noise that grows
         with TiffWriter(file, bigtiff=big, ome=first.pop("ome")) as empty:
@@ -75,7 +77,7 @@ class Level(LazyArray):
     ) -> None:
         super().__init__(shape, dtype)
         self._y, self._packer, self._scratch, self._half = y, packer, scratch, half
-        grid = (*shape[:y], *(-(-side // TILE) for side in shape[y : y + 2]))
+        grid = (*shape[:y], *(-(-side // packer.tile) for side in shape[y : y + 2]))
         self.spans = np.zeros((*grid, 2), np.int64)
         self.is_written, self._is_loose = np.zeros(grid, bool), np.zeros(grid, bool)
 
@@ -83,13 +85,13 @@ class Level(LazyArray):
         return self._loosened(box).read(box)
 
     def write(self, box: Box, values: np.ndarray) -> None:
-        tiles, y = self._tiles_under(box), self._y
+        tiles, y, side = self._tiles_under(box), self._y, self._packer.tile
         if box != self._box_of(tiles) or self.is_written[slices(tiles)].any():
             self._loosened(box).write(box, values)
             return
         self.is_written[slices(tiles)], self._is_loose[slices(tiles)] = True, False
         for *plane, row, column in np.ndindex(*map(len, tiles)):
-            tile = values[*plane, row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
+            tile = values[*plane, row * side : (row + 1) * side, column * side : (column + 1) * side]
             self._packer.add(np.atleast_3d(tile).copy(), self.spans[slices(tiles)][*plane, row, column])
         if self._half is not None:
             halved = (range(pixels.start // 2, -(-pixels.stop // 2)) for pixels in box[y : y + 2])
@@ -120,12 +122,12 @@ class Level(LazyArray):
         return FlatOutput.created(self._scratch, self.shape, self.dtype)
 
     def _tiles_under(self, box: Box) -> Box:
-        y = self._y
-        return (*box[:y], *(range(pixels[0] // TILE, pixels[-1] // TILE + 1) for pixels in box[y : y + 2]))
+        y, side = self._y, self._packer.tile
+        return (*box[:y], *(range(pixels[0] // side, pixels[-1] // side + 1) for pixels in box[y : y + 2]))
 
     def _box_of(self, tiles: Box) -> Box:
-        y = self._y
-        plane = (range(self.shape[axis])[tiles[axis].start * TILE : tiles[axis].stop * TILE] for axis in (y, y + 1))
+        y, side = self._y, self._packer.tile
+        plane = (range(self.shape[axis])[tiles[axis].start * side : tiles[axis].stop * side] for axis in (y, y + 1))
         return (*tiles[:y], *plane, *map(range, self.shape[y + 2 :]))
 
 
