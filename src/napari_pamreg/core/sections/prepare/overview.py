@@ -1,6 +1,7 @@
 """A small copy of an image with its channels apart, and the tissue that shows against the glass in it."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -55,7 +56,7 @@ class Contrast(NamedTuple):
     @property
     def strength(self) -> np.ndarray:
         """(Y, X): the contrast with the glass in the channel that has most."""
-        return np.abs(self.tint).max(-1)
+        return reduce(np.maximum, np.moveaxis(np.abs(self.tint), -1, 0))  # NumPy is slow over a short last axis
 
 
 def contrast_in(small: np.ndarray) -> Contrast:

@@ -1,5 +1,6 @@
 """Building a volume from aligned sections."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from napari_pamreg.core.sections.volume.settings import VolumeSettings
 from napari_pamreg.core.sections.volume.table import SeriesTable, names_in, planes_in
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.threads import side_by_side
 
 if TYPE_CHECKING:
     from napari_pamreg.core.sections.fit import SectionFit
@@ -126,11 +128,15 @@ def _placed(stack: Stack, settings: VolumeSettings, table: SeriesTable | None) -
 
 
 def _surveyed(planes: list[Plane], settings: VolumeSettings, stage: Stage) -> list[Plane]:
-    outlines, samples = [], []
-    for plane in stage.through(planes):
-        look = look_at(small := overview(plane.section, SIDE, stage.check_cancelled))
-        outlines.append(Outline.of(look.tissue) if settings.tissue_only else None)
-        samples += [Sample.of(small, look)] if settings.even else []
+    def survey(plane: Plane) -> tuple[Outline | None, Sample | None]:
+        look = look_at(small := overview(plane.section, SIDE))
+        return (
+            Outline.of(look.tissue) if settings.tissue_only else None,
+            Sample.of(small, look) if settings.even else None,
+        )
+
+    with closing(side_by_side(survey, planes)) as surveys:
+        outlines, samples = zip(*(next(surveys) for _ in stage.through(planes)), strict=True)
     numbers, is_rgb = [plane.number for plane in planes], planes[0].section.is_rgb
     tones = tones_of(samples, numbers, settings.trend, is_rgb) if settings.even else [None] * len(planes)
     return [Plane(*plane[:2], tone, outline) for plane, tone, outline in zip(planes, tones, outlines, strict=True)]

@@ -76,7 +76,8 @@ def _opened(mask: np.ndarray, width: int) -> np.ndarray:
 
 def _padding(small: np.ndarray) -> np.ndarray:
     """Flag the canvas around a section, which has one value throughout and reaches the edge."""
-    flat = np.ptp([ndimage.maximum_filter(small, (3, 3, 1)), ndimage.minimum_filter(small, (3, 3, 1))], 0).max(-1)
+    planes = np.ascontiguousarray(np.moveaxis(small, -1, 0))
+    flat = np.max([cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3))) for plane in planes], 0)
     edge = np.ones(flat.shape, bool)
     edge[1:-1, 1:-1] = False
     patches = bodies_in(flat <= 1e-6 * np.abs(small).max())

@@ -43,13 +43,16 @@ class Plane(NamedTuple):
 
     def read(self, rows: range, columns: range, blank: np.ndarray) -> np.ndarray:
         values = self.section.read(*slices((rows, columns)))
+        if not (self.tone or self.outline):
+            return values
+        channels = np.moveaxis(values, -1, 0).copy()  # NumPy is slow over a short last axis
         if self.tone:
-            values, colours = values.copy(), slice(3 if self.section.is_rgb else None)
-            floats = values[..., colours].astype(np.result_type(values.dtype, np.float32))
-            values[..., colours] = cast(self.tone.applied(floats), values.dtype)
+            colours = channels[: 3 if self.section.is_rgb else None]
+            floats = np.moveaxis(colours.astype(np.result_type(values.dtype, np.float32)), 0, -1)
+            colours[...] = cast(np.moveaxis(self.tone.applied(floats), -1, 0), values.dtype)
         if self.outline:
-            values = np.where(self.outline.at(rows, columns, self.section.shape)[..., None], values, blank)
-        return values
+            channels = np.where(self.outline.at(rows, columns, self.section.shape), channels, blank[:, None, None])
+        return np.moveaxis(channels, 0, -1)
 
 
 class Volume(LazyArray):
