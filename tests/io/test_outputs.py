@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.io import loadmat, matlab
 
 import napari_pamreg as pr
+from napari_pamreg.core.sections.series import as_series
 from napari_pamreg.io import formats, lazy
 from napari_pamreg.io.filetypes import matlab as our_matlab
 from napari_pamreg.io.filetypes.tiff import packing
@@ -189,3 +190,11 @@ def test_large_outputs_are_written_in_bounded_memory(tmp_path, monkeypatch, name
     assert peak < stack.data.nbytes / 2
     with pr.read(tmp_path / name) as found:
         same(found.data[3, 1000:], stack.data[3, 1000:])
+
+
+def test_the_sections_of_a_folder_keep_the_levels_of_their_files(tmp_path):
+    pr.write(tmp_path / "slides", slides(2))
+    with pr.read(tmp_path / "slides", lazy=True) as stack:
+        for section, file in zip(as_series(stack).sections, stack.parts.values(), strict=True):
+            assert [level.data for level in section.levels] == list(file.levels) != []
+        assert not as_series(stack.transposed([0, 2, 1, 3]))[0].levels

@@ -113,8 +113,9 @@ def test_a_pyramid_on_disk_is_fitted_from_a_small_level(sample, monkeypatch, by_
     images = [cv2.resize(image, (1153, 1152), interpolation=cv2.INTER_CUBIC) for image in sample.sections[:2, ..., 1]]
     full = Watched(np.array(images))
     levels = [Watched(block_reduce(full.data[..., :-1], (1, step, step), np.mean)) for step in (2, 4, 8)]
-    files = [Stack(Part(full, [k]), "YX", levels=tuple(Part(level, [k]) for level in levels)) for k in range(2)]
-    found = fit_sections(files if by_file else Stack(full, "ZYX", levels=tuple(levels)), reference=0, fit_size=256)
+    files = {f"s{k}": Stack(Part(full, [k]), "YX", levels=tuple(Part(each, [k]) for each in levels)) for k in range(2)}
+    stack = Stack(full, "ZYX", parts=files) if by_file else Stack(full, "ZYX", levels=tuple(levels))
+    found = fit_sections(stack, reference=0, fit_size=256)
     assert [bool(each.largest) for each in (full, *levels)] == [False, False, True, False]
     points, expected = [[300, 300], [800, 800]], fit_sections(images, reference=0, fit_size=256)
     assert found.map_points(1, points) == pytest.approx(expected.map_points(1, points), abs=0.7)

@@ -11,7 +11,6 @@ import numpy as np
 from napari_pamreg.core.arrays import Array, Output
 from napari_pamreg.core.axes import section_axis
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.lazy import Stacked
 from napari_pamreg.core.naming import named
 from napari_pamreg.core.stack import Stack
 
@@ -183,13 +182,21 @@ def as_series(sections: Any, axes: str | None = None) -> Series:
 
 def _levels(stack: Stack, sections: Sequence[Section]) -> list[list[Section]]:
     """Return each section's share of the stack's pyramid, or else the pyramid of its own file."""
-    along, files = sections[0].along, {id(file.data): file.levels for file in stack.parts.values() if file.levels}
+    along, files = sections[0].along, list(stack.parts.values())
     if stack.levels and not isinstance(stack.data, list):
         whole = [data for data in stack.levels if not along or data.shape[stack.axes.index(along)] == len(sections)]
         return [[replace(section, data=data) for data in whole] for section in sections]
-    is_stacked = isinstance(stack.data, Stacked) and along == stack.axes[0] and len(stack.data.parts) == len(sections)
-    images = stack.data.parts if is_stacked else [section.data for section in sections]
+    if len(files) != len(sections) or not any(file.levels for file in files):
+        return []
     return [
-        [Section(data, section.own_axes) for data in files.get(id(image), ())]
-        for section, image in zip(sections if files else (), images, strict=False)
+        [Section(data, section.own_axes) for data in file.levels] if _is_laid_out_like(file, section) else []
+        for section, file in zip(sections, files, strict=True)
     ]
+
+
+def _is_laid_out_like(file: Stack, section: Section) -> bool:
+    """A stack that was transposed or cropped still lists its files as they were."""
+    if len(file.axes) != len(section.own_axes):
+        return False
+    places = [section.own_axes.index(letter) for letter in "YX"]
+    return [(file.axes[at], file.data.shape[at]) for at in places] == list(zip("YX", section.shape, strict=True))
