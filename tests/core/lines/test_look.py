@@ -178,12 +178,22 @@ def test_looks_do_not_depend_on_how_many_frames_fit_in_memory(scene, monkeypatch
     roomy, measure = pr.fit_lines(stack).frames, looks.measure_look
 
     def one_at_most(frames, *others):
-        if len(frames.evening) > 1:
+        if len(frames.indices) > 1:
             raise torch.OutOfMemoryError
-        measure(frames, *others)
+        return measure(frames, *others)
 
     monkeypatch.setattr(looks, "measure_look", one_at_most)
     cramped = pr.fit_lines(stack).frames
     assert len(np.unique(roomy.evening)) >= 3
     np.testing.assert_allclose(cramped.response, roomy.response, atol=1e-4)
     np.testing.assert_allclose(cramped.evening, roomy.evening, atol=2e-3)
+
+
+def test_a_scene_that_moves_keeps_its_look_whichever_way_a_frame_starts(rng, psnr):
+    wide, scanner = vessels((256, 256), rng), Scanner(4, gain=0.7, tilt=0.1)
+    scenes = np.stack([np.roll(wide, 60 * k, 0) for k in range(4)])
+    stack = np.stack([replace(scanner, starts_backward=k == 3).scan(each, rng) for k, each in enumerate(scenes)])
+    fit = pr.fit_lines(stack)
+    assert len(np.unique(fit.frames.evening)) <= 2
+    for corrected, raw, scene in zip(fit.apply(stack)[:3], stack, scenes, strict=False):
+        assert psnr(corrected, scene) > psnr(pr.correct_lines(raw), scene) - 0.3

@@ -1,6 +1,7 @@
 """Measuring what must be done to each frame's and channel's values, once the places of its samples are known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +11,7 @@ from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Raster, alternating
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording
-from napari_pamreg.core.lines.scanlines import normalised
+from napari_pamreg.core.lines.scanlines import normalised, patched
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.brightness import fit_response
 from napari_pamreg.core.lines.values.groups import Groups
@@ -31,33 +32,43 @@ def counted_channels(recording: Recording, settings: LineSettings) -> np.ndarray
     return np.array([are_counts(channel) for channel in pictures.swapaxes(0, 1)])
 
 
-def has_look(frames: Frames) -> np.ndarray:
-    """Return the (frame, channel) planes whose two directions can be made to look alike."""
-    return np.asarray(frames.trusted[:, None] & ~frames.counts)
+class InTurn(NamedTuple):
+    """Some normalised (frame, channel, line, sample) frames, whose even lines ran forward."""
+
+    indices: list[int]
+    lines: Tensor
+    sources: Tensor
+
+    def only(self, indices: Container[int]) -> "InTurn":
+        kept = [place for place, index in enumerate(self.indices) if index in indices]
+        return InTurn([self.indices[place] for place in kept], picked(self.lines, kept), picked(self.sources, kept))
+
+
+def sets_in_turn(frames: Frames, pixels: Tensor, raster: Raster) -> Iterator[InTurn]:
+    """Yield each set of the stored frames whose lines ran the same ways."""
+    places = frames.places(raster, pixels.device, pixels.shape[1])
+    pixels = patched(places.arranged(pixels))[0]
+    for chosen in alike(places.backward):
+        turn, _ = in_turn(places.backward[chosen[0]])
+        yield InTurn(chosen, normalised(turn(picked(pixels, chosen))), turn(picked(places.sources, chosen)))
 
 
 def measure_look(
-    frames: Frames, pixels: Tensor, raster: Raster, settings: LineSettings, network: Network | None
-) -> None:
-    """Fill in the frames' `response` and `evening`, from their (frame, channel, line, sample) pixels as stored."""
-    wanted, places = has_look(frames), frames.places(raster, pixels.device, pixels.shape[1])
-    pixels = places.arranged(pixels)
-    for chosen in alike(places.backward):
-        turn, _ = in_turn(places.backward[chosen[0]])
-        lines, sources = normalised(turn(picked(pixels, chosen))), turn(picked(places.sources, chosen))
-        groups = Groups.of(lines, sources)
-        response = fit_response(groups)
-        if raster.keeps_forward:
-            response[..., -1].relu_()
-        frames.response[chosen] = response.cpu().numpy() * wanted[chosen, :, None]
-        if settings.method != "sasnet":
-            continue
+    frames: InTurn, wanted: np.ndarray, raster: Raster, settings: LineSettings, weights: Network | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the response and the evening of the wanted (frame, channel) planes, and zeros for the others."""
+    _, lines, sources = frames
+    groups = Groups.of(lines, sources)
+    fitted = fit_response(groups)
+    if raster.keeps_forward:
+        fitted[..., -1].relu_()
+    response, evening = fitted.cpu().numpy() * wanted[..., None], np.zeros(wanted.shape, np.float32)
+    if settings.method == "sasnet":
         noise = recorded_noise(groups)
-        differs = frames.response[chosen].any(-1) | (wanted[chosen] & (noise.ratio.cpu().numpy() != 1))
-        evening = np.zeros(differs.shape, np.float32)
-        for evener, planes in eveners(frames.response[chosen], differs, network, pixels.device):
-            evening[planes] = fit_evening(lines, sources, response, noise, evener).cpu().numpy()[planes]
-        frames.evening[chosen] = evening.clip(0 if raster.keeps_forward else -1)
+        differs = response.any(-1) | (wanted & (noise.ratio.cpu().numpy() != 1))
+        for network, planes in eveners(response, differs, weights, lines.device):
+            evening[planes] = fit_evening(lines, sources, fitted, noise, network).cpu().numpy()[planes]
+    return response, evening.clip(0 if raster.keeps_forward else -1)
 
 
 def alike(rows: np.ndarray) -> Iterator[list[int]]:

@@ -7,15 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from napari_pamreg.core.device import in_batches
-from napari_pamreg.core.lines.fitting.appearance import has_look, measure_look, picked
+from napari_pamreg.core.lines.fitting.appearance import InTurn, measure_look, sets_in_turn
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import to_tensor
-from napari_pamreg.core.lines.scanlines import batch_pixels, patched
+from napari_pamreg.core.lines.scanlines import batch_pixels
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.likeness import SPAN, Look, like_look, traits
 from napari_pamreg.core.threads import side_by_side
@@ -34,8 +33,10 @@ class Looking:
 
     def each(self, frames: Frames, pictures: np.ndarray) -> None:
         """Measure every frame."""
-        if self.settings.method != "move" and has_look(frames).any():
-            measure_look(frames, self._pixels(pictures), self.raster, self.settings, self.network)
+        wanted = _wanted(frames)
+        if self.settings.method != "move" and wanted.any():
+            for some in sets_in_turn(frames, to_tensor(pictures, self.device), self.raster):
+                self._measure(frames, some, wanted)
 
     def block(
         self, part: Frames, pictures: np.ndarray, first: int, past: Sequence[Look], report: Callable[[float], None]
@@ -66,27 +67,36 @@ class Looking:
 
     def _shared(self, frames: Frames, pictures: np.ndarray, first: int, known: list[Look]) -> list[Look]:
         """Give frames the looks of like ones, among the known and among themselves. Return those that were measured."""
-        wanted = np.flatnonzero(has_look(frames).any(1)).tolist()
+        wanted = _wanted(frames)
         # If one direction alone is resampled, its noise and sharpness change with every fraction of the lag.
-        if self.raster.keeps_forward or not wanted:
+        if self.raster.keeps_forward or not wanted.any():
             self.each(frames, pictures)
             return []
-        pixels = self._pixels(pictures)
-        rows = np.c_[traits(pixels).cpu().numpy(), frames.backward, frames.reversed, frames.counts, frames.displaced]
-        taken: list[Look] = []
+        sets = list(sets_in_turn(frames, to_tensor(pictures, self.device), self.raster))
+        order = np.argsort([index for some in sets for index in some.indices])
+        seen = torch.cat([traits(some.lines, some.sources) for some in sets]).cpu().numpy()[order]
+        kinds = np.c_[wanted, frames.displaced]
+        taken: dict[int, Look] = {}
         fresh: dict[int, Look] = {}
-        for index in wanted:
-            own = Look(first + index, rows[index], frames.response[index], frames.evening[index])  # views, filled below
-            taken.append(like_look([*known, *fresh.values()], own))
-            if taken[-1] is own:
+        for index in np.flatnonzero(wanted.any(1)).tolist():
+            views = frames.response[index], frames.evening[index]  # which are filled below
+            own = Look(first + index, kinds[index].tobytes(), seen[index], *views)
+            taken[index] = like_look(known, own)
+            if taken[index] is own:
+                known.append(own)
                 fresh[index] = own
-        if chosen := list(fresh):
-            found = frames.take(np.array(chosen))
-            measure_look(found, picked(pixels, chosen), self.raster, self.settings, self.network)
-            frames.response[chosen], frames.evening[chosen] = found.response, found.evening
-        frames.response[wanted] = [look.response for look in taken]
-        frames.evening[wanted] = [look.evening for look in taken]
+        for some in sets:
+            if not fresh.keys().isdisjoint(some.indices):
+                self._measure(frames, some.only(fresh), wanted)
+        for index, look in taken.items():
+            frames.response[index], frames.evening[index] = look.response, look.evening
         return list(fresh.values())
 
-    def _pixels(self, pictures: np.ndarray) -> Tensor:
-        return patched(to_tensor(pictures, self.device))[0]
+    def _measure(self, frames: Frames, some: InTurn, wanted: np.ndarray) -> None:
+        found = measure_look(some, wanted[some.indices], self.raster, self.settings, self.network)
+        frames.response[some.indices], frames.evening[some.indices] = found
+
+
+def _wanted(frames: Frames) -> np.ndarray:
+    """Return the (frame, channel) planes whose two directions can be made to look alike."""
+    return np.asarray(frames.trusted[:, None] & ~frames.counts)

@@ -89,4 +89,5 @@ def light_network(device: torch.device) -> LightSasNet:
 def _fastest(network: Net, device: torch.device) -> Net:
     copy = deepcopy(network)
     copy.to(device, fast_dtype(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return copy.requires_grad_(False)
+    copy.requires_grad_(False)
+    return copy
