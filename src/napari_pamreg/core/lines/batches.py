@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,3 +36,9 @@ def joined(work: Callable[[slice], Tensor], frames: Tensor, count: int | None = 
     """The same, with the results end to end."""
     parts = batchwise(work, frames, count)
     return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def on_host(batches: list[list[Tensor]]) -> list[np.ndarray]:
+    """Join each batch's (frame, any) results, and bring them all from the device in one transfer."""
+    ends = np.cumsum([result.shape[1] for result in batches[0]])
+    return np.split(torch.cat([torch.cat(results, 1) for results in batches]).cpu().numpy(), ends[:-1], 1)

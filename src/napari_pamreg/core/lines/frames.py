@@ -16,6 +16,7 @@ from napari_pamreg.core.lines.values.brightness import SIZE
 # The other arrays are float32.
 DTYPES = {"backward": bool, "reversed": bool, "counts": bool, "verdict": np.uint8, "checksum": np.uint32}
 LARGEST_NUMBER = 1e7  # in a file that is not damaged
+IS_MEASURED = np.isin(np.arange(len(Verdict)), MEASURED)
 SWING = 0.5  # px by which the lag must swing from frame to frame, beyond its drift, to count as alternating
 
 
@@ -98,7 +99,7 @@ class Frames(NamedTuple):
     @property
     def measured(self) -> np.ndarray:
         """Whether each frame's lag is its own."""
-        return np.isin(self.verdict, MEASURED)
+        return IS_MEASURED[self.verdict]
 
     @property
     def trusted(self) -> np.ndarray:

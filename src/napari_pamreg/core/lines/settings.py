@@ -100,6 +100,11 @@ class LineSettings(Settings):
             raise ValueError("The paper method is the network alone, so it cannot undo a sweep or a two-way slow axis")
         return self
 
+    @property
+    def finds_lag(self) -> bool:
+        """Whether the lag is to be found: it is neither given, nor the paper's network's business."""
+        return self.lag is None and self.method != "paper"
+
 
 class LineTrainingSettings(Settings):
     """Options of `train_lines`."""

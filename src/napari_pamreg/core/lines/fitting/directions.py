@@ -3,12 +3,11 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
+from scipy import fft, ndimage
 from torch import Tensor
 
-from napari_pamreg.core.lines.frames import nearest
+from napari_pamreg.core.lines.frames import Frames, nearest
 from napari_pamreg.core.lines.scanlines import binned
-from napari_pamreg.core.metrics import blur
 
 THUMBNAIL, BACKGROUND = 32, 3  # bins across a thumbnail, and the blur in bins that is taken off it
 STRIPED = 6  # standard errors from which the directions differ in brightness
@@ -28,17 +27,20 @@ class Glances(NamedTuple):
     stripes: np.ndarray  # by what share line 1's direction is brighter
     is_striped: np.ndarray  # and whether that is sure
     thumbnail: np.ndarray
+    matches: np.ndarray  # with the frame before; see _flipped_matches
     measured: np.ndarray
 
     @classmethod
-    def of(cls, lines: Tensor, opposite: np.ndarray, curve: np.ndarray, measured: np.ndarray) -> Self:
-        """`opposite` marks the merged (frame, line, sample) lines that run against line 0."""
-        means = lines.mean(-1).cpu().numpy()
-        steps = (means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2) * np.where(opposite[:, 1:-1], 1, -1)
+    def of(cls, means: np.ndarray, thumbnails: np.ndarray, frames: Frames, earlier: Self | None) -> Self:
+        """Take what `glance_at` saw in frames whose lag has been measured, each against its own line 0."""
+        steps = (means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2) * np.where(frames.backward[:, 1:-1], 1, -1)
         step, error = steps.mean(1), steps.std(1) * np.sqrt(2 / steps.shape[1])
         share = step / (np.abs(means).mean(1) + 1e-6)
         is_striped = (np.abs(step) > STRIPED * error) & (np.abs(share) > LEAST_STRIPES)
-        return cls(curve.copy(), share, is_striped, _thumbnails(lines).cpu().numpy(), measured)
+        small = thumbnails.reshape(len(means), means.shape[1] // _bin_size(means.shape[1]), -1)
+        small = small - ndimage.gaussian_filter(small, BACKGROUND, mode="nearest", axes=(1, 2))
+        matches = _flipped_matches(np.concatenate([earlier.thumbnail[-1:] if earlier else small[:1], small]))
+        return cls(frames.curve.copy(), share, is_striped, small, matches, frames.measured)
 
     def after(self, earlier: Self) -> Self:
         return type(self)(*map(np.concatenate, zip(earlier, self, strict=True)))
@@ -47,12 +49,18 @@ class Glances(NamedTuple):
         return type(self)(*(values[-count:] for values in self))
 
 
+def glance_at(lines: Tensor) -> list[Tensor]:
+    """Return the mean of each merged (frame, line, sample) line, and each frame's thumbnail in one row."""
+    height, width = map(_bin_size, lines.shape[1:])
+    return [lines.mean(-1), binned(lines.unfold(1, height, height).mT.mean(2), width).flatten(1)]
+
+
 def other_ways(glances: Glances, mirrored: bool, length: int) -> np.ndarray:
     """Return (2, frame): whether each frame starts in the other direction than the first, and runs the other way."""
     ways = np.zeros((2, len(glances.curve)), bool)
     if glances.measured.sum() < 2:
         return ways
-    matches = _flipped_matches(glances.thumbnail)
+    matches = glances.matches[1:].transpose(1, 2, 0)
     ways[1] = _flips(matches[1].max(0), matches[0].max(0))
     if mirrored:  # a frame that starts backward then seems to be mirrored as a whole
         ways[0] = _flips(matches[:, 1].max(0), matches[:, 0].max(0))
@@ -98,15 +106,13 @@ def _flips(flipped: np.ndarray, straight: np.ndarray) -> np.ndarray:
     return np.asarray(np.append(0, ~is_straight).cumsum() % 2 == 1)  # a dropped frame leaves two alike
 
 
-def _thumbnails(lines: Tensor) -> Tensor:
-    height, width = (max(1, extent // THUMBNAIL) for extent in lines.shape[1:])
-    small = binned(lines.unfold(1, height, height).mT.mean(2), width)
-    return small - blur(small, BACKGROUND)
+def _bin_size(extent: int) -> int:
+    return max(1, extent // THUMBNAIL)
 
 
 def _flipped_matches(thumbnails: np.ndarray) -> np.ndarray:
-    """Return (lines flipped, samples flipped, pair): the best correlation of consecutive frames, at any shift."""
-    unit = torch.from_numpy(thumbnails / (np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-9))
-    flipped = torch.stack([unit[1:].flip(axes) for axes in [(), (2,), (1,), (1, 2)]])
-    surfaces = torch.fft.irfft2(torch.fft.rfft2(flipped) * torch.fft.rfft2(unit[:-1]).conj(), unit.shape[1:])
-    return np.asarray(surfaces.amax((2, 3)).reshape(2, 2, -1))
+    """Return (pair, lines flipped, samples flipped): the best correlation of consecutive frames, at any shift."""
+    unit = thumbnails / (np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-9)
+    flipped = np.stack([np.flip(unit[1:], axes) for axes in [(), 2, 1, (1, 2)]], 1)
+    surfaces = fft.irfft2(fft.rfft2(flipped) * fft.rfft2(unit[:-1, None]).conj(), unit.shape[1:])
+    return np.asarray(surfaces.max((2, 3)).reshape(-1, 2, 2))

@@ -1,7 +1,7 @@
 """Measuring all the frames of a recording whose lines' direction is given, a block of consecutive frames at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,23 +9,15 @@ import torch
 from torch import Tensor
 
 from napari_pamreg.core.arrays import spread_sample
-from napari_pamreg.core.lines.batches import batchwise, cuts
+from napari_pamreg.core.lines.batches import cuts
 from napari_pamreg.core.lines.fitting.appearance import counted_channels
 from napari_pamreg.core.lines.fitting.directions import Glances, other_ways
+from napari_pamreg.core.lines.fitting.lags import InFull, Lags, Leads
 from napari_pamreg.core.lines.fitting.looks import Looking
 from napari_pamreg.core.lines.frames import Frames, checksums
-from napari_pamreg.core.lines.lag.breaks import (
-    directions_after,
-    find_breaks,
-    find_mirrored_breaks,
-    flipped,
-    sign_changes,
-)
-from napari_pamreg.core.lines.lag.channels import channel_delays, in_step
-from napari_pamreg.core.lines.lag.jitter import line_offsets
-from napari_pamreg.core.lines.lag.measure import Geometry, measure, rate
-from napari_pamreg.core.lines.lag.places import Raster, alternating, odd_lines
-from napari_pamreg.core.lines.lag.texture import merged
+from napari_pamreg.core.lines.lag.channels import channel_delays
+from napari_pamreg.core.lines.lag.measure import Geometry, measure
+from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import Verdict
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording, to_tensor
@@ -37,8 +29,6 @@ POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and i
 READ_PIXELS = 2**21  # that are read from a file between two chances to cancel
 DELAY_PIXELS = 2**21  # of each channel in a block, from which its own lag is measured
 OVERLAP = 16  # frames of the block before, against which a block's directions are told
-AS_WELL = 0.98  # of the agreement, which a frame must keep when it is measured across a lost line
-EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
 STAGE = "Measuring the lag"
 
 
@@ -49,11 +39,13 @@ class Past(NamedTuple):
     glances: Glances | None = None
     ways: np.ndarray = np.zeros((2, 0), bool)
     looks: Sequence[Look] = ()
+    leads: Leads = {}  # by their turn in the next block
 
-    def after(self, glances: Glances, ways: np.ndarray, looks: Sequence[Look]) -> "Past":
+    def after(self, glances: Glances, ways: np.ndarray, looks: Sequence[Look], leads: Leads) -> "Past":
         joined = glances.after(self.glances) if self.glances else glances
         latest = np.hstack([self.ways, ways])[:, -OVERLAP:]
-        return Past(self.frames + ways.shape[1], joined.last(OVERLAP), latest, looks[-OVERLAP:])
+        turned = {(turn - ways.shape[1]) % 2: lead for turn, lead in leads.items()}
+        return Past(self.frames + ways.shape[1], joined.last(OVERLAP), latest, looks[-OVERLAP:], turned)
 
 
 @dataclass
@@ -89,14 +81,14 @@ class Measuring:
 
         pictures = self._pictures(block, report)
         part.checksum[:] = checksums(pictures)
-        lines = self._merged(pictures)
-        found = self._measure(lines, part, report)
-        glances = Glances.of(lines, part.backward, part.curve, part.measured)
+        leads = dict(self.past.leads) if pictures.shape[1] == 1 else {}  # channels are compared on a full measurement
+        lags = Lags(part, pictures, None, self.raster.mirrored, settings, self.device, self.measure_lag, report, leads)
+        glances = Glances.of(*lags.run(), part, self.past.glances)
         ways = self._ways(glances)
-        if self._is_free and pictures.shape[1] > 1:
+        if settings.finds_lag and pictures.shape[1] > 1 and lags.in_full:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
-            if (delays := signs[:, None] * self._delays(pictures, found, part, signs)).any():
-                self._measure(self._merged(pictures, delays), part, report)
+            if (delays := signs[:, None] * self._delays(pictures, lags.in_full, part, signs)).any():
+                replace(lags, delays=delays, leads={}, in_full=None).run()
                 part.delays[:] = delays * part.measured[:, None]
         _turn(part, ways, self.raster.mirrored)
         if self.raster.keeps_forward:
@@ -109,15 +101,7 @@ class Measuring:
                 part, pictures, self.past.frames, self.past.looks, lambda done: report((3 + done) / 4)
             )
         self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
-        self.past = self.past.after(glances, ways, looks)
-
-    @property
-    def _is_free(self) -> bool:
-        """Whether the geometry is ours to find: it is neither given, nor the paper's network's business."""
-        return self.settings.lag is None and self.settings.method != "paper"
-
-    def _tensor(self, pictures: np.ndarray) -> Tensor:
-        return to_tensor(pictures, self.device, self.raster.mirrored)
+        self.past = self.past.after(glances, ways, looks, leads)
 
     def _pictures(self, block: slice, report: Callable[[float], None]) -> np.ndarray:
         recording, count = self.recording, block.stop - block.start
@@ -129,78 +113,28 @@ class Measuring:
             parts.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
         return np.concatenate(parts)
 
-    def _merged(self, pictures: np.ndarray, delays: np.ndarray | None = None) -> Tensor:
-        lines = torch.empty(len(pictures), *pictures.shape[2:], device=self.device)
-
-        def merge(batch: slice) -> None:
-            pixels = self._tensor(pictures[batch])
-            lines[batch] = merged(pixels if delays is None else in_step(pixels, delays[batch]))
-
-        batchwise(merge, lines[:, None].expand(pictures.shape))
-        return lines
-
-    def _measure(self, lines: Tensor, part: Frames, check_cancelled: Callable[[], object]) -> Geometry:
-        """Fill in each frame's lag against its own first line, with half of it for each direction."""
-        found = (
-            self.measure_lag(lines, check_cancelled) if self.settings.lag is None else rate(lines, self.settings.lag)
-        )
-        part.backward[:] = odd_lines(lines.shape[1])
-        _note(part, found, line_offsets(lines, found))
-        if not self._is_free:
-            return found
-        changes = sign_changes(found)
-        suspects = changes.any(1) | np.isin(part.verdict, [Verdict.UNMATCHED, Verdict.PARTIAL])
-        if self.raster.mirrored:
-            breaks, has_seam = find_mirrored_breaks(lines, found, part.offsets)
-            suspects |= part.measured
-        else:
-            breaks, has_seam = find_breaks(lines, found, changes, suspects), np.zeros_like(suspects)
-        for index in np.flatnonzero(suspects & breaks.any(1)):
-            check_cancelled()
-            here = slice(index, index + 1)
-            is_mended = self._mend(lines[here], directions_after(breaks[index]), found.take(here), part.take(here))
-            has_seam[index] |= self.raster.mirrored and not is_mended
-        part.verdict[suspects & has_seam] = Verdict.PARTIAL
-        return found
-
-    def _mend(self, lines: Tensor, backward: np.ndarray, found: Geometry, frame: Frames) -> bool:
-        """Measure one frame again with these directions, and keep that unless it explains the frame less well."""
-        arranged = flipped(lines, (backward != frame.backward[0]) & self.raster.mirrored)
-        there, back = alternating(backward)
-        again = measure(arranged[:, there])
-        if not again.sound or again.score < AS_WELL * found.score or sign_changes(again).any():
-            return False
-        _note(frame, again, line_offsets(arranged[:, there], again)[:, back])
-        frame.backward[0], lines[:] = backward, arranged
-        return True
-
     def _ways(self, glances: Glances) -> np.ndarray:
         """Return (2, frame): which of a block's frames start backward, and in which the slow axis runs back."""
-        (count, earlier, known, _), settings = self.past, self.settings
+        (count, earlier, known, *_), settings = self.past, self.settings
         ways = other_ways(glances.after(earlier) if earlier else glances, self.raster.mirrored, self.raster.length)
         if earlier:
             overlap = len(earlier.curve)
             disagree = ways[:, :overlap] != known
             ways = ways[:, overlap:] ^ (disagree.mean(1, keepdims=True) > 0.5)
-        ways[0] &= self._is_free
+        ways[0] &= settings.finds_lag
         if settings.slow_axis != "auto" or settings.method == "paper":
             ways[1] = ((count + np.arange(ways.shape[1])) % 2 == 1) & (settings.slow_axis == "two-way")
         return ways
 
-    def _delays(self, pictures: np.ndarray, found: Geometry, part: Frames, signs: np.ndarray) -> np.ndarray:
+    def _delays(self, pictures: np.ndarray, in_full: InFull, part: Frames, signs: np.ndarray) -> np.ndarray:
         """Return the lag that each channel has besides the common one, from a sample of the frames."""
-        usable = np.flatnonzero((part.verdict != Verdict.BLANK) & ~part.breaks.any(1))
+        usable = np.flatnonzero(((part.verdict != Verdict.BLANK) & ~part.breaks.any(1))[in_full.frames])
         if not len(usable):
             return np.zeros(pictures.shape[1])
-        chosen = np.array(spread_sample(usable.tolist(), max(1, DELAY_PIXELS // pictures[0, 0].size)))
-        pixels, sample = self._tensor(pictures[chosen]), found.take(torch.tensor(chosen, device=self.device))
-        return channel_delays(pixels, sample, pixels.new_tensor(signs[chosen]))
-
-
-def _note(part: Frames, found: Geometry, offsets: np.ndarray) -> None:
-    odds = (found.score.relu() / EVEN_ODDS).square() * found.sound
-    part.curve[:], part.offsets[:] = found.applied.curve.cpu().numpy(), offsets
-    part.confidence[:], part.verdict[:] = (odds / (1 + odds)).cpu().numpy(), found.verdict.cpu().numpy()
+        chosen = spread_sample(usable.tolist(), max(1, DELAY_PIXELS // pictures[0, 0].size))
+        frames, found = in_full.frames[chosen], in_full.found.take(torch.tensor(chosen, device=self.device))
+        pixels = to_tensor(pictures[frames], self.device, self.raster.mirrored)
+        return channel_delays(pixels, found, pixels.new_tensor(signs[frames]))
 
 
 def _turn(part: Frames, ways: np.ndarray, mirrored: bool) -> None:

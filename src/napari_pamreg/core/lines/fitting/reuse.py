@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.fitting.tracking import CHANCE, placed_bins, series_of
 from napari_pamreg.core.lines.frames import Frames, alternates, checksums
+from napari_pamreg.core.lines.lag.jumps import without_jitter
 from napari_pamreg.core.lines.lag.places import Raster, odd_lines
 from napari_pamreg.core.lines.lag.texture import BINS_A_SAMPLE, correlation, merged, texture_of
 from napari_pamreg.core.lines.lag.verdict import Verdict
@@ -24,7 +24,6 @@ PROBES = 4  # frames that are looked at to choose
 TIE, TIE_BY_CHANCE = 0.002, 2  # correlations within this, and this many standard deviations of chance, are a tie
 WORSE, WORSE_BY_CHANCE = 0.01, 4  # likewise, by which a correction must lower the correlation to count as worse
 MISS, MISS_SHARE = 0.5, 0.25  # px, and of the fitted move, by which another recording's motion must differ
-JITTER_SPAN = 15  # lines of one direction, whose median keeps drift and jumps
 CPU = torch.device("cpu")
 
 
@@ -76,14 +75,6 @@ def line_agreement(pictures: np.ndarray, frames: Frames, raster: Raster) -> floa
 
 def is_worse(after: float, before: float, pixels: int) -> bool:
     return after < before - WORSE - WORSE_BY_CHANCE * (2 * BINS_A_SAMPLE / pixels) ** 0.5
-
-
-def without_jitter(offsets: np.ndarray) -> np.ndarray:
-    """Keep the drift and the jumps of (frame, line) offsets, in each direction."""
-    steady = np.empty_like(offsets)
-    for direction in (np.s_[:, 0::2], np.s_[:, 1::2]):
-        steady[direction] = ndimage.median_filter(offsets[direction], (1, JITTER_SPAN), mode="mirror")
-    return steady
 
 
 def _moved_otherwise(recording: Recording, frames: Frames, raster: Raster) -> bool:

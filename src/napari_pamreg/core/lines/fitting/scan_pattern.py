@@ -8,8 +8,9 @@ import torch
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.lines.fitting.measuring import Measuring
-from napari_pamreg.core.lines.fitting.reuse import is_worse, line_agreement, without_jitter
+from napari_pamreg.core.lines.fitting.reuse import is_worse, line_agreement
 from napari_pamreg.core.lines.frames import Frames, alternates, nearest
+from napari_pamreg.core.lines.lag.jumps import without_jitter
 from napari_pamreg.core.lines.lag.orientation import guesses
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import Verdict

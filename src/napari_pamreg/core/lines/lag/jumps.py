@@ -11,7 +11,7 @@ from napari_pamreg.core.lines.resample import linearly
 from napari_pamreg.core.lines.scanlines import binned
 
 SHORTEST = 5  # backward lines in a median that ignores one or two stray lines, and keeps a jump
-SPAN = 15  # backward lines in a median that takes out the jitter
+SPAN = 15  # lines of one direction, whose median takes out the jitter and keeps drift and jumps
 SMALLEST, SMALLEST_IN_JITTER = 1.0, 3.0  # a jump is this many px, and this many times the usual step between lines
 NEAR = 5  # lines on either side of a rough place, among which a jump is sought
 SLIPS = (0, -0.5, 0.5)  # what both directions share of a jump: if each took half, only the even or the odd lines
@@ -58,6 +58,14 @@ def steady_offsets(lines: Tensor, curve: Tensor, offsets: np.ndarray, size: int)
     return sense * (level + lag_steps.cumsum(1)) / 2 + shared - np.median(shared, 1, keepdims=True), rest
 
 
+def without_jitter(offsets: np.ndarray) -> np.ndarray:
+    """Keep the drift and the jumps of (frame, line) offsets, in each direction."""
+    steady = np.empty_like(offsets)
+    for direction in (np.s_[:, 0::2], np.s_[:, 1::2]):
+        steady[direction] = ndimage.median_filter(offsets[direction], (1, SPAN), mode="mirror")
+    return steady
+
+
 def senses(count: int) -> np.ndarray:
     """Return -1 for the even lines, which move against the lag, and 1 for the odd lines."""
     return np.where(np.arange(count) % 2, 1, -1).astype(np.float32)
@@ -65,8 +73,12 @@ def senses(count: int) -> np.ndarray:
 
 def centred(lines: Tensor, curve: Tensor, sense: np.ndarray, offsets: np.ndarray) -> Tensor:
     """Move (frame, line, sample) lines by half their frame's curve, in their sense, and by their offsets."""
-    samples = grid_of(lines.shape[-1], 1, lines.device).centres - lines.new_tensor(offsets)[..., None]
-    return linearly(lines, samples.addcmul_(curve[:, None], lines.new_tensor(sense)[..., None], value=-0.5))
+    samples = grid_of(lines.shape[-1], 1, lines.device).centres
+    if not offsets.any() and np.array_equal(sense, senses(lines.shape[1] // 2 * 2)):  # every pair is read alike
+        places = torch.stack([samples + curve / 2, samples - curve / 2], 1)
+        return linearly(lines.unflatten(1, (-1, 2)), places[:, None]).flatten(1, 2)
+    places = samples - lines.new_tensor(offsets)[..., None]
+    return linearly(lines, places.addcmul_(curve[:, None], lines.new_tensor(sense)[..., None], value=-0.5))
 
 
 def _placed_jumps(

@@ -50,7 +50,9 @@ class Pool:
         return alone if is_blank else better_of(alone, grouped, texture)
 
     def advance(self) -> None:
-        """Keep the frame that was last measured."""
-        if self._latest is not None:
+        """Keep the frame that was last measured. One that needed no measuring was clear, and ends the run of means."""
+        if self._latest is None:
+            self._count = self._span = 0
+        else:
             self._means.append(self._latest)
-            self._count += 1
+            self._count, self._latest = self._count + 1, None

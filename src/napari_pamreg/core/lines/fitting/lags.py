@@ -1,0 +1,167 @@
+"""Finding the lag of a block's frames: in full for a few, and by following those for the rest, where that is sure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_pamreg.core.lines.batches import batchwise, on_host
+from napari_pamreg.core.lines.fitting.directions import glance_at
+from napari_pamreg.core.lines.frames import Frames
+from napari_pamreg.core.lines.lag.breaks import (
+    directions_after,
+    find_breaks,
+    find_mirrored_breaks,
+    flipped,
+    sign_changes,
+)
+from napari_pamreg.core.lines.lag.channels import in_step
+from napari_pamreg.core.lines.lag.following import Lead, followed, kinks_from
+from napari_pamreg.core.lines.lag.jitter import line_offsets
+from napari_pamreg.core.lines.lag.measure import Geometry, rate
+from napari_pamreg.core.lines.lag.measure import measure as measure_in_full
+from napari_pamreg.core.lines.lag.places import alternating, odd_lines
+from napari_pamreg.core.lines.lag.texture import merged
+from napari_pamreg.core.lines.lag.verdict import Verdict
+from napari_pamreg.core.lines.recording import to_tensor
+from napari_pamreg.core.lines.settings import LineSettings
+
+AS_WELL = 0.98  # of the agreement, which a frame must keep when it is measured across a lost line
+EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
+LEADING = 40  # and those that a frame needs to lead others
+FEWEST_TO_FOLLOW, FEWEST_TO_RENEW = 6, 32  # frames in a block that measures two first; and if earlier ones could lead
+TRIAL = 4  # frames that are followed first. If none of them is sure, the others are not tried.
+
+Leads = dict[int, Lead]  # for the even frames and the odd ones, since some scanners start them in opposite directions
+
+
+class InFull(NamedTuple):
+    frames: np.ndarray  # of the block
+    found: Geometry
+
+
+@dataclass
+class Lags:
+    """Fills in each frame's lag against its own first line, with half of it for each direction."""
+
+    part: Frames
+    pictures: np.ndarray
+    delays: np.ndarray | None  # (frame, channel), to take out first
+    mirrored: bool
+    settings: LineSettings
+    device: torch.device
+    measure: Callable[[Tensor, Callable[[], object]], Geometry]
+    check_cancelled: Callable[[], object]
+    leads: Leads  # kept up to date
+    in_full: InFull | None = None  # the latest frames that were measured in full
+    _glimpses: dict[int, tuple[np.ndarray, ...]] = field(default_factory=dict)
+
+    def run(self) -> list[np.ndarray]:
+        """Return what `glance_at` sees in the frames."""
+        count, self.part.backward[:] = len(self.pictures), odd_lines(self.pictures.shape[2])
+        frames, is_done = np.arange(count), np.zeros(count, bool)
+        if self.settings.finds_lag:
+            if count >= (FEWEST_TO_RENEW if self.leads else FEWEST_TO_FOLLOW):
+                self._measure(first := count // 4 * 2 + np.arange(2))
+                is_done[first] = bool(self.leads)
+            waiting = frames[~is_done & np.isin(frames % 2, list(self.leads))]
+            for some in np.split(waiting, [TRIAL]):
+                if not len(some) or not (is_sure := self._follow(some)).any():
+                    break
+                is_done[some] = is_sure
+        if not is_done.all():
+            # A faint frame leans on the clear ones, and even and odd frames must keep their turn.
+            wanted = np.r_[frames[~is_done], self.in_full.frames if self.in_full else []] // 2
+            self._measure(frames[np.isin(frames // 2, wanted)])
+        return [np.stack(each) for each in zip(*(self._glimpses[frame] for frame in range(count)), strict=True)]
+
+    def _lines(self, frames: np.ndarray) -> Tensor:
+        is_run = frames[-1] - frames[0] == len(frames) - 1  # which need not be copied
+        pictures = self.pictures[slice(frames[0], frames[-1] + 1) if is_run else frames]
+        pixels = to_tensor(pictures, self.device, self.mirrored)
+        return merged(pixels if self.delays is None else in_step(pixels, self.delays[frames]))
+
+    def _batchwise(self, work: Callable[[slice], list[Tensor]], count: int) -> list[list[Tensor]]:
+        return batchwise(work, torch.empty((), device=self.device).expand(count, *self.pictures.shape[1:]))
+
+    def _follow(self, frames: np.ndarray) -> np.ndarray:
+        """Return which of the frames are sure. The others' entries are to be replaced."""
+        lead = Lead(*map(np.concatenate, zip(*(self.leads[frame % 2] for frame in frames), strict=True)))
+
+        def sums(batch: slice) -> list[Tensor]:
+            self.check_cancelled()
+            lines = self._lines(frames[batch])
+            return [*glance_at(lines), *kinks_from(lines, lead.take(batch))]
+
+        means, thumbnails, *kinks = on_host(self._batchwise(sums, len(frames)))
+        self._glimpses |= zip(frames.tolist(), zip(means, thumbnails, strict=True), strict=True)
+        found, part = followed(kinks, lead), self.part
+        part.curve[frames], part.offsets[frames] = found.curve, found.offsets
+        part.confidence[frames], part.verdict[frames] = _confidence(found.score), Verdict.SOUND
+        return found.is_sure
+
+    def _measure(self, frames: np.ndarray) -> None:
+        lines = torch.empty(len(frames), *self.pictures.shape[2:], device=self.device)
+        self._batchwise(lambda batch: [lines[batch].copy_(self._lines(frames[batch]))], len(frames))
+        part, given = self.part.take(frames), self.settings.lag
+        found = self.measure(lines, self.check_cancelled) if given is None else rate(lines, given)
+        part.backward[:] = odd_lines(lines.shape[1])
+        _note(part, found, line_offsets(lines, found))
+        if self.settings.finds_lag:
+            self._mend_breaks(lines, found, part)
+            self._choose_leads(frames, found, part)
+        for ours, theirs in zip(self.part, part, strict=True):
+            ours[frames] = theirs
+        self._glimpses |= zip(frames.tolist(), zip(*on_host([glance_at(lines)]), strict=True), strict=True)
+        self.in_full = InFull(frames, found)
+
+    def _choose_leads(self, frames: np.ndarray, found: Geometry, part: Frames) -> None:
+        is_clear = ((found.score > LEADING) & (found.slant == 0)).cpu().numpy()
+        is_clear &= (part.verdict == Verdict.SOUND) & ~part.breaks.any(1)
+        for turn in (0, 1):
+            for last in np.flatnonzero(is_clear & (frames % 2 == turn))[-1:]:
+                lead = Lead.of(part.curve[[last]], part.offsets[[last]], self.pictures.shape[3])
+                if lead.can_lead:
+                    self.leads[turn] = lead
+                else:
+                    self.leads.pop(turn, None)
+
+    def _mend_breaks(self, lines: Tensor, found: Geometry, part: Frames) -> None:
+        changes = sign_changes(found)
+        suspects = changes.any(1) | (part.verdict == Verdict.UNMATCHED) | (part.verdict == Verdict.PARTIAL)
+        if self.mirrored:
+            breaks, has_seam = find_mirrored_breaks(lines, found, part.offsets)
+            suspects |= part.measured
+        else:
+            breaks, has_seam = find_breaks(lines, found, changes, suspects), np.zeros_like(suspects)
+        for index in np.flatnonzero(suspects & breaks.any(1)):
+            self.check_cancelled()
+            here = slice(index, index + 1)
+            is_mended = self._mend(lines[here], directions_after(breaks[index]), found.take(here), part.take(here))
+            has_seam[index] |= self.mirrored and not is_mended
+        part.verdict[suspects & has_seam] = Verdict.PARTIAL
+
+    def _mend(self, lines: Tensor, backward: np.ndarray, found: Geometry, frame: Frames) -> bool:
+        """Measure one frame again with these directions, and keep that unless it explains the frame less well."""
+        arranged = flipped(lines, (backward != frame.backward[0]) & self.mirrored)
+        there, back = alternating(backward)
+        again = measure_in_full(arranged[:, there])
+        if not again.sound or again.score < AS_WELL * found.score or sign_changes(again).any():
+            return False
+        _note(frame, again, line_offsets(arranged[:, there], again)[:, back])
+        frame.backward[0], lines[:] = backward, arranged
+        return True
+
+
+def _note(part: Frames, found: Geometry, offsets: np.ndarray) -> None:
+    part.curve[:], part.offsets[:] = found.applied.curve.cpu().numpy(), offsets
+    part.confidence[:] = _confidence((found.score * found.sound).cpu().numpy())
+    part.verdict[:] = found.verdict.cpu().numpy()
+
+
+def _confidence(score: np.ndarray) -> np.ndarray:
+    odds = (score.clip(0) / EVEN_ODDS) ** 2
+    return np.asarray(odds / (1 + odds))
