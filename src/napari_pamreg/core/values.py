@@ -12,7 +12,8 @@ from torch import Tensor
 from napari_pamreg.core.arrays import cast
 
 REACH = 2  # pixels from a cubic's overshoot to the pixels that caused it
-STEPS = 256  # into which a count is divided; a power of two
+BITS = 8
+STEPS = 2**BITS  # into which a count is divided
 Limit = ArrayLike | Tensor
 
 
@@ -31,8 +32,10 @@ def stored(
     _keep_within(planes, lowest, highest, across)
     if np.dtype(dtype).kind == "f":
         return planes.cpu().numpy().astype(dtype, copy=False)
-    whole = _whole(planes).cpu().numpy()
-    return whole.astype(dtype) if np.dtype(dtype).itemsize <= 2 else cast(whole, dtype)  # a wide limit may round up
+    if np.dtype(dtype).itemsize <= 2:
+        return _whole(planes).cpu().numpy().astype(dtype)
+    floor = planes.floor()
+    return cast(floor.add_(_whole(planes.sub_(floor)).to(torch.int8)).cpu().numpy(), dtype)
 
 
 def _keep_within(planes: Tensor, low: Tensor, high: Tensor, across: bool) -> None:
@@ -68,10 +71,7 @@ def _nearby(values: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 
 def _whole(planes: Tensor) -> Tensor:
-    """Round down, add up the fractions in reading order, and give a count to each pixel at which they make one."""
-    nudged = planes.flatten(-2).add_(0.5 / STEPS)  # so that 99.9999 is 100
-    whole = nudged.floor()
-    fractions = nudged.sub_(whole).mul_(STEPS).int()
-    carried = fractions.cumsum(-1, dtype=torch.int32).add_(STEPS // 2).bitwise_and_(STEPS - 1)
-    # Where less is carried on than was just added, a count was made. The sign bit tells that quicker than a comparison.
-    return whole.sub_(carried.sub_(fractions).bitwise_right_shift_(31)).view(planes.shape)
+    """Round the running total in reading order, and return its steps. It overflows, so only their low 24 bits hold."""
+    totals = planes.new_empty(*planes.shape[:-2], 1 + planes.shape[-2:].numel(), dtype=torch.int32)
+    totals[..., 0], totals[..., 1:] = STEPS // 2, planes.flatten(-2).mul_(STEPS).round_()
+    return totals.cumsum_(-1).bitwise_right_shift_(BITS).diff().view(planes.shape)

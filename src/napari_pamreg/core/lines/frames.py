@@ -113,7 +113,7 @@ class Frames(NamedTuple):
 
 
 def checksums(pictures: np.ndarray) -> np.ndarray:
-    return np.array([zlib.crc32(picture[:, ::3, ::5].tobytes()) for picture in pictures], np.uint32)
+    return np.array([zlib.crc32(picture) for picture in np.ascontiguousarray(pictures[..., ::3, ::5])], np.uint32)
 
 
 def nearest(good: np.ndarray, step: int = 1) -> np.ndarray:

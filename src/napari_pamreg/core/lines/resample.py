@@ -1,5 +1,7 @@
 """Reading scan lines between their samples. Positions past an end read that end."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,33 +18,54 @@ def kernel(position: Tensor, length: int, order: int) -> tuple[Tensor, dict[int,
     position = position.clamp(0, length - 1)
     if order == 0:
         return position.round_().long(), {0: torch.ones_like(position)}
-    start, t = position.long(), position.frac_()
-    u = 1 - t
+    start, t = _split(position)
     if order == 1:
-        return start, {0: u, 1: t}
+        return start, {0: 1 - t, 1: t}
     if order == SINC:
-        weights = {step: (t - step).sinc() * ((t - step) / LOBES).sinc() for step in range(-BEFORE, AFTER + 1)}
-        weights |= {step: weight * (t > 0) for step, weight in weights.items() if step}  # whole steps stay exact
-        total = sum(weights.values())
-        return start, {step: weight / total for step, weight in weights.items()}
-    bend = (t * u).mul_(-0.5)
+        return start, _lanczos(t)
+    bend, share = _bend(t.clone(), order)
+    right = share.mul_(bend)
+    left = bend.sub_(right)
+    own, following = (1 - t).add_(left, alpha=-2).add_(right), t.add_(right, alpha=-2).add_(left)
+    return start, {-1: left, 0: own, 1: following, 2: right}
+
+
+def _split(position: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the whole part and the fraction of positions, which are used up. Two conversions are quicker than one."""
+    return position.int().long(), position.frac_()
+
+
+def _bend(t: Tensor, order: int) -> tuple[Tensor, Tensor]:
+    """A cubic is the straight line, plus some of the second differences at its two ends.
+
+    Return how much, and the share of the later end. The fractions `t` are used up.
+    """
     extra = 2 * CRISPNESS if order == CRISP else 0
-    left, right = bend * (u + extra), bend.mul_(t + extra)
-    return start, {-1: left, 0: u.add_(left, alpha=-2).add_(right), 1: t.add_(right, alpha=-2).add_(left), 2: right}
+    return torch.addcmul(t, t, t, value=-1).mul_(-0.5 - extra), t.add_(extra).mul_(1 / (1 + 2 * extra))
 
 
-def _padded(lines: Tensor) -> Tensor:
-    return torch.cat([lines[..., :1]] * BEFORE + [lines] + [lines[..., -1:]] * AFTER, -1)
+def _lanczos(t: Tensor) -> dict[int, Tensor]:
+    """All taps share the factor sin(pi t), but for its sign. It cancels, so t stands in for it."""
+    weights = {0: (math.pi / LOBES * t).sin_().div_(t).nan_to_num_(math.pi / LOBES)}
+    for step in (*range(-BEFORE, 0), *range(1, AFTER + 1)):
+        away = t - step
+        weights[step] = ((-1) ** step * math.pi / LOBES * away).sin_().mul_(t).div_(away.square_())
+    total = sum(weights.values())
+    return {step: weight.div_(total) for step, weight in weights.items()}
 
 
-def _weighted(padded: Tensor, start: Tensor, weights: dict[int, Tensor]) -> Tensor:
-    """One index serves every tap, by reading views of the padded lines that begin a sample apart."""
-    lead = np.broadcast_shapes(padded.shape[:-1], start.shape[:-1])
-    padded, start = padded.expand(*lead, -1), start.expand(*lead, -1)
-    result = padded[..., BEFORE:].gather(-1, start).mul_(weights[0])
-    for step in sorted(weights.keys() - {0}):
-        result.addcmul_(padded[..., BEFORE + step :].gather(-1, start), weights[step])
-    return result
+def _padded(lines: Tensor, before: int, after: int) -> Tensor:
+    return torch.cat([lines[..., :1]] * before + [lines] + [lines[..., -1:]] * after, -1)
+
+
+def _read(lines: Tensor, start: Tensor, step: int = 0) -> Tensor:
+    """One index serves every tap, by reading views of the lines that begin a sample apart."""
+    lead = np.broadcast_shapes(lines.shape[:-1], start.shape[:-1])
+    return lines[..., step:].expand(*lead, -1).gather(-1, start.expand(*lead, -1))
+
+
+def _between(lines: Tensor, start: Tensor, share: Tensor, step: int = 0) -> Tensor:
+    return _read(lines, start, step).lerp_(_read(lines, start, step + 1), share)
 
 
 def seen_at(position: Tensor, length: int | None = None) -> Tensor:
@@ -54,15 +77,23 @@ def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
     if order == 1:
         return linearly(lines, position.clone())
-    return _weighted(_padded(lines), *kernel(position, lines.shape[-1], order))
+    if order in (3, CRISP):
+        padded, (start, t) = _padded(lines, 1, 2), _split(position.clamp(0, lines.shape[-1] - 1))
+        straight = _between(padded, start, t, 1)
+        padded = torch.add(padded[..., :-2], padded[..., 2:]).sub_(padded[..., 1:-1], alpha=2)
+        bend, share = _bend(t, order)
+        return straight.addcmul_(_between(padded, start, share), bend)
+    padded, (start, weights) = _padded(lines, BEFORE, AFTER), kernel(position, lines.shape[-1], order)
+    result = _read(padded, start, BEFORE).mul_(weights.pop(0))
+    for step, weight in weights.items():
+        result.addcmul_(_read(padded, start, BEFORE + step), weight)
+    return result
 
 
 def linearly(lines: Tensor, position: Tensor) -> Tensor:
     """The same with the linear kernel, which is quick enough for measuring. The positions are used up."""
     position.clamp_(0, float(np.nextafter(np.float32(lines.shape[-1] - 1), 0)))  # so that a next sample exists
-    lead = np.broadcast_shapes(lines.shape[:-1], position.shape[:-1])
-    lines, start = lines.expand(*lead, -1), position.long().expand(*lead, -1)
-    return lines.gather(-1, start).lerp_(lines[..., 1:].gather(-1, start), position.frac_())
+    return _between(lines, *_split(position))
 
 
 def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:

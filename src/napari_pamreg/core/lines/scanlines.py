@@ -84,12 +84,12 @@ def _mark(frames: Tensor) -> Tensor:
     return highest.where(is_apart & (is_highest.sum((-2, -1), True) >= FEWEST_MARKS), torch.nan)
 
 
-def levels(frames: Tensor) -> tuple[Tensor, Tensor]:
+def levels(frames: Tensor, pixels: int = LEVEL_PIXELS) -> tuple[Tensor, Tensor]:
     """Return each frame's black level, and the span from there to white, as (..., 1, 1).
 
     Both come from short runs of the forward lines, so neither noise nor a few hot pixels move them.
     """
-    step = 2 * max(1, frames.shape[-2] * frames.shape[-1] // LEVEL_PIXELS)
+    step = 2 * max(1, frames.shape[-2] * frames.shape[-1] // pixels)
     runs = frames[..., ::step, : frames.shape[-1] // LEVEL_RUN * LEVEL_RUN].unflatten(-1, (-1, LEVEL_RUN))
     means, peaks = runs.mean(-1).flatten(-2), runs.amax(-1).flatten(-2)
     count = means.shape[-1]
@@ -100,10 +100,10 @@ def levels(frames: Tensor) -> tuple[Tensor, Tensor]:
     return black[..., None, None], span.where(span > 0, 1)[..., None, None]
 
 
-def normalised(frames: Tensor) -> Tensor:
+def normalised(frames: Tensor, pixels: int = LEVEL_PIXELS) -> Tensor:
     """Scale frames so that black is 0 and white is 1, and clip the outliers."""
-    black, span = levels(frames)
-    return (frames - black).div_(span).clamp_(-BRIGHTEST, BRIGHTEST)
+    black, span = levels(frames, pixels)
+    return (frames - black).mul_(1 / span).clamp_(-BRIGHTEST, BRIGHTEST)
 
 
 def batch_pixels(device: torch.device) -> int:

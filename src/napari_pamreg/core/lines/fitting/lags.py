@@ -90,18 +90,23 @@ class Lags:
     def _follow(self, frames: np.ndarray) -> np.ndarray:
         """Return which of the frames are sure. The others' entries are to be replaced."""
         lead = Lead(*map(np.concatenate, zip(*(self.leads[frame % 2] for frame in frames), strict=True)))
+        is_whole = np.ones(len(frames), bool)
 
         def sums(batch: slice) -> list[Tensor]:
             self.check_cancelled()
-            lines = self._lines(frames[batch])
-            return [*glance_at(lines), *kinks_from(lines, lead.take(batch))]
+            lines, own = self._lines(frames[batch]), lead.take(batch)
+            drift, *kinks = kinks_from(lines, own)
+            if self.mirrored:  # after a lost line, all is in place but turned round
+                breaks, has_seam = find_mirrored_breaks(lines, lines.new_tensor(own.curve) + drift, own.steady)
+                is_whole[batch] = ~(breaks.any(1) | has_seam)
+            return [*glance_at(lines), drift, *kinks]
 
         means, thumbnails, *kinks = on_host(self._batchwise(sums, len(frames)))
         self._glimpses |= zip(frames.tolist(), zip(means, thumbnails, strict=True), strict=True)
         found, part = followed(kinks, lead), self.part
         part.curve[frames], part.offsets[frames] = found.curve, found.offsets
         part.confidence[frames], part.verdict[frames] = _confidence(found.score), Verdict.SOUND
-        return found.is_sure
+        return found.is_sure & is_whole
 
     def _measure(self, frames: np.ndarray) -> None:
         lines = torch.empty(len(frames), *self.pictures.shape[2:], device=self.device)
@@ -133,7 +138,7 @@ class Lags:
         changes = sign_changes(found)
         suspects = changes.any(1) | (part.verdict == Verdict.UNMATCHED) | (part.verdict == Verdict.PARTIAL)
         if self.mirrored:
-            breaks, has_seam = find_mirrored_breaks(lines, found, part.offsets)
+            breaks, has_seam = find_mirrored_breaks(lines, found.applied.curve, part.offsets)
             suspects |= part.measured
         else:
             breaks, has_seam = find_breaks(lines, found, changes, suspects), np.zeros_like(suspects)

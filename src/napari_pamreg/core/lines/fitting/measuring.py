@@ -16,6 +16,7 @@ from napari_pamreg.core.lines.fitting.lags import InFull, Lags, Leads
 from napari_pamreg.core.lines.fitting.looks import Looking
 from napari_pamreg.core.lines.frames import Frames, checksums
 from napari_pamreg.core.lines.lag.channels import channel_delays
+from napari_pamreg.core.lines.lag.following import Lead
 from napari_pamreg.core.lines.lag.measure import Geometry, measure
 from napari_pamreg.core.lines.lag.places import Raster
 from napari_pamreg.core.lines.lag.verdict import Verdict
@@ -39,12 +40,12 @@ class Past(NamedTuple):
     glances: Glances | None = None
     ways: np.ndarray = np.zeros((2, 0), bool)
     looks: Sequence[Look] = ()
-    leads: Leads = {}  # by their turn in the next block
+    leads: Sequence[tuple[int, Lead]] = ()  # by their turn in the next block
 
     def after(self, glances: Glances, ways: np.ndarray, looks: Sequence[Look], leads: Leads) -> "Past":
         joined = glances.after(self.glances) if self.glances else glances
         latest = np.hstack([self.ways, ways])[:, -OVERLAP:]
-        turned = {(turn - ways.shape[1]) % 2: lead for turn, lead in leads.items()}
+        turned = [((turn - ways.shape[1]) % 2, lead) for turn, lead in leads.items()]
         return Past(self.frames + ways.shape[1], joined.last(OVERLAP), latest, looks[-OVERLAP:], turned)
 
 

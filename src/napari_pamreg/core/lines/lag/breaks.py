@@ -65,12 +65,12 @@ def find_breaks(lines: Tensor, found: Geometry, changes: np.ndarray, suspects: n
     return result
 
 
-def find_mirrored_breaks(lines: Tensor, found: Geometry, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_mirrored_breaks(lines: Tensor, knots: Tensor, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same for frames whose odd lines were turned round, and whether each has a seam that no break explains.
 
     There a break leaves a seam, and the picture after it matches the picture before only once it is turned round.
     """
-    knots, chance, (count, length) = found.applied.curve, _chance(lines), lines.shape[1:]
+    chance, (count, length) = _chance(lines), lines.shape[1:]
     pairs = _pairs(lines, knots, offsets, np.arange(len(lines)))
     seam = _beside(pairs).min(0) - pairs
     breaks = _apart((seam > LEAST_SEAM * chance) & (pairs < 2 * seam), seam)

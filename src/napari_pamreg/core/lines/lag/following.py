@@ -1,7 +1,7 @@
 """The short way to a frame's lag: start from that of another frame, and take one step.
 
 A scanner seldom changes its ways. So a clear frame needs no search, only a look at its kinks. That look also shows
-whether every line, and every stretch along the lines, lies where it was expected. If not, the frame is left to `measure`.
+whether every line, and every stretch along the lines, lies where it was expected. If not, it is measured in full.
 """
 
 from typing import NamedTuple, Self
@@ -34,12 +34,13 @@ TRUST = 0.8, 0.6  # the shares of the step that are taken for the whole frame, a
 HIDDEN = 3.5  # the jitter's variance over what the lead shows of it, since its slow waves look like the scene's own
 NOISE = 4  # the most variance of a line's kink without any jitter, over what its hold implies
 # Correlations between two lines' slopes:
-CLEAR = 0.15  # which neighbours must reach on average
-IN_PLACE = 0.5  # the share that they must reach of what the lines around them show
-SAMPLES_ALIKE = 4  # that count as one independent sample in them
+IN_PLACE = 0.5  # the share that neighbours must reach of what the lines around them show
+IN_A_RUN, RUN = 0.7, 6  # and on average over so many lines
+SAMPLES_ALIKE = 4  # that count as one independent sample
 # In standard deviations:
-SLACK = 2.0  # of chance, by which they may fall short of that
-STRAY = 5  # of the jitter, beyond which a line has slipped by itself
+CLEAR = 3.5  # of chance, which neighbours must reach on average. In a fainter frame, a stray line would not show.
+SLACK = 0.3  # of chance, by which they may fall short of those shares
+STRAY = 6  # of the jitter, beyond which a line has slipped by itself
 ROUGHER = 1.5  # and what the lines may reach on average
 
 
@@ -77,7 +78,7 @@ class Followed(NamedTuple):
 
 
 def kinks_from(lines: Tensor, lead: Lead) -> list[Tensor]:
-    """Lay merged frames out as their leads were, but for a drift. Return the (frame, any) sums that `followed` takes."""
+    """Lay merged frames out as their leads were, but for a drift. Return the sums that `followed` takes."""
     count, length = lines.shape[1:]
     by_place = lines.new_tensor(lead.by_place)
     drift = _drift(lines, by_place, lead.steady)
@@ -100,9 +101,8 @@ def followed(sums: list[np.ndarray], lead: Lead) -> Followed:
     precision = NEAR * HOLD * hold_along.clip(0)
     steps = (NEAR * PULL * pull_along - level * precision) / (precision + SHAPE_SPREAD**-2)
     curve = _curve(lead.curve + drift, TRUST[0] * level + TRUST[1] * steps, precision, length)
-    offsets, is_steady = _offsets(
-        pulls._replace(pull=pulls.pull - sense * TRUST[0] * level * pulls.hold), lead.variance
-    )
+    rest = pulls._replace(pull=pulls.pull - sense * TRUST[0] * level * pulls.hold)
+    offsets, is_steady = _offsets(rest, lead.variance)
 
     near, far = (values / (norms[:, gap:] * norms[:, :-gap] + 1e-12) for gap, values in [(1, hold), (2, far_hold)])
     is_near = (np.abs(drift) < DRIFT) & (np.abs(level) < MOST_STEP) & _lags(lead.by_place + drift)[:, None]
@@ -125,7 +125,12 @@ def _drift(lines: Tensor, by_place: Tensor, steady: np.ndarray) -> Tensor:
     """Return the (frame, 1) lag that a few backward lines have besides the expected one."""
     count = lines.shape[1]
     chosen = (2 * ((np.arange(GLIMPSE) + 0.5) * (count // 2 - 1) / GLIMPSE).astype(int)[:, None] + (0, 1, 2)).ravel()
-    steps = centred(lines[:, chosen], by_place, senses(count)[chosen], steady[:, chosen]).diff()
+    steps = centred(
+        lines.index_select(1, torch.from_numpy(chosen).to(lines.device)),
+        by_place,
+        senses(count)[chosen],
+        steady[:, chosen],
+    ).diff()
     profile = cross_correlation(steps[:, 1::3], steps[:, 0::3] + steps[:, 2::3], DRIFT + 1)
     best = profile[:, 1:-1].argmax(1, keepdim=True)
     before, peak, after = profile.gather(1, best + torch.arange(3, device=best.device)).split(1, 1)
@@ -166,7 +171,9 @@ def _are_in_place(near: np.ndarray, far: np.ndarray, length: int) -> np.ndarray:
 
     `near` and `far` are the correlations of lines one apart and two apart.
     """
-    beside = np.minimum(near[:, :-2], near[:, 2:])
-    expected = np.maximum(beside, np.maximum(far[:, :-1], far[:, 1:]))
-    least = IN_PLACE * expected - SLACK * (SAMPLES_ALIKE / length) ** 0.5
-    return np.asarray((near.mean(1) > CLEAR) & (near[:, 1:-1] > least).all(1))
+    chance = (SAMPLES_ALIKE / length) ** 0.5
+    line = (near[:, :-1] + near[:, 1:]) / 2  # a stray line spoils the pairs on both its sides
+    shortfalls = [IN_PLACE * np.minimum(line[:, :-4], line[:, 4:]) - line[:, 2:-2]]
+    # Lines two apart run the same way, so they match whatever the lag. Neighbours in place match better.
+    shortfalls += [IN_PLACE * far - line, ndimage.uniform_filter1d(IN_A_RUN * far - line, RUN)]
+    return np.asarray((near.mean(1) > CLEAR * chance) & (np.hstack(shortfalls).max(1) < SLACK * chance))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.lag.model import curve_by_place
+from napari_pamreg.core.lines.lag.model import curve_by_place, grid_of
 from napari_pamreg.core.lines.lag.sweep import passing_times
 from napari_pamreg.core.lines.resample import along, slid
 from napari_pamreg.core.lines.settings import LineSettings
@@ -38,8 +38,8 @@ class Raster(NamedTuple):
             lags = slid(table, starts.flatten(1), self.length).unflatten(1, offsets.shape[1:])
         else:
             lags = curve_by_place(curve, second_share, self.length)[:, None, None]
-        shifts = torch.addcmul(offsets[..., None], lags, shares[:, None, :, None])
-        sources = torch.sub(torch.arange(self.length, device=curve.device, dtype=curve.dtype), shifts, out=shifts)
+        sources = grid_of(self.length, 1, curve.device).centres - offsets[..., None]
+        sources.addcmul_(lags, shares[:, None, :, None], value=-1)
         return sources if self.times is None else along(sources, curve.new_tensor(self.times), 1)
 
     def shares(self, backward: Tensor) -> Tensor:
@@ -79,6 +79,8 @@ def alternating(backward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     lines = np.arange(len(backward))
     gaps = np.flatnonzero(backward == np.append(True, backward[:-1]))
+    if not len(gaps):
+        return lines, lines
     stand_ins = np.where(gaps + 1 < len(lines), gaps + 1, gaps - 2)
     return np.insert(lines, gaps, stand_ins), lines + np.searchsorted(gaps, lines, "right")
 

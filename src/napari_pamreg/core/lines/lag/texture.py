@@ -19,6 +19,7 @@ BINS_A_SAMPLE = 2.5  # bins that count as one independent sample, once the lines
 SEGMENTS, SHORTEST_SEGMENT = 32, 4  # along a line, and in bins
 SCALE_STEP = 3  # from one bin size to the next finer one, which Newton steps bridge safely
 FFT_STEP = 64  # transforms are quickest at multiples of this
+ROUGH_LEVELS = 2**15  # see LEVEL_PIXELS. A texture hardly depends on the levels.
 LEAST_WEIGHT = 0.01  # of a channel with no structure, so that blank frames merge too
 
 
@@ -63,7 +64,7 @@ def bin_sizes(length: int) -> list[int]:
 
 def merged(frames: Tensor) -> Tensor:
     """Normalise (frame, channel, line, sample) frames, and add the channels in proportion to their structure."""
-    frames = normalised(unpadded(patched(frames)[0]))
+    frames = normalised(unpadded(patched(frames)[0]), ROUGH_LEVELS)
     if frames.shape[1] == 1:
         return frames[:, 0]
     weight = structure(frames).clamp(min=LEAST_WEIGHT)[..., None, None]
