@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from napari_pamreg.core.axes import JobName
 from napari_pamreg.core.fit import Fit
+from napari_pamreg.core.loading import JOBS
 from napari_pamreg.core.storage import reading, retrieve, store
 from napari_pamreg.io.layout import Layout
-
-JOBS: dict[str, JobName] = {"line fit": "lines", "section fit": "sections"}  # by a fit's KIND, whose class loads torch
 
 ELSEWHERE = "(elsewhere)"  # stands for a folder that the fit does not tell
 
