@@ -95,3 +95,12 @@ def test_a_batch_gives_the_pictures_and_looks_after_them(pictures_only, folder, 
     figure.write_text("retouched")
     assert "edited" in batch().message
     assert figure.read_text() == "retouched"
+
+
+def test_a_batch_projects_a_volume_once_and_scores_it_as_the_call_does(folder, volume, monkeypatch):
+    (wanted,), projected, project = pr.score_lines(volume, pr.fit_lines(volume)), [], pr.Pictures.of
+    monkeypatch.setattr(pr.Pictures, "of", lambda *arguments: projected.append(1) or project(*arguments))
+    pr.write("volume.ome.tif", volume)
+    (row,) = pr.run_batch("volume.ome.tif", "out", pr.LineSettings(), pictures_only=True)
+    assert len(projected) == 1 and len(row.scores) == 8
+    assert row.scores == pytest.approx({name: wanted[name] for name in row.scores})

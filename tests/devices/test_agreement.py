@@ -86,7 +86,7 @@ def test_lines(case, gpu):
 
 def test_a_fit_on_masks_and_on_other_recordings(gpu):
     fit, mask = lines_on("cpu", "elastic")[0], np.uint8(recording() > 0.3) * 7
-    assert_alike(fit.apply(mask, device=gpu), fit.apply(mask))
+    assert_alike(fit.apply(mask, labels=True, device=gpu), fit.apply(mask, labels=True))
     fit, other = lines_on("cpu", "16 bits")[0], recording()[1:3] ** 2
     assert_alike(fit.apply(other, device=gpu), fit.apply(other))
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from napari_pamreg.batch import resume
 from napari_pamreg.batch.naming import without_folders
@@ -24,13 +24,16 @@ from napari_pamreg.jobs.job import Job
 from napari_pamreg.jobs.picture_files import PictureFiles
 from napari_pamreg.jobs.writing import saving
 
+if TYPE_CHECKING:
+    from napari_pamreg.core.echoes.pictures import Pictures
+
 Advance = Callable[[float, str], object]
 """Called with the fraction of a file's work that is done, and the stage's name."""
 
 Fill = Callable[[Output, Progress], object]
 """Writes a result's pixels."""
 
-FITTED, WRITTEN = 0.6, 0.97  # roughly how much of a file's time has passed by then
+PROJECTED, FITTED, WRITTEN = 0.4, 0.6, 0.97  # roughly how much of a file's time has passed by then
 
 
 class Task(NamedTuple):
@@ -66,38 +69,51 @@ def process(task: Task, advance: Advance, share: Callable[[Fit, Stack], bool] | 
         advance(0, "Reading")
         inputs = Snapshot(task.job.inputs)
         with task.job.open() as stack:
-            fit = task.job.fit(stack, _within(advance, 0, FITTED))
+            pictures = _raw_pictures(task.job, stack, _within(advance, 0, PROJECTED))
+            fit = task.job.fit(stack, _within(advance, PROJECTED if pictures else 0, FITTED), pictures)
             fitted = Fitted(task, inputs, fit, time.monotonic() - began)
-            return (
-                fitted if share and not task.job.pictures_only and share(fit, stack) else finish(fitted, stack, advance)
-            )
+            if share and not task.job.pictures_only and share(fit, stack):
+                return fitted
+            return finish(fitted, stack, advance, pictures=pictures)
     except Exception as error:
         return failed(task.row, error)
 
 
-def finish(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None = None) -> Row:
-    """Write the output and its fit, and record them. `fill` writes the pixels in place of the fit."""
+def _raw_pictures(job: Job, stack: Stack, progress: Progress) -> "Pictures | None":
+    from napari_pamreg.jobs.amplitudes import pictures_of  # loads torch, which a finished batch does not need
+
+    return pictures_of(stack, job.settings, progress)
+
+
+def finish(
+    fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None = None, pictures: "Pictures | None" = None
+) -> Row:
+    """Write the output and its fit, and record them.
+
+    `fill` writes the pixels in place of the fit. `pictures` are the raw ones of volumes, if they are at hand.
+    """
     job, row = fitted.task
     with locked(job.output):
         resume.check_replaceable(job, resume.entry_of(job.output))  # again, since hours may have passed
         before = fingerprint(files_in(job.output))
         try:
-            return _write(fitted, stack, advance, fill)
+            pictures = pictures or _raw_pictures(job, stack, _within(advance, FITTED, FITTED))
+            return _write(fitted, stack, advance, fill, pictures)
         except BaseException:
             if fingerprint(files_in(job.output)) != before:  # the output is ours, so a rerun may replace it
                 resume.record(row, made_from="")
             raise
 
 
-def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) -> Row:
+def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None, pictures: "Pictures | None") -> Row:
     # These load torch, which a finished batch does not need.
     from napari_pamreg.core.device import device_notice
+    from napari_pamreg.jobs.amplitudes import correct_in_place
     from napari_pamreg.jobs.picture_writing import write_pictures
-    from napari_pamreg.jobs.projection import pictures_of
     from napari_pamreg.jobs.review import review
 
     began, job, fit = time.monotonic(), fitted.task.job, fitted.fit
-    pictures = pictures_of(stack, fit, _within(advance, FITTED, FITTED))
+    before = correct_in_place(pictures, stack, fit, _within(advance, FITTED, FITTED)) if pictures else stack
     if pictures and job.pictures_only:
         result, fill = pictures.stacks()[0], partial(copy, pictures.amplitude)
     else:
@@ -108,7 +124,7 @@ def _write(fitted: Fitted, stack: Stack, advance: Advance, fill: Fill | None) ->
             fill(out, progress)
         else:
             fit.fill(out, stack, job.applying, progress)
-        found = review(stack, fit, pictures.amplitude if pictures else out, _within(advance, WRITTEN, WRITTEN))
+        found = review(before, fit, pictures.amplitude if pictures else out, _within(advance, WRITTEN, WRITTEN))
         measure_rois(job, stack, fit, None if pictures else out, _within(advance, WRITTEN, WRITTEN))
         fitted.inputs.check_unchanged()
     if pictures:

@@ -11,12 +11,12 @@ MOST_NAMED = 10  # files in a summary
 
 
 def fit_stack(stack: Stack, settings: JobSettings, progress: Progress | None = None, **guides: Any) -> Fit:
-    """`guides` are the arguments of `fit_sections` that are not settings, such as `mask`."""
+    """`guides` are what is not a setting, such as the `mask` of sections or the raw `pictures` of volumes."""
     # Each job's core loads only now, since a batch with nothing left to do needs neither.
     if isinstance(settings, LineSettings):
         from napari_pamreg.core.lines.api import fit_recording
 
-        return fit_recording(stack, settings, progress)
+        return fit_recording(stack, settings, progress, **guides)
     from napari_pamreg.core.sections.api import fit_series
 
     return fit_series(stack, settings, progress, **guides)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.fit import Fit, JobSettings
@@ -16,6 +17,9 @@ from napari_pamreg.jobs.guides import NO_GUIDES, Guides
 from napari_pamreg.jobs.opening import open_stack
 from napari_pamreg.jobs.sources import SourceFile
 from napari_pamreg.jobs.writing import apply_and_save, check_format, claiming
+
+if TYPE_CHECKING:
+    from napari_pamreg.core.echoes.pictures import Pictures
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,12 @@ class Job:
         axes = self.layout.axes or getattr(self.settings, "axes", None)
         return open_stack(self.source, self.settings.job, self.layout.but(axes=axes))
 
-    def fit(self, stack: Stack, progress: Progress | None) -> Fit:
+    def fit(self, stack: Stack, progress: Progress | None, pictures: "Pictures | None" = None) -> Fit:
         """Fit the stack, or say why there will be no output: a mere copy would pass for a result."""
         if not isinstance(stack.data, list):
             Writer.of(self.output, stack, self.compression)  # refuses pixels that JPEG cannot hold, before the work
         with self.guides.opened(stack) as guides:
-            fit = fit_stack(stack, self.settings, progress, **guides)
+            fit = fit_stack(stack, self.settings, progress, **{"pictures": pictures} if pictures else guides)
         if fit.fitted_nothing:
             raise PamregError(f"{self.source} could not be fitted, so nothing was written. {summary(stack, fit)}")
         return fit

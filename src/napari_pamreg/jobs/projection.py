@@ -6,7 +6,6 @@ from pathlib import Path
 from napari_pamreg.core.echoes.pictures import Pictures
 from napari_pamreg.core.echoes.settings import FigureSettings
 from napari_pamreg.core.errors import PamregError
-from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
 from napari_pamreg.core.lines.projection import corrected_pictures, fit_and_project, raw_pictures
 from napari_pamreg.core.lines.recording import SMALLEST
@@ -72,8 +71,3 @@ class Projection:
         if is_result_of(fit, self.source):
             raise PamregError(f"{self.source} is the result of this fit already. Leave out the fit option.")
         return fit
-
-
-def pictures_of(stack: Stack, fit: Fit, progress: Progress | None) -> Pictures | None:
-    """Return the corrected pictures of the stack that a fit was made from, if it holds A-lines."""
-    return corrected_pictures(stack, fit, progress) if isinstance(fit, LineFit) and "A" in fit.axes else None

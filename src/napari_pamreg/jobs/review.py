@@ -14,6 +14,7 @@ from napari_pamreg.core.arrays import Array, spread_sample
 from napari_pamreg.core.atomic import atomic
 from napari_pamreg.core.fit import Fit
 from napari_pamreg.core.lines.fit import LineFit
+from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.scores import WHOLE, scored
 from napari_pamreg.core.lines.views import Views, backward_lines
 from napari_pamreg.core.progress import Progress
@@ -60,7 +61,7 @@ class Review(NamedTuple):
 
 
 def review(stack: Stack, fit: Fit, result: Array, progress: Progress | None = None) -> Review:
-    """The `result` of volumes of A-lines is their amplitude."""
+    """Of volumes of A-lines, the stack and the result are their amplitude."""
     if isinstance(fit, LineFit):
         return _review_lines(stack, fit, result, progress)
     assert isinstance(fit, SectionFit)
@@ -68,7 +69,7 @@ def review(stack: Stack, fit: Fit, result: Array, progress: Progress | None = No
 
 
 def _review_lines(stack: Stack, fit: LineFit, result: Array, progress: Progress | None) -> Review:
-    quality, recording = fit.confidence.ravel(), fit.recording_of(stack, fit.axes)
+    quality, recording = fit.confidence.ravel(), Recording(stack.data, fit.axes.replace("A", ""), fit.lines == "rows")
     views, frames = Views(recording, fit, result), spread_sample(range(len(quality)), SCORED)
     scores = _means([row for row, _ in scored(views, {WHOLE: region(None, recording.plane)}, frames, progress)])
     worst = min(_fitted(fit, len(quality)) or [0], key=quality.__getitem__)

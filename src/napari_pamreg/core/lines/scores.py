@@ -107,7 +107,7 @@ def score_lines(
         recording = replace(recording, rows=runs_in_rows(recording, lines))
     if corrected is not None and not (fit and tuple(corrected.shape) == tuple(recording.data.shape)):
         raise PamregError(f"corrected needs a fit, and the image's shape {tuple(recording.data.shape)}.")
-    views = Views(recording, fit, None if recording.is_volume else corrected)
+    views = Views(recording, fit, corrected)
     regions = {name: region(roi, recording.plane) for name, roi in (rois or {WHOLE: None}).items()}
     stack = image if isinstance(image, Stack) else Stack(recording.data, recording.axes)
     seconds = _seconds(recording, stack.interval)

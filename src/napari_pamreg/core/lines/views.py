@@ -1,6 +1,6 @@
 """Frames before and after correction, laid out alike so that they can be compared."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,33 +30,24 @@ class View(NamedTuple):
         return {"before": np.array([as_scanned(plane, fit) for plane in self.raw]), "after": after}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Views:
-    """Reads a recording's frames. `corrected` is the fit's result or, of volumes, its amplitude, if that is at hand."""
+    """Reads a recording's frames. `corrected` is the fit's result, if that is at hand. Volumes make no use of it."""
 
     recording: Recording
     fit: LineFit | None = None
     corrected: Array | None = None
-    _last: tuple[int, View] | None = field(default=None, init=False)  # a volume takes long to read
 
     def __getitem__(self, index: int) -> View:
-        if not self._last or self._last[0] != index:
-            self._last = index, self._read(index)
-        return self._last[1]
-
-    def _read(self, index: int) -> View:
-        frame, fit, after = self.recording.frame(index), self.fit and self.fit.frame(index), None
-        if self.corrected is not None:
-            after = _planes(Recording(self.corrected, self.recording.axes.replace("A", "")).frame(index))
-        if not (fit and frame.is_volume):
-            return View(_planes(frame), fit, after)
-        pictures = replace(frame, pulse=fit.a_lines.pulse if fit.a_lines else None).project()
-        amplitude = Recording(pictures.amplitude, pictures.axes)
-        raw = _planes(amplitude).copy()
-        if after is None:  # correcting its pictures spares correcting the whole volume
+        frame, fit = self.recording.frame(index), self.fit and self.fit.frame(index)
+        if fit and frame.is_volume:  # correcting its pictures spares correcting the whole volume
+            pictures = replace(frame, pulse=fit.a_lines.pulse if fit.a_lines else None).project()
+            raw = _planes(amplitude := Recording(pictures.amplitude, pictures.axes)).copy()
             correct_pictures(pictures, frame, fit.frames, fit.raster, fit.a_lines)
-            after = _planes(amplitude)
-        return View(raw, fit, after)
+            return View(raw, fit, _planes(amplitude))
+        if self.corrected is None:
+            return View(_planes(frame), fit)
+        return View(_planes(frame), fit, _planes(replace(self.recording, data=self.corrected).frame(index)))
 
 
 def _planes(frame: Recording) -> np.ndarray:
