@@ -1,5 +1,6 @@
 """Training on the user's raw frames, with checkpoints and a held-out score."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,11 +94,11 @@ def _train(
     for step in range(len(losses), course.steps):
         course.optimiser.zero_grad()
         loss = course.loss(step, np.random.default_rng([settings.seed, step]))  # seeded by step, so resuming is exact
-        if not loss.isfinite():
-            raise PamregError(f"Training diverged at step {step}. Lower the learning rate.")
         loss.backward()
+        if not math.isfinite(value := loss.item()):
+            raise PamregError(f"Training diverged at step {step}. Lower the learning rate.")
         course.optimiser.step()
-        losses.append(loss.item())
+        losses.append(value)
         try:
             if on_loss:
                 on_loss(step, losses[-1])
