@@ -23,6 +23,9 @@ CPU = torch.device("cpu")
 MOVES = {"to", "cpu", "cuda", "type_as"}
 TAKE_ARRAYS = {"tensor", "as_tensor", "asarray", "new_tensor", "__getitem__", "__setitem__"}
 MAY_MIX = {"copy_", "expand_as", "view_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
+BARELY_SUPPORTED = {torch.uint16, torch.uint32, torch.uint64}  # GPUs can move and convert them, and little more
+ONLY_LAY_OUT = {"__get__", "view", "reshape", "contiguous", "movedim", "permute", "transpose", "float", "dim", "size"}
+ONLY_LAY_OUT |= {"is_contiguous", "copy_", "clone", "flatten", "unflatten", "__len__"}
 FULL = {"mps": "MPS backend out of memory (MPS allocated: 9 GB)", "cuda": "cuFFT error: CUFFT_INTERNAL_ERROR"}
 
 
@@ -126,6 +129,13 @@ class Played:
         assert options.get("generator") is None, f"{name} on a card, with the CPU's generator"
         given = [*leaves([arguments, [*options.values()]])]
         assert name in TAKE_ARRAYS or not any(isinstance(each, np.ndarray) for each in given), f"{name} with an array"
+        is_slice = name == "__getitem__" and not tensors(arguments[1])
+        if not (is_slice or name in ONLY_LAY_OUT):
+            assert BARELY_SUPPORTED.isdisjoint(each.dtype for each in tensors(given)), f"{name} of wide unsigned values"
+        if source.type == "mps" and name.startswith("adaptive_"):
+            sizes = np.array(arguments[0].shape[-int(name[-2]) :])
+            assert not (sizes % arguments[1]).any(), f"MPS cannot {name} {sizes} into {arguments[1]}"
+        assert source.type != "mps" or options.get("mode") != "area", "MPS pools only by whole factors"
         if name in ("__getitem__", "__setitem__"):  # indices may be on the CPU, and a plain slice takes from anywhere
             assert home(arguments[0]) == source or not any(home(each) == source for each in tensors(arguments[1]))
             given = [arguments[0], *arguments[2:]] if tensors(arguments[1]) else []

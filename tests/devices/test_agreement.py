@@ -9,7 +9,7 @@ import napari_pamreg as pr
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.scanner import Scanner
 
-SHAPE = 96, 80
+SHAPE = 97, 83  # which no block divides
 SCANNER = Scanner(lag=5, bow=2, jitter=0.2, gain=0.8, tilt=0.15, gamma=1.1, blur=0.6, noise=0.02)
 
 

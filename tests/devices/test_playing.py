@@ -35,5 +35,9 @@ def test_the_played_mps_lacks_float64_and_some_operators_and_minds_whose_turn_it
             torch.from_numpy(np.ones(3)).to(device)
         with pytest.raises(AssertionError, match="MPS lacks"):
             torch.linalg.eigvals(torch.eye(2, device=device))
+        with pytest.raises(AssertionError, match="MPS cannot"):
+            torch.nn.functional.adaptive_avg_pool2d(torch.ones(1, 7, 6, device=device), (2, 2))
+        with pytest.raises(AssertionError, match="unsigned"):
+            torch.from_numpy(np.ones(3, "u2")).to(device).flip(0)
     with pytest.raises(AssertionError, match="outside computing_on"):
         torch.ones(3, device="mps")

@@ -86,6 +86,7 @@ def _keeping_means(change: Tensor, height: Tensor, counted: Tensor) -> Tensor:
 
 
 def _local_mean(frames: Tensor) -> Tensor:
-    count, length = frames.shape[-2:]
-    blocks = functional.adaptive_avg_pool2d(frames, (-(-count // MEAN_BLOCK), -(-length // MEAN_BLOCK)))
-    return functional.interpolate(blocks, (count, length), mode="bilinear")
+    shape = frames.shape[-2:]
+    whole_blocks = [side + -side % MEAN_BLOCK for side in shape]  # MPS cannot pool into others
+    blocks = functional.avg_pool2d(functional.interpolate(frames, whole_blocks, mode="bilinear"), MEAN_BLOCK)
+    return functional.interpolate(blocks, shape, mode="bilinear")
