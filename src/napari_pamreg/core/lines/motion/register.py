@@ -10,10 +10,11 @@ from napari_pamreg.core.lines.motion.steps import EDGE, elastic_step, normal_ter
 
 TURNS = (0, -3, 3, -6, 6, -9, 9, -12, 12)  # degrees from which a frame's turn is refined
 TURN_HANDICAP = 0.85  # on a turned match: in a faint frame, chance must not pass for a turn
-FIRST_STEPS, FINER_STEPS, ELASTIC_STEPS = 4, 2, 5  # Newton steps: rigid at the first scale and the others, and elastic
+FIRST_STEPS = 3  # Newton steps for the rigid part at the first scale. Each finer scale takes one.
+ELASTIC_STEPS = 5  # at each scale
+STRIDE = 1.6  # times an elastic step is taken, since pooling shortens it
+LEAST_CORRELATION = 0.2  # by which a step is scaled
 BINS_A_SAMPLE = 8  # bins of a texture that count as one independent sample
-# Pooling shortens the elastic steps, so they are taken this many times, by the correlation: a faint frame bends less.
-STRIDE, LEAST_STRIDE = 1.6, 0.3
 
 
 class Reference:
@@ -35,20 +36,27 @@ class Reference:
         """
         shape, levels = self.shape, textures(frames, self.shape)
         pose = Motion(self._best_pose(levels[self._size]), frames.new_zeros(len(frames), 2, 1, 1))
-        rigid, field = pose.inverse(shape)
+        back = pose.inverse(shape)
+        for _ in range(FIRST_STEPS):
+            back, correlation = self._stepped(back, levels[self._size], self._size, elastic=False)
+        score = correlation * (levels[self._size][0].numel() / BINS_A_SAMPLE) ** 0.5
         for size, own in levels.items():
-            template, is_first = self._textures[size], size == self._size
-            for _ in range(FIRST_STEPS if is_first else 1 if elastic else FINER_STEPS):
-                moved, inside = read_through(template, Motion(rigid, field), shape, size, EDGE)
-                rigid = rigid + rigid_step(normal_terms(own, moved, inside, size), rigid[:, 2], shape, size)
-            if is_first:
-                score = _correlation(own, moved * inside) * (own[0].numel() / BINS_A_SAMPLE) ** 0.5
+            if size != self._size or len(levels) == 1:
+                back, _ = self._stepped(back, own, size, elastic=False)
             for _ in range(ELASTIC_STEPS * elastic):
-                moved, inside = read_through(template, Motion(rigid, field), shape, size, EDGE)
-                step = elastic_step(normal_terms(own, moved, inside, size), nodes(shape, elastic), shape, size)
-                stride = (STRIDE * _correlation(own, moved * inside)).clamp(min=LEAST_STRIDE)
-                field = torch.addcmul(field, stride[:, None, None, None], step)
-        return Motion(rigid, field).inverse(shape), score
+                back, _ = self._stepped(back, own, size, elastic=True)
+        return back.inverse(shape), score
+
+    def _stepped(self, back: Motion, own: Tensor, size: int, elastic: bool) -> tuple[Motion, Tensor]:
+        """Take one Newton step for the rigid part or for the field. Also return the correlation before it."""
+        moved, inside = read_through(self._textures[size], back, self.shape, size, EDGE)
+        terms, correlation = normal_terms(own, moved, inside, size), _correlation(own, moved.mul_(inside))
+        share = correlation.clamp(min=LEAST_CORRELATION)
+        if elastic:  # the fainter a frame, the less it may bend
+            step = elastic_step(terms, nodes(self.shape, elastic), self.shape, size)
+            return back._replace(field=back.field + STRIDE * share[:, None, None, None] * step), correlation
+        step = rigid_step(terms, back.rigid[:, 2], self.shape, size)  # which noise shortens
+        return back._replace(rigid=back.rigid + share.rsqrt()[:, None] * step), correlation
 
     def _best_pose(self, moving: Tensor) -> Tensor:
         """Return the rigid motion to a whole bin, by correlation with the template as it is and at its best turn."""
