@@ -54,8 +54,8 @@ def _lanczos(t: Tensor) -> dict[int, Tensor]:
     return {step: weight.div_(total) for step, weight in weights.items()}
 
 
-def _padded(lines: Tensor, before: int, after: int) -> Tensor:
-    return torch.cat([lines[..., :1]] * before + [lines] + [lines[..., -1:]] * after, -1)
+def _padded(lines: Tensor, before: int, after: int, gap: int = 1) -> Tensor:
+    return torch.cat([lines[..., :gap]] * before + [lines] + [lines[..., -gap:]] * after, -1)
 
 
 def _read(lines: Tensor, start: Tensor, step: int = 0) -> Tensor:
@@ -64,8 +64,18 @@ def _read(lines: Tensor, start: Tensor, step: int = 0) -> Tensor:
     return lines[..., step:].expand(*lead, -1).gather(-1, start.expand(*lead, -1))
 
 
-def _between(lines: Tensor, start: Tensor, share: Tensor, step: int = 0) -> Tensor:
-    return _read(lines, start, step).lerp_(_read(lines, start, step + 1), share)
+def _between(lines: Tensor, start: Tensor, share: Tensor, gap: int = 1) -> Tensor:
+    return _read(lines, start).lerp_(_read(lines, start, gap), share)
+
+
+def _cubic(values: Tensor, start: Tensor, t: Tensor, order: int, gap: int = 1) -> Tensor:
+    """Read a fraction `t` of the way from each start to its neighbour, which lies a `gap` further on."""
+    padded = _padded(values, 1, 2, gap)
+    own = padded[..., gap:-gap]
+    straight = _between(own, start, t, gap)
+    differences = torch.add(padded[..., : -2 * gap], padded[..., 2 * gap :]).sub_(own, alpha=2)
+    bend, share = _bend(t, order)
+    return straight.addcmul_(_between(differences, start, share, gap), bend)
 
 
 def seen_at(position: Tensor, length: int | None = None) -> Tensor:
@@ -78,16 +88,20 @@ def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     if order == 1:
         return linearly(lines, position.clone())
     if order in (3, CRISP):
-        padded, (start, t) = _padded(lines, 1, 2), _split(position.clamp(0, lines.shape[-1] - 1))
-        straight = _between(padded, start, t, 1)
-        padded = torch.add(padded[..., :-2], padded[..., 2:]).sub_(padded[..., 1:-1], alpha=2)
-        bend, share = _bend(t, order)
-        return straight.addcmul_(_between(padded, start, share), bend)
+        return _cubic(lines, *_split(position.clamp(0, lines.shape[-1] - 1)), order)
     padded, (start, weights) = _padded(lines, BEFORE, AFTER), kernel(position, lines.shape[-1], order)
     result = _read(padded, start, BEFORE).mul_(weights.pop(0))
     for step, weight in weights.items():
         result.addcmul_(_read(padded, start, BEFORE + step), weight)
     return result
+
+
+def across(frames: Tensor, position: Tensor) -> Tensor:
+    """Read each sample of (..., line, sample) frames at its own position between the lines, which is used up."""
+    count, length = frames.shape[-2:]
+    samples = torch.arange(length, dtype=torch.int32, device=frames.device)
+    start = torch.add(samples, position.clamp_(0, count - 1).int(), alpha=length).long()
+    return _cubic(frames.flatten(-2), start.flatten(-2), position.frac_().flatten(-2), 3, length).view(frames.shape)
 
 
 def linearly(lines: Tensor, position: Tensor) -> Tensor:

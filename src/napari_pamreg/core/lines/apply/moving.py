@@ -12,7 +12,7 @@ from torch import Tensor
 
 from napari_pamreg.core.lines.apply.render import Renderer
 from napari_pamreg.core.lines.motion.model import Motion, Shape, warp
-from napari_pamreg.core.lines.resample import along
+from napari_pamreg.core.lines.resample import across, along, linearly
 from napari_pamreg.core.lines.values.photons import counts_along
 
 CUBIC = 3
@@ -40,7 +40,10 @@ class Moving:
 
     def changed(self, frames: Tensor, rendered: Tensor) -> Tensor:
         """Read the raw samples, and add what else than placing them was done to make `rendered` of them."""
-        crossings, change = self._crossings, rendered - along(frames, self.still.sources, self.still.order)
+        crossings, change = (
+            self.motion.crossings(self._shape),
+            rendered - along(frames, self.still.sources, self.still.order),
+        )
         return self._across(along(frames, self._sources_at(crossings), CUBIC).add_(along(change, crossings, CUBIC)))
 
     @property
@@ -52,16 +55,14 @@ class Moving:
         return self.motion.positions(self._shape)
 
     @property
-    def _crossings(self) -> Tensor:
-        return self.motion.crossings(self._shape)
-
-    @property
     def _composed(self) -> Renderer:
-        return replace(self.still, sources=along(self.still.sources, self._crossings, 1), order=CUBIC)
+        return replace(
+            self.still, sources=linearly(self.still.sources, self.motion.crossings(self._shape)), order=CUBIC
+        )
 
     def _sources_at(self, crossings: Tensor) -> Tensor:
         shifts = self.still.sources - torch.arange(self._shape[1], device=crossings.device)
         return along(shifts, crossings, 1).add_(crossings)
 
     def _across(self, crossed: Tensor) -> Tensor:
-        return along(crossed.mT, self._positions[:, :1].mT.contiguous(), CUBIC).mT
+        return across(crossed, self.motion.positions(self._shape, axes=1))

@@ -27,15 +27,19 @@ class Motion(NamedTuple):
     def is_elastic(self) -> bool:
         return self.field.shape[-1] > 1
 
-    def positions(self, shape: Shape, size: int = 1) -> Tensor:
-        """Return (frame, 2, line, sample) positions. With `size`, both they and their grid are in bins."""
+    def positions(self, shape: Shape, size: int = 1, axes: int = 2) -> Tensor:
+        """Return (frame, 2, line, sample) positions, or only the first `axes` of the two.
+
+        With `size`, both they and their grid are in bins.
+        """
         line, sample = bin_centres(shape, size, self.rigid.device)
         down, right, angle = self.rigid[:, :, None, None].split(1, 1)
         cos, sin = angle.cos(), angle.sin()
         origin = torch.cat([down + (shape[0] - size) / 2, right + (shape[1] - size) / 2], 1)
-        moved = (torch.cat([cos, sin], 1) * line + origin) / size + torch.cat([-sin, cos], 1) * (sample / size)
+        by_line = (torch.cat([cos, sin], 1) * line + origin) / size
+        moved = by_line[:, :axes] + torch.cat([-sin, cos][:axes], 1) * (sample / size)
         if self.is_elastic:
-            moved += _spread(self.field / size, len(line), len(sample))
+            moved += _spread(self.field[:, :axes] / size, len(line), len(sample))
         return moved
 
     def inverse(self, shape: Shape) -> "Motion":
