@@ -210,7 +210,11 @@ class RepairFold(Fold):
                     made.append(options)
             return fit
 
-        self.panel.commit(make, replace(run.recipe, repairs=made, saved=None), then=self.sections.clear)
+        def then() -> None:
+            self.sections.clear()
+            self.discard()
+
+        self.panel.commit(make, replace(run.recipe, repairs=made, saved=None), then=then)
 
 
 def typed_sections(text: str, fit: SectionFit) -> list[int]:

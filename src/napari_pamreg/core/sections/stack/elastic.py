@@ -24,7 +24,6 @@ from napari_pamreg.core.sections.links import Basis, Link, ends
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.transforms import corners, lattice, move
 from napari_pamreg.core.sections.warps import ALL_KNOTS, Field
-from napari_pamreg.core.threads import side_by_side
 
 MAX_KNOTS = 640  # along a side
 LEAST_KNOTS = 40
@@ -65,9 +64,12 @@ def solve_fields(posed: Posed, sizes: np.ndarray, reference: int, progress: Prog
     )
     origin = (outline.min(0) // spacing - 0.5) * spacing - 0.5  # on the reference's own cells, if it can be
     shape = tuple(np.ceil((outline.max(0) - origin) / spacing).astype(int) + 1)
-    flat = Field(np.zeros((len(poses), *shape, 2), np.float32), origin, np.full(2, spacing))
+    fields = Field(np.zeros((len(poses), *shape, 2), np.float32), origin, np.full(2, spacing))
     everywhere = np.ones(len(poses), bool)
-    return _added(flat, everywhere, _distortions(flat, everywhere, posed, sizes, reference, progress))
+    distortions, knots = _system(fields, everywhere, posed, sizes, reference, progress), fields.knots
+    for _ in tracked(range(ROUNDS), progress, "Solving deformations"):
+        knots = distortions(knots)
+    return _added(fields, everywhere, knots)
 
 
 def solve_fields_again(fields: Field, before: Posed, after: Posed, sizes: np.ndarray, reference: int) -> Field:
@@ -79,7 +81,7 @@ def solve_fields_again(fields: Field, before: Posed, after: Posed, sizes: np.nda
     near = maximum_filter1d(_changed(before, after, sizes), 2 * REACH + 1)
     if near.mean() > 1 / 2:
         return solve_fields(after, sizes, reference)
-    old, new = side_by_side(lambda posed: _distortions(fields, near, posed, sizes, reference), (before, after))
+    old, new = (_system(fields, near, posed, sizes, reference)(fields.knots) for posed in (before, after))
     return _added(fields, near, new - old)
 
 
@@ -102,29 +104,32 @@ def _added(fields: Field, chosen: np.ndarray, changes: np.ndarray) -> Field:
     return replace(fields, knots=knots)
 
 
-def _distortions(
+def _system(
     grid: Field, chosen: np.ndarray, posed: Posed, sizes: np.ndarray, reference: int, progress: Progress | None = None
-) -> np.ndarray:
-    """Return the knots of the chosen sections on a field's grid, from the links among those."""
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return what solves the chosen sections' knots on a field's grid, from the links among them.
+
+    A flow starts from the distorted point p + u(i), so that function takes the knots of all sections, roughly known.
+    """
     members, spacing = np.unique(ends(posed.links)), float(grid.spacing[0])
     links = [link for link in posed.links if chosen[link.fixed] and chosen[link.moving]]
-    cells, rows = lattice(grid.knots.shape[1:3]).astype(np.float32), np.cumsum(chosen) - 1
-    knots = np.zeros((chosen.sum(), *cells.shape), np.float32)
     if not links:
-        return knots
-
+        return lambda rough: np.zeros_like(rough[chosen])
+    cells = lattice(grid.knots.shape[1:3]).astype(np.float32)
     places = (grid.origin + cells * spacing).astype(np.float32)
     flows = [_flow_on(places, link, posed.poses) for link in tracked(links, progress, "Collecting deformations")]
     broad, fine = (_solver(links, chosen, len(members), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
-    width, measured = BROAD * float(np.median(sizes[members])) / spacing, np.array(flows)
-    for round_ in tracked(range(ROUNDS), progress, "Solving deformations"):
-        if round_:  # a flow starts from the distorted point p + u(i), so it is read again once u is roughly known
-            starts = cells + knots / np.float32(spacing)
-            measured = np.array([sample(flow, starts[rows[k.fixed]]) for k, flow in zip(links, flows, strict=True)])
+    width = BROAD * float(np.median(sizes[members])) / spacing
+
+    def distortions(rough: np.ndarray) -> np.ndarray:
+        starts = {index: cells + rough[index] / np.float32(spacing) for index in {link.fixed for link in links}}
+        measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
         knots = fine(measured)
         knots += np.array([blurred(field, width, cv2.BORDER_REPLICATE) for field in broad(measured) - knots])
-    knots[np.flatnonzero(chosen) == reference] = 0
-    return knots
+        knots[np.flatnonzero(chosen) == reference] = 0
+        return knots
+
+    return distortions
 
 
 def sample(field: np.ndarray, cells: np.ndarray) -> np.ndarray:
