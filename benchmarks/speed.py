@@ -21,6 +21,8 @@ PARTS = {
     "a-lines": alines.a_lines,
     "stains": sections.stains,
     "series": sections.series,
+    "far-apart": sections.far_apart,
+    "foreign": sections.foreign,
     "slides": slides.slides,
     "command-line": command_line.command_line,
 }

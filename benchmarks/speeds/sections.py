@@ -2,6 +2,8 @@
 
 import itertools
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +11,8 @@ import cv2
 import numpy as np
 from sections import peers as section_peers
 from sections.images import Images
-from sections.moves import Aligner, Move, by, distance, moves_of, swap_xy
-from sections.trials import TRIALS, rtre
+from sections.moves import Aligner, Move, by, distance, grid, moves_of, steps, swap_xy
+from sections.trials import TRIALS, UPRIGHT, rtre
 from timing import duration, heading, row, timed
 
 import napari_pamreg as pr
@@ -33,9 +35,15 @@ def aligners(device: str) -> dict[str, Aligner]:
     return {"pamreg": ours} | {name: partial(theirs, pair) for name, pair in section_peers.PAIRS.items()}
 
 
-def stains(device: str, data: Path | None) -> None:
+@contextmanager
+def images_in(data: Path | None) -> Iterator[Images]:
     with tempfile.TemporaryDirectory() as scratch:
-        pairs = list(Images(data or Path(scratch), generate=not data).stained_pairs())
+        yield Images(data or Path(scratch), generate=not data)
+
+
+def stains(device: str, data: Path | None) -> None:
+    with images_in(data) as images:
+        pairs = list(images.stained_pairs())
     title = f"Sections: {len(pairs)} stained pairs, affine"
     heading(title, "method", "a pair", "against pamreg", "median rTRE", "failed")
     ours = 0.0
@@ -59,3 +67,35 @@ def series(device: str, data: Path | None) -> None:
         errors = [distance(move, points, sample.map_points(k, points, 0)) for k, move in enumerate(moves)]
         ours = ours or seconds
         row(name, duration(seconds), f"{seconds / ours:.2f}×", f"{np.median(errors):.1f} px", f"{max(errors):.1f} px")
+
+
+def far_apart(device: str, data: Path | None) -> None:
+    """They all lie roughly upright, so a step that does not is wrong."""
+    with images_in(data) as images:
+        sections = images.series("far-apart")
+    heading(f"Sections: {len(sections)} that are far apart, rigid", "method", "time", "against pamreg", "wrong steps")
+    ours = 0.0
+    for name, align in aligners(device).items():
+        align(sections[:2], "rigid")
+        seconds, moves = timed(partial(align, sections, "rigid"))
+        wrong = sum(step is None or step.diagonal()[:2].min() < UPRIGHT for step in steps(moves, grid(sections[0])))
+        ours = ours or seconds
+        row(name, duration(seconds), f"{seconds / ours:.2f}×", wrong)
+
+
+def foreign(device: str, data: Path | None) -> None:
+    with images_in(data) as images:
+        sections, stained = images.series("em"), images.anatomy()
+    sound, align = sections[:8], aligners(device)["pamreg"]
+    strangers = {
+        "another tissue": cv2.resize(stained, sound[0].shape[::-1], interpolation=cv2.INTER_AREA),
+        "a far section of the same block, turned": np.rot90(sections[-1]),
+    }
+    heading("Sections: 8 of electron microscopy, rigid", "foreign section", "time", "against none", "failed")
+    align(sound[:2], "rigid")
+    usual, _ = timed(partial(align, sound, "rigid"))
+    row("none", duration(usual), "1.00×", "")
+    for (name, stranger), place in itertools.product(strangers.items(), (4, 7)):
+        seconds, moves = timed(partial(align, [*sound[:place], stranger, *sound[place + 1 :]], "rigid"))
+        failed = ", ".join(str(index) for index, move in enumerate(moves) if move is None)
+        row(f"{place}: {name}", duration(seconds), f"{seconds / usual:.2f}×", failed)

@@ -1,7 +1,9 @@
 """How long jobs report, and are cancelled."""
 
+import threading
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 Progress = Callable[[int, int, str], object]
@@ -28,11 +30,23 @@ class Stage:
     name: str
     total: int = 1
     done: int = 0
+    _thread: int = field(default_factory=threading.get_ident, init=False)
+    _is_cancelled: bool = field(default=False, init=False)
 
     def check_cancelled(self) -> None:
-        """Report the same state again, which gives the callback a chance to cancel."""
-        if self.progress:
-            self.progress(self.done, self.total, self.name)
+        """Report the same state again, which gives the callback a chance to cancel.
+
+        The callback is called only on the thread that began the stage. Others end once it has raised there.
+        """
+        if threading.get_ident() != self._thread:
+            if self._is_cancelled:
+                raise CancelledError
+        elif self.progress:
+            try:
+                self.progress(self.done, self.total, self.name)
+            except BaseException:
+                self._is_cancelled = True
+                raise
 
     def through(self, items: Collection[Item]) -> Iterator[Item]:
         self.done, self.total = 0, len(items)

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 MOST_WORKERS = 8  # more would only queue for Python's lock, and each holds an item in memory
 GPU_WORKERS = 2  # one's pixels travel while the other's are computed
+PATIENCE = 0.03  # seconds between the calls that let a waiting caller cancel
 NAME = "pamreg-worker"
 
 # Linux's allocator hands freed memory back at once, and each page then costs as much to get again as to compute on.
@@ -37,12 +38,16 @@ def workers(device: torch.device | None = None) -> int:
 
 
 def side_by_side(
-    work: Callable[[Item], Result], items: Iterable[Item], device: torch.device | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    device: torch.device | None = None,
+    waiting: Callable[[], object] | None = None,
 ) -> Generator[Result]:
     """Yield `work(item)` for each item in order, while the next few are worked on.
 
     The items are drawn, and the results handed over, on the caller's thread. So reading and writing there overlap
     the work, and need no lock. Once this ends, by an error or by being closed, no work is left running.
+    `waiting` is called on that thread now and then while a result is late, and may raise to cancel.
     """
     count, rest = workers(device), iter(items)
     first = list(islice(rest, min(count, 2)))
@@ -55,14 +60,19 @@ def side_by_side(
         with torch.inference_mode(in_inference):
             return work(item)
 
+    def next_result() -> Result:
+        while waiting and not wait([running[0]], PATIENCE).done:
+            waiting()
+        return running.popleft().result()
+
     running = deque[Future[Result]](pool.submit(task, first.pop(0)) for _ in range(2))
     try:
         for item in rest:
             running.append(pool.submit(task, item))
             if len(running) > count + 1:
-                yield running.popleft().result()
+                yield next_result()
         while running:
-            yield running.popleft().result()
+            yield next_result()
     finally:
         wait([future for future in running if not future.cancel()])
 

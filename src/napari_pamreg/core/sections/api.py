@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ from napari_pamreg.core.sections.stack.mending import with_pieces_found
 from napari_pamreg.core.sections.stack.placement import Measurements, place
 from napari_pamreg.core.settings import options_from
 from napari_pamreg.core.stack import Stack
+
+KEPT_PIXELS = 8 << 20  # of the working images whose pyramids are kept from one stage to the next, at about 7 bytes each
 
 
 @options_from(SectionSettings)
@@ -130,6 +133,7 @@ def _measured(
     pattern, links, stage = NO_PATTERN, [], Stage(progress, "Matching sections", len(images))
     pieces: dict[int, Pieces] = {}
 
+    @lru_cache(max(2, KEPT_PIXELS // max((image.size for image in images.values()), default=1)))
     def image_of(index: int) -> WorkingImage:
         return without_dust(pattern, images[index], setup)
 

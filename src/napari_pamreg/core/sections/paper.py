@@ -12,7 +12,7 @@ from napari_pamreg.core.sections.links import RESNET, SIFT, Link, Matches, ancho
 from napari_pamreg.core.sections.match.features import below_adaptive_threshold, sift_points
 from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.match.resnet import ResNet
-from napari_pamreg.core.sections.match.search import HINTED, Proposal, verified
+from napari_pamreg.core.sections.match.verify import HINTED, Proposal, verified
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.prepare.reduce import stretched
 from napari_pamreg.core.sections.settings import SectionSettings

@@ -43,10 +43,12 @@ class SectionSettings(Settings):
     )
     features: Literal["auto", "sift", "resnet", "both"] = Field(
         "auto",
-        description="What finds the rough pose. auto starts with ResNet50 and adds SIFT where that is in "
-        "doubt. sift needs no download.",
+        description="What finds the rough pose. auto starts with correlation at every angle, and adds ResNet50 and "
+        "SIFT where that finds nothing. sift needs no download.",
     )
-    neighbours: int = Field(3, ge=1, le=10, description="How many sections on each side every section is matched to.")
+    neighbours: int = Field(
+        3, ge=1, le=10, description="How many sections on each side every section is matched to, at most."
+    )
     fit_size: int = Field(
         512,
         ge=256,

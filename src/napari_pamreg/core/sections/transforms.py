@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from napari_pamreg.core.sections.settings import Model
 
 MINIMAL_POINTS = {"translation": 1, "rigid": 2, "similarity": 2, "affine": 3, "homography": 4}
+_IDENTITY = np.eye(3)
 MIRROR = np.diag([1.0, -1.0, 1.0])
 MAX_SCALE = 2.5  # between neighbours, once pixel sizes are accounted for
 MAX_ASPECT = 1.6  # a knife compresses a section by a third at worst
@@ -33,7 +34,7 @@ def move(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def translation(offset: ArrayLike) -> np.ndarray:
     offset = np.asarray(offset, float)
-    matrix = np.tile(np.eye(3), (*offset.shape[:-1], 1, 1))
+    matrix = np.zeros((*offset.shape[:-1], 3, 3)) + _IDENTITY
     matrix[..., :2, 2] = offset
     return matrix
 
@@ -151,9 +152,9 @@ def _homography(source: np.ndarray, target: np.ndarray, shares: np.ndarray, radi
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    order = np.argsort(values)
-    total = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(total, total[-1] / 2)]])
+    order = values.argsort()
+    total = weights[order].cumsum()
+    return float(values[order[total.searchsorted(total[-1] / 2)]])
 
 
 def estimate_robustly(

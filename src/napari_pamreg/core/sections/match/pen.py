@@ -13,6 +13,7 @@ from napari_pamreg.core.sections.match.working import WorkingImage, setup_for
 from napari_pamreg.core.sections.prepare.marks import lines_on, painted_out
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import swap_xy
+from napari_pamreg.core.threads import side_by_side
 
 PROBES = 3  # pairs
 CARRIED = 0.75  # of the lines; rings that are drawn by hand around each section overlap by up to about 0.6
@@ -22,11 +23,12 @@ def pen_marks(
     images: Mapping[int, np.ndarray], among: Iterable[int], settings: SectionSettings, stage: Stage
 ) -> dict[int, np.ndarray]:
     """Flag the marks on some of a series' working images. Lines that go where their section goes are none."""
+    found = side_by_side(lambda index: (index, lines_on(images[index])), among)
     lines = {}
-    for index in among:
+    for index, own in found:
         stage.check_cancelled()
-        if (found := lines_on(images[index])).any():
-            lines[index] = found
+        if own.any():
+            lines[index] = own
     pairs = [pair for pair in itertools.pairwise(images) if all(index in lines for index in pair)]
     probes = (([images[k] for k in pair], [lines[k] for k in pair]) for pair in spread_sample(pairs, PROBES))
     return {} if pairs and all(_go_along(*probe, settings, stage) for probe in probes) else lines

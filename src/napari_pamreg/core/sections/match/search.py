@@ -1,97 +1,55 @@
 """The pose of one section on another: silhouettes and features propose, and block correlation decides."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from napari_pamreg.core.sections.links import NO_MATCHES, Basis, Matches
-from napari_pamreg.core.sections.match import blocks
-from napari_pamreg.core.sections.match.blocks import Blocks, Support
+from napari_pamreg.core.caching import computed_once
+from napari_pamreg.core.sections.links import Basis, Matches
 from napari_pamreg.core.sections.match.correlation import correlation_in_place
 from napari_pamreg.core.sections.match.features import Features, match
 from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.match.resnet_check import ALIKE, CLEARLY_ALIKE, resnet_likeness
 from napari_pamreg.core.sections.match.rotations import likely_poses
 from napari_pamreg.core.sections.match.silhouettes import CLOSE, Overlay, ShapeMatch, lie_alike
+from napari_pamreg.core.sections.match.sweep import ANY_TURN, Sweep, sweep
+from napari_pamreg.core.sections.match.verify import (
+    ACCEPTED,
+    CLEAR,
+    CONVINCING,
+    FAINT,
+    HINTED,
+    ON_GLASS,
+    OVER_SHAPE,
+    Candidate,
+    Proposal,
+    Trial,
+)
 from napari_pamreg.core.sections.match.working import WorkingImage
+from napari_pamreg.core.sections.prepare.pyramid import COARSE, MIDDLE
 from napari_pamreg.core.sections.settings import SectionSettings
-from napari_pamreg.core.sections.transforms import corners, degrees_turned, is_mirrored, move
+from napari_pamreg.core.sections.transforms import MAX_SCALE, corners, degrees_turned, is_mirrored, move, resizing
 
-# Evidence from blocks. The best pose of two unrelated images seldom reaches 2.6.
-FAINT = 0.6  # accepted only if ResNet50 sees the same tissue in that pose
-HINTED = 2.2  # accepted for a pose that was given, not searched for
-ACCEPTED = 3.0
-CONVINCING = 3.5  # ends the search
-ON_GLASS = 4.2  # takes the place of both where an outline shows, which lifts unrelated tissue to 3.9
-SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OTHER_FACE = 1.08  # how many times better a section must match before it is turned over
 HALF_TURN = 1.04  # likewise, before it is turned by 180°
 STAYING = 1.04  # likewise, before it is moved at all
 RIVAL_SHAPE = 3  # times the least misfit of the silhouettes; a worse pose is no rival
 DECIDING = 0.09  # of quality, between two angles; unrelated tissues in like outlines differ by up to 0.06
 IN_PLACE = 0.05  # the correlation as they lie, below which staying put is no rival
-RIVAL = 0.7  # of the best ring correlation
+RIVAL = 0.7  # of the best ring correlation, or of the best peak of a sweep
 LEAST_RIVAL = 0.4
+TELLING_RINGS = 0.8  # a ring correlation that seldom misleads; different stains reach 0.77 in wrong poses
+STANDS_OUT = 1.4  # times the median of a sweep; unrelated textures reach 1.3, and EM sections two apart 2 or more
+SINGLED_OUT = 1.3  # times the next peak of a sweep; unrelated textures reach 1.13
+OTHER_SIZE = 1.12  # times the side of the other's tissue; a sweep bears a smaller difference of scale
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
+SAME_START = 0.2  # of that; without detail, blocks settle differently from starts that are further apart
 TRIALS = 3  # of the many poses that one way proposes
-SETTLING_ROUNDS = 5
-
-
-class Proposal(NamedTuple):
-    matrix: np.ndarray  # moving to fixed
-    matches: Matches = NO_MATCHES
-    likelihood: float = 0
 
 
 Way = Callable[[], Iterator[Proposal]]
-
-
-class Candidate(NamedTuple):
-    """A proposal after block matching on the three coarsest levels."""
-
-    blocks: Blocks
-    support: Support
-    matches: Matches
-    face_in_doubt: bool = False
-
-    @property
-    def evidence(self) -> float:
-        return self.support.evidence
-
-    @property
-    def quality(self) -> float:
-        return float(np.clip(self.support.similarity, 0, 1))
-
-    @property
-    def closeness(self) -> float:
-        """The quality on Fisher's scale, where 0.97 against 0.9 is as clear as 0.5 against 0.35, for its area."""
-        return float(np.arctanh(min(self.quality, 0.98)) * self.support.area**0.5)
-
-    @property
-    def matrix(self) -> np.ndarray:
-        return np.linalg.inv(self.blocks.matrix)
-
-
-def verified(fixed: WorkingImage, moving: WorkingImage, proposal: Proposal) -> Candidate | None:
-    """Refine a proposal, and measure how far its support exceeds what chance would give."""
-    fixed.setup.check_cancelled()
-    coarse, middle, fine = list(zip(fixed.levels, moving.levels, strict=True))[::-1][:3]
-    start = blocks.start(proposal.matrix)
-    found = blocks.improved(*coarse, start, radius=3, shear=False) or start
-    for _ in range(SETTLING_ROUNDS):
-        if not (better := blocks.improved(*middle, found, radius=4)):
-            return None
-        change, found = move(better.matrix, better.fixed) - move(found.matrix, better.fixed), better
-        if np.abs(change).max() < middle[0].step:
-            break
-    found = blocks.improved(*middle, found, radius=2) or found
-    found = blocks.improved(*fine, found, radius=3) or found
-    support = blocks.support(fixed.levels, moving.levels, found)
-    if support.similarity > SAME_PICTURE and not (fixed.silhouette and fixed.silhouette.is_plain):
-        support = support._replace(evidence=max(support.evidence, ON_GLASS))  # even if it shows only edges
-    return Candidate(found, support, proposal.matches)
 
 
 class Search:
@@ -111,43 +69,46 @@ class Search:
         """`mirrored` is the face to expect. If `strict`, the other is not considered."""
         self.fixed, self.moving, self.settings = fixed, moving, settings
         self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
-        self._overlay = overlay_of(fixed, moving, settings, mirrored)
-        self._least_evidence = ON_GLASS if fixed.silhouette or moving.silhouette else 0
         self._tolerance = TOLERANCE * fixed.setup.side
         self._candidates: list[Candidate] = []
         self._tried: list[np.ndarray] = []
+        self._given_up: list[np.ndarray] = []
+        self._ways_tried = 0
         self._likenesses: dict[int, float] = {}
+        self._singled_out: Candidate | None = None
 
-    @cached_property
+    @computed_once
     def shape(self) -> ShapeMatch | None:
         return self._overlay.best(either_face=not self.strict) if self._overlay else None
 
     def run(self, wanted: float = CONVINCING, quick: bool = False) -> Candidate | None:
-        """Stop once there is `wanted` evidence. A `quick` search gives up after the cheapest ways."""
-        for way in self._quick_ways() if quick else self._ways():
+        """Stop once there is `wanted` evidence. A `quick` search gives up after the cheapest ways.
+
+        It can be run again, and then goes on from where it stopped.
+        """
+        cheap = self._cheap_ways()
+        for number, way in enumerate(chain(cheap, [] if quick else self._costly_ways())):
+            if number < self._ways_tried:
+                continue
+            if number and (self._is_settled(wanted) or (number >= len(cheap) and self._is_near_enough(wanted))):
+                break
             for proposal in way():
                 self.consider(proposal)
-            if self._is_settled(wanted):
-                break
+            self._ways_tried += 1
         for proposal in self._rivals():
             self.consider(proposal)
-        if self._most_evidence() >= max(ACCEPTED, self._least_evidence):
+        if self._has_evidence(ACCEPTED):
             best = self._best()  # on the expected face it may have less evidence, and then the shape is surer
-            return None if best.evidence < ON_GLASS and self._has_firm_shape() else best
-        if quick or self._has_firm_shape():
+            return None if best.evidence < OVER_SHAPE and self.has_firm_shape() else best
+        if self.has_firm_shape():
             return None
-        # ResNet50 hardly tells the faces of a symmetric organ apart, so it does not overrule the shape on that.
-        face = self.shape and is_mirrored(self.shape.pose.matrix)
-        faint = [c for c in self._candidates if c.evidence >= FAINT and face in (None, is_mirrored(c.matrix))]
-        faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
-        alike = (c for c in faint if self._likeness(c) >= ALIKE)
-        return max(alike, key=lambda c: (c.evidence >= HINTED, self._likeness(c)), default=None)
+        return self._singled_out or (None if quick else self._recognised())
 
     def firm_pose(self, quick: bool = False) -> np.ndarray | None:
         """Run the search, and return the matrix that detail or else shape leaves no doubt of."""
         if found := self.run(quick=quick):
             return found.matrix
-        return self.shape.pose.matrix if self.shape and self._has_firm_shape() else None
+        return self.shape.pose.matrix if self.shape and self.has_firm_shape() else None
 
     @property
     def best_quality(self) -> float:
@@ -160,62 +121,143 @@ class Search:
         Where a close outline fits at several angles, the blocks' view of the anatomy inside it may decide.
         """
         matrix, misfit = shape.pose
-        self.consider(Proposal(matrix))
-        quality = max((c.quality for c in self._candidates if lie_alike(c.matrix, matrix)), default=0)
-        same_face = (c for c in self._candidates if is_mirrored(c.matrix) == is_mirrored(matrix))
-        rival = max((c.quality for c in same_face if not lie_alike(c.matrix, matrix)), default=1)
-        if shape.basis == Basis.OUTLINE and misfit < CLOSE and quality > rival + DECIDING:
-            shape = shape._replace(basis=Basis.SHAPE)
+        may_decide = shape.basis == Basis.OUTLINE and misfit < CLOSE
+        quality = self._quality_in(Proposal(matrix))
+        if may_decide and self._ways_tried:
+            rivals = [p for p in self._silhouettes() if is_mirrored(p.matrix) == is_mirrored(matrix)]
+            rivals = [p for p in rivals if not lie_alike(p.matrix, matrix)]
+            if quality > max(map(self._quality_in, rivals), default=1) + DECIDING:
+                shape = shape._replace(basis=Basis.SHAPE)
         return shape, quality
 
-    def consider(self, proposal: Proposal) -> None:
+    def consider(self, proposal: Proposal, may_give_up: bool = True) -> None:
         """Add a pose to the candidates, unless it has been tried."""
         if self.strict and is_mirrored(proposal.matrix) != self.mirrored:
             return
-        if any(self._gap(proposal.matrix, earlier) < self._tolerance for earlier in self._tried):
+        known = self._tried + self._given_up if may_give_up else self._tried
+        if known and self._gap(proposal.matrix, np.array(known)) < self._tolerance * (1 if may_give_up else SAME_START):
             return
-        self._tried.append(proposal.matrix)
-        if candidate := verified(self.fixed, self.moving, proposal):
-            self._tried.append(candidate.matrix)
-            self._candidates.append(candidate)
+        has_shape = bool(vars(self).get("shape"))  # only if it is known already, for it costs more than a pose does
+        is_decided = may_give_up and (has_shape or self._has_evidence(CONVINCING))
+        leader = max(self._candidates, key=lambda c: c.closeness, default=None) if is_decided else None
+        trial = Trial(self.fixed, self.moving, proposal)
+        if not trial.settles(leader):
+            (self._given_up if leader else self._tried).append(proposal.matrix)
+        elif not has_shape or trial.shows_detail():
+            self._keep(proposal, trial.candidate())
+        elif leader:  # beside a like shape, faint detail is of no use
+            self._given_up.append(proposal.matrix)
+        else:
+            self._keep(proposal, trial.candidate(quality_only=True))
 
-    def _quick_ways(self) -> list[Way]:
-        features = self._keypoints if self.settings.features == "sift" else self._cells
-        return [self._silhouettes if self.shape else features, self._rings]
+    def _keep(self, proposal: Proposal, candidate: Candidate) -> None:
+        self._tried += [proposal.matrix, candidate.matrix]
+        self._candidates.append(candidate)
 
-    def _ways(self) -> list[Way]:
-        costly: list[Way] = [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
-        if self.shape:  # the outlines have proposed the likely angles already
-            costly = costly[:1]
-        ways: dict[str, list[Way]] = {
-            "auto": [self._silhouettes, self._cells, self._rings, self._keypoints, *costly],
-            "both": [self._cells_and_keypoints, self._keypoints, *costly],
-            "resnet": [self._cells, *costly],
-            "sift": [self._keypoints],
-        }
-        return ways[self.settings.features]
+    def _quality_in(self, proposal: Proposal) -> float:
+        self.consider(proposal, may_give_up=False)
+        return max((c.quality for c in self._candidates if lie_alike(c.matrix, proposal.matrix)), default=0)
+
+    @computed_once
+    def _overlay(self) -> Overlay | None:
+        return overlay_of(self.fixed, self.moving, self.settings, self.mirrored)
+
+    @computed_once
+    def _ring_poses(self) -> list[tuple[float, np.ndarray]]:
+        return likely_poses(self.fixed.rings, self.moving.rings)
+
+    @computed_once
+    def _peaks(self) -> Sweep | None:
+        return self._swept(1)
+
+    def _cheap_ways(self) -> list[Way]:
+        if self.settings.features != "auto":
+            own = {"both": self._cells_and_keypoints, "resnet": self._cells, "sift": self._keypoints}
+            return [own[self.settings.features], self._silhouettes]
+        if self._ring_poses and self._ring_poses[0][0] > TELLING_RINGS:
+            return [self._best_rings, self._silhouettes, self._sweep, self._rescaled_sweep]
+        return [self._sweep, self._silhouettes, self._rings, self._rescaled_sweep]
+
+    def _costly_ways(self) -> Iterator[Way]:
+        features = self.settings.features
+        if features == "sift":
+            return
+        if features == "auto":
+            yield self._cells
+        if features != "resnet":
+            yield self._keypoints
+        if not self.shape:
+            yield from [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+        elif features != "auto":  # otherwise the outlines and the sweep have proposed the likely angles
+            yield partial(self._turned_cells, 0)
 
     def _is_settled(self, wanted: float) -> bool:
-        if self._most_evidence() >= max(wanted, self._least_evidence):
-            return True
-        if wanted > ON_GLASS:  # the series shares plenty of detail, so nothing less will do
-            return False
+        # Where more is wanted, the series shares plenty of detail, so a shape will not do.
+        return self._has_evidence(wanted) or (wanted <= ON_GLASS and self.has_firm_shape())
+
+    def _is_near_enough(self, wanted: float) -> bool:
+        """Whether the costly ways are unlikely to find more, though there is less evidence than was wanted."""
         nearly = (c for c in self._candidates if c.evidence >= HINTED)
-        return self._has_firm_shape() or any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly)
+        if self.settings.features != "auto":
+            return wanted <= ON_GLASS and any(self._likeness(c) >= CLEARLY_ALIKE for c in nearly)
+        # The sweep has been through all angles, so whatever would be accepted in the end will do.
+        return (
+            bool(self._singled_out) or self._has_evidence(ACCEPTED) or any(self._likeness(c) >= ALIKE for c in nearly)
+        )
+
+    def _recognised(self) -> Candidate | None:
+        """Return a faint match in which ResNet50 sees the same tissue."""
+        # It hardly tells the faces of a symmetric organ apart, so it does not overrule the shape on that.
+        face = self.shape and is_mirrored(self.shape.pose.matrix)
+        faint = [c for c in self._candidates if c.evidence >= FAINT and face in (None, is_mirrored(c.matrix))]
+        faint = sorted(faint, key=self._merit)[-TRIALS - 1 :]
+        alike = (c for c in faint if self._likeness(c) >= ALIKE)
+        return max(alike, key=lambda c: (c.evidence >= HINTED, self._likeness(c)), default=None)
+
+    def _has_evidence(self, wanted: float) -> bool:
+        most = self._most_evidence()
+        return most >= wanted and (most >= ON_GLASS or not self._shows_outline())
+
+    def _shows_outline(self) -> bool:
+        return bool(self.fixed.silhouette or self.moving.silhouette)
 
     def _most_evidence(self) -> float:
         return max((c.evidence for c in self._candidates), default=0)
 
-    def _has_firm_shape(self) -> bool:
+    def has_firm_shape(self) -> bool:
         return self.shape is not None and self.shape.basis == Basis.SHAPE
 
     def _rivals(self) -> Iterator[Proposal]:
         """The poses that whatever was found must beat: staying put, and those in which the whole looks alike."""
-        if correlation_in_place(self.fixed.levels[-2], self.moving.levels[-2]) > IN_PLACE:
+        if correlation_in_place(self.fixed.levels[MIDDLE], self.moving.levels[MIDDLE]) > IN_PLACE:
             yield Proposal(np.eye(3))
-        yield from self._silhouettes()
-        if self._most_evidence() >= HINTED and not self._has_firm_shape():
+        if not self._has_evidence(ON_GLASS):
+            yield from self._silhouettes()
+        if self._has_evidence(ON_GLASS) or (self._most_evidence() >= HINTED and not self.has_firm_shape()):
             yield from self._rings()
+            if self._most_evidence() < CLEAR:
+                yield from _standing_out(self._peaks)
+
+    def _sweep(self) -> Iterator[Proposal]:
+        """With no outline to stand out by, a pose that is the only one to do so needs little other evidence."""
+        known, proposals = len(self._candidates), _standing_out(self._peaks)
+        yield from proposals[:1]
+        if self._peaks and len(self._candidates) > known and not self._has_evidence(ON_GLASS):
+            found, (best, *others) = self._candidates[known], self._peaks.scores
+            if found.evidence >= FAINT and best > SINGLED_OUT * max(others) and not self._shows_outline():
+                self._singled_out = found
+        yield from proposals[1:]
+
+    def _rescaled_sweep(self) -> Iterator[Proposal]:
+        """Tissue of another size may be at another magnification."""
+        scale = np.sqrt((self.fixed.area + 1) / (self.moving.area + 1))
+        if OTHER_SIZE < max(scale, 1 / scale) < MAX_SCALE:
+            yield from _standing_out(self._swept(scale))[:1]
+
+    def _swept(self, scale: float) -> Sweep | None:
+        self.fixed.setup.check_cancelled()
+        swept = sweep(self.moving.levels[COARSE], self.fixed.levels[COARSE], ANY_TURN @ resizing(scale))
+        return swept and swept.peaks()
 
     def _silhouettes(self) -> Iterator[Proposal]:
         poses = self._overlay.poses if self._overlay and self.shape else []
@@ -235,16 +277,23 @@ class Search:
         yield from self._consensus([(self.fixed.keypoints, self.moving.keypoints)])
         yield from self._consensus([(self.fixed.keypoints, self.moving.mirrored_keypoints)], mirrored=True)
 
-    def _turned_cells(self, sweep: int) -> Iterator[Proposal]:
+    def _turned_cells(self, number: int) -> Iterator[Proposal]:
         proposals = [
             proposal
-            for cells, mirrored in self.moving.turned_cells(sweep)
+            for cells, mirrored in self.moving.turned_cells(number)
             for proposal in self._consensus([(self.fixed.cells, cells)], mirrored)
         ]
         yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:TRIALS]
 
+    def _best_rings(self) -> Iterator[Proposal]:
+        """The shortest way, for sections that are much alike. Otherwise their outlines give a better start."""
+        trial = Trial(self.fixed, self.moving, Proposal(self._ring_poses[0][1]))
+        if trial.settles() and trial.shows_detail() and (found := trial.candidate()).evidence >= CLEAR:
+            self._keep(trial.proposal, found)
+        return iter([])
+
     def _rings(self) -> Iterator[Proposal]:
-        poses = likely_poses(self.fixed.rings, self.moving.rings)
+        poses = self._ring_poses
         return (Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL))
 
     def _consensus(self, features: list[tuple[Features, Features]], mirrored: bool = False) -> Iterator[Proposal]:
@@ -262,14 +311,19 @@ class Search:
         return self._likenesses[id(candidate)]
 
     def _gap(self, first: np.ndarray, second: np.ndarray) -> float:
+        """Return how far apart a matrix lays the section from the nearest of one or more others."""
         outline = corners(self.moving.image.shape)
-        return float(np.abs(move(first, outline) - move(second, outline)).max())
+        return float(np.abs(move(first, outline) - move(second, outline)).max((-2, -1)).min())
 
     def _best(self) -> Candidate:
         supported = [c for c in self._candidates if c.evidence >= HINTED]
         best, closest = max(supported, key=self._merit), max(supported, key=lambda c: c.closeness)
-        opinions = [closest.matrix, *(pose.matrix for pose in (self._overlay.poses[:1] if self._overlay else []))]
-        return best._replace(face_in_doubt=bool((is_mirrored(np.array(opinions)) != is_mirrored(best.matrix)).all()))
+        face = is_mirrored(best.matrix)
+        if is_mirrored(closest.matrix) == face or (
+            self._overlay and is_mirrored(self._overlay.poses[0].matrix) == face
+        ):
+            return best
+        return best._replace(face_in_doubt=True)
 
     def _merit(self, candidate: Candidate) -> float:
         """Rank the candidates by how well they match, and near ties by how little they move the section."""
@@ -277,6 +331,13 @@ class Search:
         if self._gap(candidate.matrix, np.eye(3)) < self._tolerance:
             merit *= STAYING
         return merit if is_mirrored(candidate.matrix) == self.mirrored else merit / OTHER_FACE
+
+
+def _standing_out(peaks: Sweep | None) -> list[Proposal]:
+    if not peaks:
+        return []
+    least = max(STANDS_OUT, RIVAL * peaks.scores[0])
+    return [Proposal(matrix) for matrix in peaks.matrices[peaks.scores > least][:TRIALS]]
 
 
 def overlay_of(

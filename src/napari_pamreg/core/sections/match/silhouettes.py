@@ -4,12 +4,13 @@ Sections that are far apart share nothing finer. The pose is rigid whatever the 
 is larger in the next section has grown, and has not been magnified.
 """
 
-from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from napari_pamreg.core.caching import computed_once
 from napari_pamreg.core.sections.links import Basis
 from napari_pamreg.core.sections.match.rotations import likely_poses, rings
 from napari_pamreg.core.sections.prepare.glass import depth_in, slide_of
@@ -28,7 +29,6 @@ from napari_pamreg.core.sections.transforms import (
 
 SIDE, RADIUS = 80, 30  # pixels across a thumbnail, and from its centre to the furthest tissue
 CENTRE = np.full(2, (SIDE - 1) / 2)
-ROUGH = 1.7  # pixels of blur for a first pass, on top of the 1.1 that OpenCV always applies
 STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 2e-5  # steps, and the gain in correlation
 DENSEST = 1.5  # times typical tissue; a fold or a blot counts no more than this
 SPECKS = 0.02  # of what covers the glass; this much may lie far out, as dirt does
@@ -113,7 +113,7 @@ class Overlay:
         self._centre, self._is_round = fixed.centre, fixed.is_round or moving.is_round
         self._as_it_lies = self._in_working_pixels(about(MIRROR, CENTRE) if mirrored else np.eye(3))
 
-    @cached_property
+    @computed_once
     def poses(self) -> list[Pose]:
         """The poses in which the shapes look alike, on both faces, best first."""
         starts = [self._as_it_lies]
@@ -136,10 +136,7 @@ class Overlay:
         if not self.may_turn:
             return ShapeMatch(pose, Basis.SHAPE if pose.misfit < CLOSE else Basis.OUTLINE)
 
-        rivals = [rival for rival in face if not lie_alike(rival.matrix, pose.matrix)]
-        rivals += [self._turned(pose, degrees) for degrees in (90, 180)]
-        lead = min(rival.misfit for rival in rivals) / pose.misfit
-        if pose.misfit < CLOSE and lead > (DISTINCT_INSIDE if self._is_round else DISTINCT):
+        if pose.misfit < CLOSE and self._is_distinct(pose, face):
             return ShapeMatch(pose, Basis.SHAPE, TIE < advantage <= OTHER_FACE)
         if self._is_round:
             return ShapeMatch(self.refined(self._as_it_lies, may_turn=False), Basis.POSITION)
@@ -151,18 +148,25 @@ class Overlay:
         return ShapeMatch(pose, Basis.SHAPE) if pose.misfit < CLOSE else None
 
     def refined(self, matrix: np.ndarray, may_turn: bool = True) -> Pose:
-        """Improve a rough rigid pose, by maximising the thumbnails' correlation."""
+        """Improve a rough rigid pose, by maximising the thumbnails' correlation: at half their size first."""
         start = self._from_fixed @ matrix @ np.linalg.inv(self._from_moving)
         laid, still = _warped(self._moving, start), np.eye(2, 3, dtype=np.float32)
         motion = cv2.MOTION_EUCLIDEAN if may_turn and self.may_turn else cv2.MOTION_TRANSLATION
         try:
-            rough = cv2.findTransformECC(blurred(self._fixed, ROUGH), blurred(laid, ROUGH), still, motion, STOP)[1]
+            rough = cv2.findTransformECC(cv2.pyrDown(self._fixed), cv2.pyrDown(laid), still, motion, STOP)[1]
+            rough[:, 2] *= 2
             correlation, step = cv2.findTransformECC(self._fixed, laid, rough, motion, STOP)
         except cv2.error:  # how OpenCV says that the two do not correlate
             return Pose(matrix, 1)
         turn = rotation(-np.arctan2(step[1, 0], step[0, 0]).item())  # exactly rigid, which 32 bits are not
         back = translation(step[::-1, 2]) @ turn
         return Pose(self._in_working_pixels(np.linalg.solve(back, start)), 1 - correlation + LEAST_MISFIT)
+
+    def _is_distinct(self, pose: Pose, others: list[Pose]) -> bool:
+        rivals = (rival for rival in others if not lie_alike(rival.matrix, pose.matrix))
+        turned = (self._turned(pose, degrees) for degrees in (90, 180))
+        least = pose.misfit * (DISTINCT_INSIDE if self._is_round else DISTINCT)
+        return all(rival.misfit > least for rival in chain(rivals, turned))
 
     def _turned(self, pose: Pose, degrees: float) -> Pose:
         return self.refined(about(rotation(np.radians(degrees)), self._centre) @ pose.matrix, may_turn=False)

@@ -1,15 +1,16 @@
 """A working image with what is derived from it, each computed once and only when it is asked for."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import cv2
 import numpy as np
 import torch
 
 from napari_pamreg.core.arrays import spread_sample
+from napari_pamreg.core.caching import computed_once
 from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.progress import Stage
 from napari_pamreg.core.sections.match.features import Features, resnet_features, sift_features
@@ -20,6 +21,7 @@ from napari_pamreg.core.sections.prepare.pyramid import BROAD, NARROW, Band, Lev
 from napari_pamreg.core.sections.prepare.tissue import hull_of, tissue_mask
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import MIRROR, rotation
+from napari_pamreg.core.threads import Item, Result, side_by_side
 
 CELLS_SIDE = 240  # pixels across the tissue, as ResNet50 sees it
 ANGLES = 8  # its cells tolerate a little over half the 45° between these
@@ -34,20 +36,28 @@ class Setup:
     """What all working images of a series share, so that their features can be compared."""
 
     device: torch.device
-    network: ResNet | None
+    load_network: Callable[[], ResNet] | None  # most series never need it
     side: float  # of a typical section's tissue, in working pixels
     depth: int  # of the pyramids
     flow_spacing: int  # working pixels between the vectors of an elastic flow
     check_cancelled: Callable[[], object]
 
+    @computed_once
+    def network(self) -> ResNet | None:
+        return self.load_network() if self.load_network else None
 
-def setup_for(
-    images: Sequence[np.ndarray], settings: SectionSettings, stage: Stage, with_network: bool = True
-) -> Setup:
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Iterable[Item], on_device: bool = False
+    ) -> Generator[Result]:
+        """Work on several sections or pairs at once, in a way that can be cancelled."""
+        return side_by_side(work, items, self.device if on_device else None, self.check_cancelled)
+
+
+def setup_for(images: Sequence[np.ndarray], settings: SectionSettings, stage: Stage) -> Setup:
     device = pick_device(settings.device)
-    network = (
-        load_resnet(settings.weights, device, stage.progress) if with_network and settings.features != "sift" else None
-    )
+    network = None if settings.features == "sift" else partial(load_resnet, settings.weights, device, stage.progress)
+    if network and settings.weights:
+        network()  # the user's own file is checked whether or not it will be needed
     hulls = [hull_of(tissue_mask(image)) for image in spread_sample(images, SAMPLE)]
     area = max(statistics.median_low(map(cv2.contourArea, hulls)), LEAST_COVER * max(image.size for image in images))
     side = area**0.5
@@ -70,46 +80,59 @@ class WorkingImage:
         self.image, self.usable, self.setup = image, usable, setup
         self._sweeps: dict[int, list[tuple[Features, bool]]] = {}
 
-    @cached_property
+    @computed_once
     def tissue(self) -> np.ndarray:
         return tissue_mask(self.image)
 
-    @cached_property
+    @computed_once
+    def area(self) -> float:
+        """Of the tissue's hull."""
+        return cv2.contourArea(hull_of(self.tissue))
+
+    @computed_once
     def levels(self) -> list[Level]:
         return self._pyramid(NARROW, range(self.setup.depth))
 
-    @cached_property
+    @computed_once
     def broad_levels(self) -> list[Level]:
         finest = _finest_flow_level(self.setup.depth)
         return self._pyramid(BROAD, range(finest, finest + 3))
 
-    @cached_property
+    @computed_once
     def rings(self) -> Rings:
         return rings(self.image, self.tissue, RINGS_RADIUS * self.setup.side)
 
-    @cached_property
+    @computed_once
     def silhouette(self) -> Silhouette | None:
         return silhouette_of(self.image)
 
-    @cached_property
+    @computed_once
     def inverted(self) -> "WorkingImage":
         return WorkingImage(255 - self.image, self.usable, self.setup)
 
-    @cached_property
+    @computed_once
     def keypoints(self) -> Features:
         return self._sift(mirrored=False)
 
-    @cached_property
+    @computed_once
     def mirrored_keypoints(self) -> Features:
         return self._sift(mirrored=True)
 
-    @cached_property
+    @computed_once
     def cells(self) -> Features:
         return self._resnet(CELLS_SIDE, [np.eye(3)])[0]
 
-    @cached_property
+    @computed_once
     def fine_cells(self) -> Features:
         return self._resnet(2 * CELLS_SIDE, [np.eye(3)])[0]
+
+    def prepared(self) -> "WorkingImage":
+        """Compute now what every search needs."""
+        self.levels, self.rings  # noqa: B018
+        return self
+
+    def is_same_as(self, other: "WorkingImage") -> bool:
+        return np.array_equal(self.image, other.image)
 
     def turned_cells(self, sweep: int) -> list[tuple[Features, bool]]:
         """Return the cells at several angles on both faces, each with whether it is mirrored.
@@ -128,7 +151,7 @@ class WorkingImage:
         return WorkingImage(resample(self.image), usable, self.setup)
 
     def _pyramid(self, band: Band, numbers: range) -> list[Level]:
-        return pyramid(self.image, self.usable, self.setup.depth, band, numbers, self.setup.device)
+        return pyramid(self.image, self.usable, self.setup.depth, band, numbers)
 
     def _sift(self, mirrored: bool) -> Features:
         self.setup.check_cancelled()

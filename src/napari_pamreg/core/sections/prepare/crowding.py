@@ -10,6 +10,7 @@ from napari_pamreg.core.sections.prepare.bodies import tissue_on
 from napari_pamreg.core.sections.prepare.grouping import TWINS, likeness, sections_among
 from napari_pamreg.core.sections.prepare.overview import contrast_in
 from napari_pamreg.core.sections.prepare.reduce import resized
+from napari_pamreg.core.threads import side_by_side
 
 SIDE = 256  # pixels; enough to part two dozen sections
 SMALLEST = 0.006  # of the image; a mouse brain covers 0.03 of a slide
@@ -19,9 +20,9 @@ PROBES = 4  # images; only if one of them is a slide are the others looked at
 
 def crowded(images: Mapping[int, np.ndarray]) -> frozenset[int]:
     """Return those of a series' working images that show several sections."""
-    if not any(_shows_several(images[index]) for index in spread_sample(list(images), PROBES)):
+    if not any(list(side_by_side(_shows_several, spread_sample(list(images.values()), PROBES)))):
         return frozenset()
-    return frozenset(index for index, image in images.items() if _shows_several(image))
+    return frozenset(itertools.compress(images, side_by_side(_shows_several, images.values())))
 
 
 def _shows_several(image: np.ndarray) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_pamreg.core.sections.prepare.reduce import blurred, resized
+from napari_pamreg.core.sections.prepare.reduce import blurred, quantile, resized
+from napari_pamreg.core.sections.transforms import weighted_median
 
 SIDE = 224  # pixels; enough to part a pen line from the tissue beside it
 RIM = 1 / 16  # of the shorter side: the band along the image's edge, at least half of which must be bare
@@ -13,6 +14,8 @@ ROUGHEST = 8  # grey levels of noise; bare glass measures under 4, and tissue th
 BARE = 3  # times the noise; what is nearer to the glass than this takes part in fitting it
 VISIBLE = 5  # likewise; what is further from it is not glass
 LEAST_NOISE = 0.6  # grey levels; what rounding and JPEG leave on a white slide
+SAMPLING = 3  # pixels between those that the glass is fitted to
+POWERS = [0, 1, 0, 2, 0, 1], [0, 0, 1, 0, 2, 1]  # of y and of x, in the terms of a paraboloid
 PALEST = 0.15  # of the tissue's typical contrast; anything paler is a stain on the glass
 
 
@@ -36,28 +39,31 @@ def slide_of(image: np.ndarray) -> Slide | None:
     rim[width:-width, width:-width] = False
     glass = glass_under(small, rim)
     contrast = np.abs(small - glass)
-    noise = float(np.median(contrast[rim])) + LEAST_NOISE
+    noise = quantile(contrast[rim], 0.5) + LEAST_NOISE
     visible = contrast > VISIBLE * noise
     if noise > ROUGHEST or not visible.any():
         return None
     # Weighting by depth lets the bulk of the tissue outvote a long line of ink.
-    typical = np.quantile(contrast[visible], 0.5, weights=depth_in(visible)[visible] ** 2, method="inverted_cdf")
+    typical = weighted_median(contrast[visible], depth_in(visible)[visible] ** 2)
     return Slide(zoom, glass, np.where(visible & (contrast > PALEST * typical), contrast / typical, 0))
 
 
 def depth_in(mask: np.ndarray) -> np.ndarray:
     """Return each pixel's distance from the nearest one outside the mask, or outside the image."""
-    return cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    framed = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    return cv2.distanceTransform(framed, cv2.DIST_L2, 5)[1:-1, 1:-1]
 
 
 def glass_under(image: np.ndarray, rim: np.ndarray) -> np.ndarray:
     """Fit a paraboloid, which follows a vignette, to the bare pixels: first those of the rim, then all."""
-    y, x = np.indices(image.shape, np.float32) / max(image.shape) - 0.5
-    terms = np.stack([np.ones_like(y), y, x, y * y, x * x, y * x])
-    glass, everywhere = np.full_like(image, np.median(image[rim])), np.ones_like(rim)
-    for region in (rim, rim, everywhere, everywhere):
-        contrast = np.abs(image - glass)
-        bare = (region & (contrast <= BARE * (np.median(contrast[rim]) + LEAST_NOISE)))[::3, ::3]
-        weights = np.linalg.lstsq(terms[:, ::3, ::3][:, bare].T, image[::3, ::3][bare], rcond=1e-3)[0]
-        glass = np.tensordot(weights, terms, 1)
-    return glass
+    y, x = (np.arange(length) / max(image.shape) - 0.5 for length in image.shape)
+    rows, columns = np.vander(y, 3, True), np.vander(x, 3, True)  # the powers 0, 1 and 2 of each
+    terms = (rows[::SAMPLING, None, POWERS[0]] * columns[::SAMPLING, POWERS[1]]).reshape(-1, len(POWERS[0]))
+    levels, on_rim = image[::SAMPLING, ::SAMPLING].ravel(), rim[::SAMPLING, ::SAMPLING].ravel()
+    on_rim = on_rim if on_rim.any() else ~on_rim
+    contrast = np.abs(levels - quantile(levels[on_rim], 0.5))
+    for region in (on_rim, on_rim, True, True):
+        bare = terms.T * (region & (contrast <= BARE * (quantile(contrast[on_rim], 0.5) + LEAST_NOISE)))
+        weights = np.linalg.lstsq(bare @ terms, bare @ levels, rcond=1e-6)[0]
+        contrast = np.abs(levels - terms @ weights)
+    return (rows[:, POWERS[0]] * weights).astype(np.float32) @ columns[:, POWERS[1]].T.astype(np.float32)

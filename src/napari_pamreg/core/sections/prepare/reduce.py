@@ -71,35 +71,46 @@ def reduced_planes(
     """As `reduced`, but with a plane for each of the channels that it would mix."""
     if channel is not None and channel >= section.channels > 1:
         raise PamregError(f"There is no channel {channel}: they count from 0 to {section.channels - 1}.")
-    (height, width), (down, across) = section.shape, (0.5 / scale).astype(int).clip(1, section.shape).tolist()
+    (height, width), (down, across) = section.shape, _bins(scale).clip(1, section.shape).tolist()
     rows = max(1, STRIP_VALUES // (width * section.channels * down)) * down
     strips = []
     for top in range(0, height - height % down, rows):
         check_cancelled()
         strip = section.read(slice(top, min(top + rows, height - height % down)), slice(0, width - width % across))
-        size = strip.shape[1] // across, strip.shape[0] // down
-        planes = _planes(strip, section.is_rgb, channel)
-        strips.append([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+        strips.append([_binned(plane, down, across) for plane in _planes(strip, section.is_rgb, channel)])
     return [resized(np.vstack(parts), scale * (down, across)) for parts in zip(*strips, strict=True)]
+
+
+def _bins(scale: np.ndarray) -> np.ndarray:
+    """Return how many pixels to average along each axis. Any remaining factor is resized from twice the pixels."""
+    return np.where(1 / scale % 1 == 0, 1 / scale, 0.5 / scale).astype(int)
 
 
 def _planes(strip: np.ndarray, is_rgb: bool, channel: int | None) -> list[np.ndarray]:
     if channel is not None and strip.shape[2] > 1:
-        return [strip[..., channel].astype(np.float32)]
+        return [strip[..., channel]]
     if is_rgb:
         colours: np.ndarray = np.ascontiguousarray(strip[..., :3], np.uint8 if strip.dtype == np.uint8 else np.float32)
-        return [cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY).astype(np.float32, copy=False)]
-    return [strip[..., k].astype(np.float32) for k in range(strip.shape[2])]
+        return [cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY)]
+    return [strip[..., k] for k in range(strip.shape[2])]
+
+
+def _binned(plane: np.ndarray, down: int, across: int) -> np.ndarray:
+    size = plane.shape[1] // across, plane.shape[0] // down
+    plane = plane.astype(np.float32)
+    return plane if down == across == 1 else cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
 
 
 def resized(image: np.ndarray, factor: ArrayLike) -> np.ndarray:
     """Resize as `transforms.resizing` says: by the factor itself, not by the ratio of the rounded sizes."""
     down, across = np.maximum(np.broadcast_to(factor, 2), 1 / np.array(image.shape[:2])).tolist()
+    if down == across == 1:
+        return image
     method = cv2.INTER_AREA if max(down, across) <= 1 else cv2.INTER_CUBIC
     # Given a size that rounds to the same, OpenCV would copy instead of scaling.
     padded = cv2.copyMakeBorder(image, 0, 2, 0, 2, cv2.BORDER_REPLICATE)
     height, width = round(image.shape[0] * down), round(image.shape[1] * across)
-    if np.allclose(np.rint(np.array(padded.shape[:2]) * (down, across)), padded.shape[:2]):
+    if (round(len(padded) * down), round(padded.shape[1] * across)) == padded.shape[:2]:
         matrix = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
         return cv2.warpAffine(padded, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
     return cv2.resize(padded, None, fx=across, fy=down, interpolation=method)[:height, :width].copy()
@@ -111,17 +122,23 @@ def stretched(image: np.ndarray, within: np.ndarray | bool = True) -> np.ndarray
     values = image[::2, ::2][(valid & within)[::2, ::2]]
     if not values.size:
         return np.zeros(image.shape, np.uint8)
-    low, middle, high = np.quantile(values, [CLIPPED, 0.5, 1 - CLIPPED]).tolist()
+    low, middle, high = (quantile(values, share) for share in (CLIPPED, 0.5, 1 - CLIPPED))
     if low == high:  # a few bright points are all there is
         low, high = float(values.min()), float(values.max())
     if high - low <= FLAT * max(abs(low), abs(high)):
         return np.zeros(image.shape, np.uint8)
-    return cast((np.where(valid, image, middle) - low) / (high - low) * 255, np.uint8)
+    return cast(((image if valid.all() else np.where(valid, image, middle)) - low) / (high - low) * 255, np.uint8)
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """Return the value of the nearest rank, which takes a tenth of the time of NumPy's interpolation."""
+    rank = round(share * (values.size - 1))
+    return float(np.partition(values, rank, axis=None)[rank])
 
 
 def border_level(image: np.ndarray) -> float:
     """Return the background's grey level, as the median of the image's edge."""
-    return float(np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])))
+    return quantile(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]), 0.5)
 
 
 def blurred(image: np.ndarray, sigma: float, border: int = cv2.BORDER_REFLECT_101) -> np.ndarray:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_pamreg.core.sections.prepare.reduce import blurred, resized
+from napari_pamreg.core.sections.prepare.reduce import blurred, quantile, resized
 
 
 def is_blank(image: np.ndarray) -> bool:
@@ -15,7 +15,7 @@ def tissue_mask(image: np.ndarray) -> np.ndarray:
     """Flag the textured part of an image and the gaps within it. It is never empty."""
     small = resized(image, min(1, 128 / np.sqrt(image.size))).astype(np.float32)
     energy = blurred((small - blurred(small, 2)) ** 2, 2)
-    textured = (energy >= 0.03 * np.quantile(energy, 0.98)).view(np.uint8)
+    textured = (energy >= 0.03 * quantile(energy, 0.98)).view(np.uint8)
     closed = cv2.morphologyEx(textured, cv2.MORPH_CLOSE, np.ones((11, 11)))
     return cv2.resize(closed, image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
 

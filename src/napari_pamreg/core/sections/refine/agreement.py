@@ -2,18 +2,14 @@
 
 import cv2
 import numpy as np
-import torch
 from scipy import ndimage
 
-from napari_pamreg.core.sections.match.blocks import Blocks, bend_on
-from napari_pamreg.core.sections.prepare.pyramid import CELL, Level, as_planes, resampled
-from napari_pamreg.core.sections.prepare.reduce import blurred
-from napari_pamreg.core.sections.transforms import lattice, move
+from napari_pamreg.core.sections.match.blocks import Blocks, laid_on
+from napari_pamreg.core.sections.prepare.pyramid import FINE, MIDDLE, TEXTURED, Level
+from napari_pamreg.core.sections.prepare.reduce import blurred, quantile
 
-COARSE, MIDDLE, FINE = -1, -2, -3  # the last three levels of a pyramid; tissue is about 100 pixels across on MIDDLE
 WINDOW = 6  # MIDDLE pixels: the σ over which textures are correlated, wide enough for different stains
 GOOD_CORRELATION = 0.6  # a place agrees if it has half of this, or half of what the best places have
-TEXTURED = 0.1  # the mean square of a texture, where tissue has about 1
 GRAIN = 10  # pixels of a texture that hold one independent value, as measured on unrelated sections
 
 
@@ -23,9 +19,11 @@ class Agreement:
     def __init__(self, own: list[Level], other: list[Level], found: Blocks) -> None:
         sums = []
         for number in (MIDDLE, FINE):
-            first, second = plane_of(own[number]), _laid_on(own[number], other[number], found)
+            first, second = own[number].texture, laid_on(own[number], other[number], found)
             self._products = first * second
-            sums.append(on_shape(cv2.merge([self._products, first * first, second * second]), shape_of(own[MIDDLE])))
+            sums.append(
+                on_shape(cv2.merge([self._products, first * first, second * second]), own[MIDDLE].texture.shape)
+            )
         self._sums = (sums[0] + sums[1]) / 2
 
     def region(self, within: np.ndarray) -> np.ndarray:
@@ -48,15 +46,7 @@ class Agreement:
             return within
         shared, own, other = cv2.split(blurred(self._sums * within[..., None], WINDOW))
         correlation = shared / np.sqrt(own * other + TEXTURED**2)
-        return within & (correlation > min(np.quantile(correlation[within], 0.95), GOOD_CORRELATION) / 2)
-
-
-def plane_of(level: Level) -> np.ndarray:
-    return level.texture[0, 0].cpu().numpy()
-
-
-def shape_of(level: Level) -> tuple[int, ...]:
-    return tuple(level.texture.shape[2:])
+        return within & (correlation > min(quantile(correlation[within], 0.95), GOOD_CORRELATION) / 2)
 
 
 def on_shape(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -67,17 +57,10 @@ def on_shape(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def only(mask: np.ndarray, level: Level) -> Level:
     """Return a level with no texture outside the mask."""
-    return level._replace(texture=level.texture * torch.from_numpy(on_shape(mask, shape_of(level))).to(level.texture))
+    return Level(level.texture * on_shape(mask, level.texture.shape), level.step)
 
 
 def largest(mask: np.ndarray) -> np.ndarray:
     """Return the largest connected patch of a mask."""
     labels, count = ndimage.label(mask)
     return labels == np.bincount(labels.ravel())[1:].argmax() + 1 if count else mask
-
-
-def _laid_on(own: Level, other: Level, found: Blocks) -> np.ndarray:
-    spacing = CELL * own.step
-    bend = cv2.copyMakeBorder(bend_on(found, own.cells()), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-    targets = move(found.matrix, lattice(bend.shape[:2], spacing) - spacing) + bend
-    return resampled(other, as_planes(targets, own.texture.device), CELL)[0, 0].cpu().numpy()

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from napari_pamreg.core.sections.match.blocks import Blocks, bend_on
 from napari_pamreg.core.sections.match.working import WorkingImage
-from napari_pamreg.core.sections.prepare.pyramid import as_planes, linearised, resampled
+from napari_pamreg.core.sections.prepare.pyramid import Level
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.refine.agreement import on_shape
 from napari_pamreg.core.sections.refine.areas import without_growth
@@ -38,29 +38,63 @@ def dense_flow(
     start = move(matrix, move(found.matrix, centres) + bend_on(found, (rows, columns))) - centres
     if stiffness > 1:  # a few iterations could not smooth it that far
         start = blurred(start, (stiffness - 1) * setup.side / 64 / spacing, cv2.BORDER_REPLICATE)
-    flow, straight = as_planes(start, setup.device), as_planes(move(inverse, ringed), setup.device)
+    flow, straight = _as_planes(start, setup.device), _as_planes(move(inverse, ringed), setup.device)
     linear = torch.from_numpy(inverse[:2, :2].astype(np.float32)).to(setup.device)
     # Where the blocks found next to no deformation, a slack flow would only follow interpolation error.
     bend = weighted_median(np.linalg.norm(move(matrix, found.moving) - found.fixed, axis=1), found.weights)
     least = max(LEAST_TENSION, TENSION / (1 + (bend / SLIGHT_BEND) ** 2))
     for own, other in list(zip(fixed.broad_levels, moving.broad_levels, strict=True))[::-1]:
+        (still, moved), step = textures_of([own, other], setup.device), own.step
         for _ in range(STEPS):
             setup.check_cancelled()
-            warped = resampled(other, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // own.step)
-            tension = (TENSION * stiffness**2 * _unlikeness(own.texture, warped)).clamp(min=least)
-            sums = linearised(own, warped, spacing // own.step)
-            flow = flow + relaxed(flow, sums, spacing, tension).clamp(-own.step, own.step)
+            warped = _resampled(moved, step, straight + torch.tensordot(linear, _ringed(flow), 1), spacing // step)
+            tension = (TENSION * stiffness**2 * _unlikeness(still, warped)).clamp(min=least)
+            sums = linearised(still, warped, spacing // step, step)
+            flow = flow + relaxed(flow, sums, spacing, tension).clamp(-step, step)
 
     def misfit(cells: np.ndarray) -> np.ndarray:
         own, other = (image.levels[max(setup.depth - 4, 0)] for image in (fixed, moving))
-        targets = straight + torch.tensordot(linear, _ringed(as_planes(cells * spacing, setup.device)), 1)
-        errors = own.texture - resampled(other, targets, spacing // own.step)
+        targets = straight + torch.tensordot(linear, _ringed(_as_planes(cells * spacing, setup.device)), 1)
+        still, moved = textures_of([own, other], setup.device)
+        errors = still - _resampled(moved, own.step, targets, spacing // own.step)
         return functional.avg_pool2d(errors.square(), spacing // own.step)[0, 0].cpu().numpy()
 
     margins = [(0, spacing * cells - side) for cells, side in zip((rows, columns), fixed.image.shape, strict=True)]
     picture = on_shape(np.pad(fixed.image, margins, "edge"), (rows, columns))
     cells = flow.permute(1, 2, 0).contiguous().cpu().numpy() / spacing
     return spacing * without_growth(cells, picture, setup.side / spacing, abs(float(np.linalg.det(matrix))) - 1, misfit)
+
+
+def textures_of(levels: list[Level], device: torch.device) -> list[Tensor]:
+    """Return each as (1, 1, Y, X), on the device."""
+    return [torch.from_numpy(level.texture).to(device)[None, None] for level in levels]
+
+
+def linearised(fixed: Tensor, warped: Tensor, cell: int, step: int = 1) -> Tensor:
+    """Return each cell's normal equations for a small shift of the warped texture, whose pixels are `step` long.
+
+    The five planes are the means of gy², gx², gy gx, gy e and gx e, for its gradient g and its error e.
+    """
+    down, across = (slope / step for slope in torch.gradient(warped[0, 0]))
+    error = (warped - fixed)[0, 0]
+    products = torch.stack([down * down, across * across, down * across, down * error, across * error])
+    return functional.avg_pool2d(products, cell)
+
+
+def _as_planes(field: np.ndarray, device: torch.device) -> Tensor:
+    """Turn a (rows, columns, 2) field into a (2, rows, columns) tensor."""
+    return torch.from_numpy(np.ascontiguousarray(np.moveaxis(field, -1, 0), np.float32)).to(device)
+
+
+def _resampled(texture: Tensor, step: int, targets: Tensor, cell: int) -> Tensor:
+    """Sample a level's texture at the working (y, x) that `targets` gives for each cell, interpolated to each pixel.
+
+    The outer ring of cells is dropped. It lets interpolation carry a slope right up to the edge.
+    """
+    height, width = (side * step for side in texture.shape[2:])
+    unit = torch.stack([(2 * targets[1] + 1) / width, (2 * targets[0] + 1) / height]) - 1
+    grid = functional.interpolate(unit[None], scale_factor=cell, mode="bilinear")[..., cell:-cell, cell:-cell]
+    return functional.grid_sample(texture, grid.permute(0, 2, 3, 1), align_corners=False)
 
 
 def _unlikeness(fixed: Tensor, warped: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ import numpy as np
 
 from napari_pamreg.core.sections.links import BLOCK, NO_FLOW, Basis, Link, Matches, anchors_of
 from napari_pamreg.core.sections.match import blocks
-from napari_pamreg.core.sections.match.search import SAME_PICTURE, Candidate
 from napari_pamreg.core.sections.match.silhouettes import ShapeMatch
+from napari_pamreg.core.sections.match.verify import CLEAR, SAME_PICTURE, Candidate
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.refine.agreement import Agreement
 from napari_pamreg.core.sections.refine.flow import dense_flow
@@ -18,23 +18,29 @@ SHAPE_WEIGHT = 0.1  # that of detail which is only just accepted
 
 
 def link_from(
-    pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, candidate: Candidate, settings: SectionSettings
+    pair: tuple[int, int],
+    fixed: WorkingImage,
+    moving: WorkingImage,
+    candidate: Candidate,
+    settings: SectionSettings,
+    precise: bool = True,
 ) -> Link | None:
-    """Return None if the model cannot be fitted plausibly."""
+    """Return None if the model cannot be fitted plausibly. A link that only confirms others need not be `precise`."""
     found, setup = candidate.blocks, fixed.setup
     if settings.model == "elastic":  # a strong local bend takes the blocks more rounds than a pose does
         for level in (-2, -2, -3, -3):
             setup.check_cancelled()
             found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=3) or found
-    rough = found
-    for level in range(max(setup.depth - 4, 0), -1, -1):
+    rough, is_same_picture = found, candidate.quality > SAME_PICTURE
+    # In the same picture, `to_subpixel` does the finest level better than blocks do.
+    for level in range(max(setup.depth - 4, 0), 0 if is_same_picture else -1, -1) if precise else ():
         setup.check_cancelled()
         found = blocks.improved(fixed.levels[level], moving.levels[level], found, radius=2) or found
     matrix, weights, scatter = estimate_robustly(
         settings.linear_model, found.moving, found.fixed, found.weights, bool(is_mirrored(found.matrix))
     )
-    if candidate.quality > SAME_PICTURE and scatter < 1:
-        for level in (1, 0):
+    if precise and is_same_picture and scatter < 1:
+        for level in (0,) if candidate.evidence >= CLEAR else (1, 0):  # blocks that see only edges end further off
             matrix = to_subpixel(fixed.levels[level], moving.levels[level], matrix, settings.linear_model)
     if not is_plausible(matrix, corners(moving.image.shape)):
         return None
@@ -50,7 +56,7 @@ def link_from(
         weight=(candidate.evidence / USUAL_EVIDENCE) ** 2,
         quality=candidate.quality,
         face_in_doubt=candidate.face_in_doubt,
-        unmatched=Agreement(fixed.levels, moving.levels, rough).unmatched(),
+        unmatched=Agreement(fixed.levels, moving.levels, rough).unmatched() if precise else 0,
         matches=matches.thinned(),
         flow=dense_flow(fixed, moving, rough, matrix, settings.stiffness) if is_elastic else NO_FLOW,
         flow_spacing=setup.flow_spacing,

@@ -9,14 +9,14 @@ from scipy import ndimage
 
 from napari_pamreg.core.sections.match import blocks
 from napari_pamreg.core.sections.match.blocks import Blocks
+from napari_pamreg.core.sections.match.sweep import ANY_TURN, sweep
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import OUT_OF_PLACE
+from napari_pamreg.core.sections.prepare.pyramid import COARSE, FINE, MIDDLE
 from napari_pamreg.core.sections.prepare.reduce import resized
-from napari_pamreg.core.sections.refine.agreement import COARSE, FINE, MIDDLE, Agreement, only, shape_of
+from napari_pamreg.core.sections.refine.agreement import Agreement, only
 from napari_pamreg.core.sections.refine.seams import SMALLEST_PIECE, Rift, glass_of, parted_by_seam
-from napari_pamreg.core.sections.refine.sweep import best_pose
 from napari_pamreg.core.sections.transforms import (
-    MIRROR,
     corners,
     estimate,
     is_mirrored,
@@ -26,9 +26,8 @@ from napari_pamreg.core.sections.transforms import (
     swap_xy,
 )
 
-SLIGHT_TURNS = [rotation(np.radians(degrees)) for degrees in range(-24, 25, 4)]
+SLIGHT_TURNS = np.array([rotation(np.radians(degrees)) for degrees in range(-24, 25, 4)])
 HINGED_TURNS = SLIGHT_TURNS[2:-2]  # the two sides of a crack, which have not floated apart
-ANY_TURN = [rotation(np.radians(degrees)) @ face for face in (np.eye(3), MIRROR) for degrees in range(0, 360, 6)]
 # Distances, as shares of the tissue's side.
 LEAST_JUMP = 0.02  # between the two sides of a seam; distortion alone reaches about this
 SAME_POSE = 0.04
@@ -64,9 +63,9 @@ class Pair:
         self.own, self.other, self.setup = section.levels, neighbour.levels, section.setup
         self.neighbour = neighbour
         self.step, picture = self.own[FINE].step, resized(section.image, 1 / self.own[FINE].step).astype(np.float32)
-        padding = [(0, full - side) for full, side in zip(shape_of(self.own[FINE]), picture.shape, strict=True)]
+        padding = [(0, full - side) for full, side in zip(self.own[FINE].texture.shape, picture.shape, strict=True)]
         self.picture, self.tissue = np.pad(picture, padding, "edge"), np.pad(~glass_of(picture), padding)
-        self.vacant = np.ones(shape_of(self.other[FINE]), bool)  # of the neighbour: where no piece lies yet
+        self.vacant = np.ones(self.other[FINE].texture.shape, bool)  # of the neighbour: where no piece lies yet
         self.astray = np.zeros_like(self.tissue)  # what matches in a place of its own, but shows no seam to cut at
 
     def candidates(self, part: np.ndarray, near: np.ndarray) -> Iterator[Placed]:
@@ -149,11 +148,12 @@ class Pair:
         return found, patch, agreement.significance(patch)
 
     def _swept(
-        self, mask: np.ndarray, vacant: np.ndarray, level: int, turns: list[np.ndarray], near: np.ndarray
+        self, mask: np.ndarray, vacant: np.ndarray, level: int, turns: np.ndarray, near: np.ndarray
     ) -> np.ndarray | None:
         square = corners((2, 2))
         unsheared = estimate("similarity", square, square @ near[:2, :2].T, mirrored=bool(is_mirrored(near)))
-        return best_pose(only(mask, self.own[level]), only(vacant, self.other[level]), [t @ unsheared for t in turns])
+        swept = sweep(only(mask, self.own[level]), only(vacant, self.other[level]), turns @ unsheared)
+        return swept.best if swept else None
 
     def on_masks(self, matrix: np.ndarray) -> np.ndarray:
         """Convert a matrix from working pixels to those of the masks."""

@@ -19,9 +19,9 @@ from napari_pamreg.core.device import pick_device
 from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.links import Link
 from napari_pamreg.core.sections.pieces import Pieces, by_piece
-from napari_pamreg.core.sections.prepare.pyramid import Band, Level, linearised, pyramid
+from napari_pamreg.core.sections.prepare.pyramid import Band, pyramid
 from napari_pamreg.core.sections.prepare.reduce import blurred, reduced, stretched
-from napari_pamreg.core.sections.refine.flow import TENSION, USUAL_MISFIT, relaxed
+from napari_pamreg.core.sections.refine.flow import TENSION, USUAL_MISFIT, linearised, relaxed, textures_of
 from napari_pamreg.core.sections.series import Section
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import centre_of, move, resizing
@@ -138,7 +138,7 @@ class _Tiles(NamedTuple):
         own = self._texture(self.fixed, centres, cell)[inner]
         other = self._texture(self.moving, moved, cell)[inner] * self.sign
         products = functional.avg_pool2d(torch.cat([own * other, own * own, other * other], 1)[0], cell)
-        return torch.cat([linearised(Level(own, 1), other, cell), products]).cpu().numpy()
+        return torch.cat([linearised(own, other, cell), products]).cpu().numpy()
 
     def _texture(self, source: Source, centres: np.ndarray, cell: int) -> torch.Tensor:
         """Return the detail of a section around the working points that are given for the cells' centres."""
@@ -150,8 +150,8 @@ class _Tiles(NamedTuple):
         if source.ignored is not None:
             y, x = cv2.split(places)
             usable = cv2.remap(source.ignored.view(np.uint8), x, y, cv2.INTER_NEAREST) == 0
-        device = pick_device(self.settings.device)
-        texture = pyramid(stretched(picture), usable, 1, DETAIL, range(1), device)[0].texture
+        levels = pyramid(stretched(picture), usable, 1, DETAIL, range(1))
+        (texture,) = textures_of(levels, pick_device(self.settings.device))
         return texture[..., : picture.shape[0], : picture.shape[1]]
 
     def _grey(self, source: Source, points: np.ndarray, zoom: float) -> np.ndarray:

@@ -10,7 +10,8 @@ from napari_pamreg.core.progress import Progress, Stage
 from napari_pamreg.core.sections.geometry import Geometry
 from napari_pamreg.core.sections.links import NO_FLOW, Basis, Link, joining
 from napari_pamreg.core.sections.match.dust import without_dust
-from napari_pamreg.core.sections.match.search import HINTED, Proposal, Search, verified
+from napari_pamreg.core.sections.match.search import Search
+from napari_pamreg.core.sections.match.verify import HINTED, Proposal, verified
 from napari_pamreg.core.sections.match.working import WorkingImage, setup_for
 from napari_pamreg.core.sections.prepare.marks import NOTHING
 from napari_pamreg.core.sections.prepare.read import working_image
@@ -45,8 +46,7 @@ def matched_again(
     }
     if is_blank(images[index]):
         return []
-    # Only a search needs ResNet50, so other repairs work without its weights.
-    setup = setup_for(list(images.values()), settings, stage, with_network=search)
+    setup = setup_for(list(images.values()), settings, stage)
     prepared = {
         k: mended(without_dust(measurements.pattern, image, setup), measurements.pieces.get(k))
         for k, image in images.items()

@@ -1,22 +1,24 @@
 """Which sections of a series are in pieces, and their links once they are mended."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from napari_pamreg.core.progress import Progress, Stage
-from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.links import Basis, Link, ends
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import Pieces
 from napari_pamreg.core.sections.prepare.reduce import border_level
 from napari_pamreg.core.sections.refine.tears import find_pieces
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.linking import has_other_polarity, link_sections
+from napari_pamreg.core.threads import side_by_side
 
 # A link is looked into if one patch of this share of the tissue does not match: where pieces move, and elsewhere.
 SMALL_PATCH, LARGE_PATCH = 0.02, 0.1
+PLAIN = 4  # links by shape for each by detail; a series with more shares no detail to speak of
 
 
 def with_pieces_found(
@@ -47,14 +49,18 @@ class _Inspection:
     """Works outwards from one section, and lays the pieces of each as they lie in the one before."""
 
     def __init__(self, links: list[Link], image_of: Callable[[int], WorkingImage], settings: SectionSettings) -> None:
-        self.image_of, self.settings = lru_cache(2)(image_of), settings  # each is in two pairs
+        self.image_of, self.settings = image_of, settings
         self.links = {frozenset((link.fixed, link.moving)): link for link in links}
         self.linked = set(np.ravel(ends([link for link in links if link.is_firm])).tolist())
+        bases = Counter(link.basis for link in links)
+        self.is_plain = bases[Basis.SHAPE] > PLAIN * (bases[Basis.DETAIL] + 1)
         self.pieces: dict[int, Pieces] = {}
+        self._foreseen: dict[tuple[int, int], Pieces | None] = {}
 
     def run(self, indices: Sequence[int], stage: Stage) -> dict[int, Pieces]:
         start = previous = self._start(indices)
         later, earlier = [k for k in indices if k > start], [k for k in indices if k < start][::-1]
+        self._foresee(start, [later, earlier], stage)
         for index in stage.through(later + earlier):
             previous = start if index in earlier[:1] else previous
             if self._is_suspect(index, previous):
@@ -64,6 +70,18 @@ class _Inspection:
             if self._is_mended(index) or (index in self.linked and index not in self.pieces):
                 previous = index
         return self.pieces
+
+    def _foresee(self, start: int, ways: list[list[int]], stage: Stage) -> None:
+        """Look side by side into the pairs that the ways from the start will suspect, unless a section is torn."""
+        pairs = []
+        for way in ways:
+            previous = start
+            for index in way:
+                if self._is_suspect(index, previous):
+                    pairs += [(index, start), (start, index)] if previous == start else [(index, previous)]
+                previous = index if index in self.linked else previous
+        found = side_by_side(lambda pair: self._pieces_of(*pair), pairs, waiting=stage.check_cancelled)
+        self._foreseen = {pair: next(found) for pair in stage.through(pairs)}
 
     def _is_mended(self, index: int) -> bool:
         return len(self.pieces.get(index, ())) > 1
@@ -88,6 +106,9 @@ class _Inspection:
         return link.unmatched if link else 1
 
     def _is_suspect(self, index: int, previous: int) -> bool:
+        link = self.links.get(frozenset((index, previous)))
+        if self.is_plain and not (link and link.basis == Basis.DETAIL):
+            return False  # pieces are placed by their detail
         if not self.settings.moves_pieces:
             return self._unmatched(index, previous) > LARGE_PATCH
         # A piece that is only a little out of place still matches, and only a flow would take it back.
@@ -95,6 +116,12 @@ class _Inspection:
         return is_stiff or self._is_mended(previous) or self._unmatched(index, previous) > SMALL_PATCH
 
     def _inspect(self, index: int, other: int) -> None:
+        is_foreseen = (index, other) in self._foreseen and other not in self.pieces
+        found = self._foreseen[index, other] if is_foreseen else self._pieces_of(index, other)
+        if found and (self.settings.moves_pieces or found.doubt(moved=False)):
+            self.pieces[index] = found
+
+    def _pieces_of(self, index: int, other: int) -> Pieces | None:
         neighbour, section = mended(self.image_of(other), self.pieces.get(other)), self.image_of(index)
         pose = None
         if (link := self.links.get(frozenset((index, other)))) and link.is_firm:
@@ -102,8 +129,7 @@ class _Inspection:
         found = find_pieces(section, neighbour, pose, self.settings.linear_model)
         if not found and has_other_polarity(neighbour, section):
             found = find_pieces(section, neighbour.inverted, pose, self.settings.linear_model)
-        if found and (self.settings.moves_pieces or found.doubt(moved=False)):
-            self.pieces[index] = found
+        return found
 
 
 def _runs_around(torn: set[int], links: list[Link], indices: Sequence[int], neighbours: int) -> list[list[int]]:

@@ -18,7 +18,7 @@ from napari_pamreg.core.sections.series import Sections, as_series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.order import UNRELATED, Pair, pair_of
 
-QUICK = SectionSettings(fit_size=256, features="sift", device="cpu")
+QUICK = SectionSettings(fit_size=256, device="cpu")
 SAMPLE = 8  # steps of each order
 CLEARLY = 0.02  # of mean quality; skipping one of the consecutive sections of a brain loses 0.03
 
