@@ -79,7 +79,7 @@ def suite2p(movie: Movie, elastic: bool, device: str) -> tuple[float, float]:
 
 def motion(device: str, data: Path | None) -> None:
     """We are told nothing, and our time includes the lag and the template."""
-    rng, count = np.random.default_rng(2027), 200
+    rng, count = np.random.default_rng(2027), 300
     scene = vessels((SIDE + 2 * ROOM,) * 2, rng)
     heading(f"Motion: {count} frames of {SIDE} × {SIDE}", "motion", "method", "a frame", "against suite2p", "error")
     for kind in ("rigid", "elastic"):

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from napari_pamreg.core.lines.motion.model import Motion, Shape, nodes
 from napari_pamreg.core.lines.motion.scales import dense_textures, mean_square, textures
-from napari_pamreg.core.lines.motion.steps import EDGE, elastic_step, normal_terms, read_through, rigid_step
+from napari_pamreg.core.lines.motion.steps import EDGE, elastic_step, normal_terms, read_through, rigid_step, steepness
 
 TURNS = (0, -3, 3, -6, 6, -9, 9, -12, 12)  # degrees from which a frame's turn is refined
 TURN_HANDICAP = 0.85  # on a turned match: in a faint frame, chance must not pass for a turn
@@ -22,6 +22,7 @@ class Reference:
 
     def __init__(self, template: Tensor, shape: Shape) -> None:
         self.template, self.shape, self._textures = template, shape, dense_textures(template, shape)
+        self._steepness = {size: steepness(each) for size, each in textures(template[None], shape).items()}
         self._size = size = max(self._textures)
         self._turns = turns = template.new_tensor(TURNS).deg2rad()
         undo = Motion(functional.pad(-turns[:, None], (2, 0)), turns.new_zeros(len(turns), 2, 1, 1))
@@ -55,8 +56,10 @@ class Reference:
         if elastic:  # the fainter a frame, the less it may bend
             step = elastic_step(terms, nodes(self.shape, elastic), self.shape, size)
             return back._replace(field=back.field + STRIDE * share[:, None, None, None] * step), correlation
-        step = rigid_step(terms, back.rigid[:, 2], self.shape, size)  # which noise shortens
-        return back._replace(rigid=back.rigid + share.rsqrt()[:, None] * step), correlation
+        step = rigid_step(terms, back.rigid[:, 2], self.shape, size)
+        # Noise shortens that step. Fine grain lengthens it, as far as the frame is clear.
+        stride = share.rsqrt() / (1 + (self._steepness[size] - 1) * share.square())
+        return back._replace(rigid=back.rigid + stride[:, None] * step), correlation
 
     def _best_pose(self, moving: Tensor) -> Tensor:
         """Return the rigid motion to a whole bin, by correlation with the template as it is and at its best turn."""

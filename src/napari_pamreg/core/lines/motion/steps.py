@@ -28,6 +28,15 @@ def read_through(bins: Tensor, motion: Motion, shape: Shape, size: int, edge: in
     return moved, line.mul_(sample)
 
 
+def steepness(texture: Tensor) -> Tensor:
+    """Return how many times steeper one texture is than its slopes, which are taken over two bins, make it seem."""
+    near, far = (
+        mean_square(texture[:, gap:] - texture[:, :-gap]) + mean_square(texture[..., gap:] - texture[..., :-gap])
+        for gap in (1, 2)
+    )
+    return ((4 * near + 1e-6) / (far + 1e-6)).sqrt().flatten()
+
+
 def normal_terms(fixed: Tensor, moved: Tensor, inside: Tensor, size: int) -> Tensor:
     """Return (frame, 2, 3, line, sample): each bin's normal matrix, with its right-hand side as a third column.
 
