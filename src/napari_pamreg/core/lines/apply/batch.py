@@ -142,7 +142,7 @@ class Batch:
             if method.repaints:
                 result = still.repainted(known, known.new_tensor(response), method.network)
             else:
-                result = matched(still, known, response, self.frames.evening[planes], method.weights)
+                result = matched(still, known, response, self.frames.evening[planes], method.denoises, method.weights)
             if isinstance(renderer, Moving):
                 result = renderer.changed(known, result)
         if method.denoises and isinstance(method.network, ResidualSasNet):

@@ -9,13 +9,14 @@ from torch import Tensor
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.places import Raster, alternating
+from napari_pamreg.core.lines.network.eveners import eveners
 from napari_pamreg.core.lines.network.weights import Network
 from napari_pamreg.core.lines.recording import Recording
 from napari_pamreg.core.lines.scanlines import normalised, patched
 from napari_pamreg.core.lines.settings import LineSettings
 from napari_pamreg.core.lines.values.brightness import fit_response
 from napari_pamreg.core.lines.values.groups import Groups
-from napari_pamreg.core.lines.values.noise import eveners, fit_evening, recorded_noise
+from napari_pamreg.core.lines.values.noise import fit_evening, recorded_noise
 from napari_pamreg.core.lines.values.photons import are_counts
 
 PROBES, PROBE_PIXELS = 4, 2**20  # the most frames, and pixels beyond one frame's, that decide on photon counts
@@ -66,7 +67,7 @@ def measure_look(
     if settings.method == "sasnet":
         noise = recorded_noise(groups)
         differs = response.any(-1) | (wanted & (noise.ratio.cpu().numpy() != 1))
-        for network, planes in eveners(response, differs, weights, lines.device):
+        for network, planes in eveners(differs, response[..., -1], settings.denoise, weights, lines.device):
             evening[planes] = fit_evening(lines, sources, fitted, noise, network).cpu().numpy()[planes]
     return response, evening.clip(0 if raster.keeps_forward else -1)
 

@@ -71,7 +71,7 @@ class ResidualSasNet(Mender):
 
 
 class LightSasNet(Mender):
-    """The network that evens the noise of the two directions. That is a milder task, and takes a sixth of the time."""
+    """The network that evens the noise of the two directions. That is a milder task, and takes a fifth of the time."""
 
     KIND = "light sasnet weights"
     FILTERS = 4

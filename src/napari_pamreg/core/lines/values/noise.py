@@ -4,17 +4,14 @@ Frames are normalised (frame, channel, line, sample). The evening is the share o
 noisier direction is given: the backward lines or, if it is negative, the forward lines.
 """
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from napari_pamreg.core.lines.network.menders import LightSasNet, Mender, ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
-from napari_pamreg.core.lines.network.weights import Network, for_inference, light_network
 from napari_pamreg.core.lines.padding import featureless
 from napari_pamreg.core.lines.resample import CRISP, along, seen_at
 from napari_pamreg.core.lines.scanlines import binned
@@ -30,7 +27,6 @@ BAND, BAND_PIXELS = 34, 2**15  # lines in a row, and pixels in all, on which the
 PATCH = 64  # samples of a band that lie together
 GOLDEN = 0.618  # the step from patch to patch that spreads them best
 NUDGES = {LightSasNet: 0.6, ResidualSasNet: 1.4}  # of the noise: how much is added there, so that each acts as in use
-HEAVY_SHARPENING = 0.2  # which undoes a blur of about 1.2 px, and raises more noise than the light network takes
 STEPS = 4  # between the shares that are tried, from none to all
 
 # A difference counts for nothing below the first of each pair, and in full above the second.
@@ -69,20 +65,6 @@ def recorded_noise(groups: Groups) -> Noise:
     grain = ((ours * theirs).sum(-1) / (ours.norm(dim=-1) * theirs.norm(dim=-1))).abs_()
     believed = belief(gap.abs() / error, NOISE_EVIDENCE) * belief(gap.abs() / grain, BEYOND_GRAIN)
     return Noise(power[..., 0].sqrt() / FOURTH_DIFFERENCE, (gap * believed).exp())
-
-
-def eveners(
-    response: np.ndarray, wanted: np.ndarray, weights: Network | None, device: torch.device
-) -> Iterator[tuple[Mender, np.ndarray]]:
-    """Yield each network that evens some of the wanted (frame, channel) planes, and which. None is the shipped weights.
-
-    The light network does it where it can, but calibrated weights always do it themselves.
-    """
-    needs_full = (np.abs(response[..., -1]) > HEAVY_SHARPENING) | (weights is not None)
-    if (planes := wanted & ~needs_full).any():
-        yield light_network(device), planes
-    if (planes := wanted & needs_full).any() and isinstance(network := for_inference(weights, device), Mender):
-        yield network, planes
 
 
 def fit_evening(frames: Tensor, sources: Tensor, response: Tensor, noise: Noise, network: Mender) -> Tensor:
