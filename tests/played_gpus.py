@@ -22,6 +22,7 @@ from napari_pamreg.core import device as devices
 CPU = torch.device("cpu")
 MOVES = {"to", "cpu", "cuda", "type_as"}
 TAKE_ARRAYS = {"tensor", "as_tensor", "asarray", "new_tensor", "__getitem__", "__setitem__"}
+TRANSFERS = {"tensor", "as_tensor", "new_tensor", "tolist"}  # besides the MOVES
 MAY_MIX = {"copy_", "expand_as", "view_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
 BARELY_SUPPORTED = {torch.uint16, torch.uint32, torch.uint64}  # GPUs can move and convert them, and little more
 ONLY_LAY_OUT = {"__get__", "view", "reshape", "contiguous", "movedim", "permute", "transpose", "float", "dim", "size"}
@@ -74,7 +75,7 @@ class Played:
     def __init__(self, names):
         self.names, self.used, self.too_old = names, set(), set()
         self.room, self.largest, self.refusals = np.inf, 0, 0  # bytes of one tensor, and how often they were lacking
-        self.threads, self.tried = set(), set()
+        self.threads, self.tried, self.transfers = set(), set(), 0
 
     def call(self, function, arguments, options):
         name, operands = function.__name__, tensors(arguments, [*options.values()])
@@ -93,6 +94,7 @@ class Played:
         if source == CPU and target.type not in FULL:
             return function(*arguments, **options)
         self._check_operands(name, source, arguments, options)
+        self.transfers += name in TRANSFERS
         options |= {"device": CPU} if target.type in FULL and "device" in options else {}
         is_new = target.type == "mps" and (name == "backward" or (function, len(operands)) not in self.tried)
         self.tried.add((function, len(operands)))
@@ -119,6 +121,7 @@ class Played:
         else:
             card, dtype, layout = name, None, None
         card = self._card(card)
+        self.transfers += card != home(tensor)
         moved = tensor.to(
             CPU if card.type in FULL else card, dtype, copy=copy or card != home(tensor), memory_format=layout
         )

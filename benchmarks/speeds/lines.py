@@ -1,5 +1,6 @@
 """Line correction beside its peers."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -25,30 +26,36 @@ def recording(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def lines(device: str, data: Path | None) -> None:
     """The PSNR is against the scene. The peers move only the backward lines, so they leave it half the lag out."""
-    raw, truth = recording(64 if device == "cpu" else 256)
-    ours = {f"pamreg {m}": partial(pr.correct_lines, method=m, device=device) for m in ("sasnet", "geometry")}
-    peers = {
+    raw, truth = recording(256)
+    ways = {
         "paper-size SAS-Net, untrained": line_peers.paper_network(pick_device(device)),
         "one phase-correlation shift": line_peers.phase_correlation,
         "optical flow (DIS)": line_peers.optical_flow,
         "Demons": line_peers.demons,
     }
+    counts = dict.fromkeys(ways, 16 if device == "cpu" else len(raw))  # peers take each frame alone
+    for method in ("sasnet", "geometry", "move"):
+        ways[f"pamreg {method}"] = partial(pr.correct_lines, method=method, device=device)
+    ways[name := "pamreg sasnet, 32 frames only"], counts[name] = ways["pamreg sasnet"], 32
+    for method in ("sasnet", "move"):
+        ways[name := f"LiveLines {method}"], counts[name] = frame_by_frame(method, device), 64
+    ways[name := "pamreg sasnet, each frame by itself"], counts[name] = each_alone(device), 16
+
     heading(f"Lines: {len(raw)} frames of 512 × 512", "method", "a frame", "against the paper-size network", "PSNR")
     paper = 0.0
-    for name, correct in (peers | ours).items():
-        frames = raw[:16] if name in peers and device == "cpu" else raw  # peers take each frame alone
+    for name, correct in ways.items():
+        frames = raw[: counts.get(name)]
         correct(raw[:2])
         seconds, result = timed(partial(correct, frames))
         paper = paper or seconds / len(frames)
         psnr = "" if "untrained" in name else f"{fidelity(result[:16], truth, VOICE_COIL)[0]:.1f} dB"
         row(name, duration(seconds / len(frames)), f"{paper * len(frames) / seconds:.1f}×", psnr)
-    fit = pr.fit_lines(raw[0], device=device)
-    for name, work in [
-        (
-            "pamreg sasnet, one frame alone",
-            partial(pr.correct_lines, raw[1], lines="columns", mirrored="no", device=device),
-        ),
-        ("pamreg sasnet, one frame with a stored fit", partial(fit.apply, raw[1], same_scan=False, device=device)),
-    ]:
-        seconds, _ = timed(work, 10)
-        row(name, duration(seconds), f"{paper / seconds:.1f}×", "")
+
+
+def frame_by_frame(method: str, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    live = pr.LiveLines(method=method, device=device)
+    return lambda frames: np.stack([live(frame) for frame in frames])
+
+
+def each_alone(device: str) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda frames: np.stack([pr.correct_lines(frame, device=device) for frame in frames])

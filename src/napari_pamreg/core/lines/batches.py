@@ -38,6 +38,11 @@ def joined(work: Callable[[slice], Tensor], frames: Tensor, count: int | None = 
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
+def shaped_like(pictures: np.ndarray, device: torch.device) -> Tensor:
+    """Return `frames` for those two that stand for pictures which are still on the host."""
+    return torch.empty((), device=device).expand(pictures.shape)
+
+
 def on_host(batches: list[list[Tensor]]) -> list[np.ndarray]:
     """Join each batch's (frame, any) results, and bring them all from the device in one transfer."""
     ends = np.cumsum([result.shape[1] for result in batches[0]])

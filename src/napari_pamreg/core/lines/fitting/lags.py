@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.batches import batchwise, on_host
+from napari_pamreg.core.lines.batches import batchwise, on_host, shaped_like
 from napari_pamreg.core.lines.fitting.directions import glance_at
 from napari_pamreg.core.lines.frames import Frames
 from napari_pamreg.core.lines.lag.breaks import (
@@ -72,10 +72,11 @@ class Lags:
                 if not len(some) or not (is_sure := self._follow(some)).any():
                     break
                 is_done[some] = is_sure
-        if not is_done.all():
-            # A faint frame leans on the clear ones, and even and odd frames must keep their turn.
-            wanted = np.r_[frames[~is_done], self.in_full.frames if self.in_full else []] // 2
-            self._measure(frames[np.isin(frames // 2, wanted)])
+        if len(rest := frames[~is_done]):
+            if (self.part.confidence[rest] < _confidence(LEADING)).any():
+                # A faint frame leans on the clear ones, and even and odd frames must then keep their turn.
+                rest = frames[np.isin(frames // 2, np.r_[rest, self.in_full.frames if self.in_full else []] // 2)]
+            self._measure(rest)
         return [np.stack(each) for each in zip(*(self._glimpses[frame] for frame in range(count)), strict=True)]
 
     def _lines(self, frames: np.ndarray) -> Tensor:
@@ -85,7 +86,7 @@ class Lags:
         return merged(pixels if self.delays is None else in_step(pixels, self.delays[frames]))
 
     def _batchwise(self, work: Callable[[slice], list[Tensor]], count: int) -> list[list[Tensor]]:
-        return batchwise(work, torch.empty((), device=self.device).expand(count, *self.pictures.shape[1:]))
+        return batchwise(work, shaped_like(self.pictures, self.device), count)
 
     def _follow(self, frames: np.ndarray) -> np.ndarray:
         """Return which of the frames are sure. The others' entries are to be replaced."""
@@ -167,6 +168,6 @@ def _note(part: Frames, found: Geometry, offsets: np.ndarray) -> None:
     part.verdict[:] = found.verdict.cpu().numpy()
 
 
-def _confidence(score: np.ndarray) -> np.ndarray:
-    odds = (score.clip(0) / EVEN_ODDS) ** 2
+def _confidence(score: np.ndarray | float) -> np.ndarray:
+    odds = (np.maximum(score, 0) / EVEN_ODDS) ** 2
     return np.asarray(odds / (1 + odds))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.lines.batches import joined, shaped_like
 from napari_pamreg.core.lines.lag.measure import FEWEST_TO_GROUP, averaged, measure
 from napari_pamreg.core.lines.lag.search import strength
 from napari_pamreg.core.lines.lag.texture import bin_sizes, merged, texture_of
@@ -105,4 +106,5 @@ def _sample(recording: Recording, pixels: int, device: torch.device) -> Tensor:
     pairs = -(-recording.count // 2)
     wanted = min(pairs, max(1, recording.batch_size(pixels) // 2))
     starts = (2 * int(k) for k in (np.arange(wanted) + 0.5) * pairs / wanted)
-    return torch.cat([merged(to_tensor(recording.pictures(slice(k, k + 2)), device)) for k in starts])
+    pictures = np.concatenate([recording.pictures(slice(k, k + 2)) for k in starts])
+    return joined(lambda batch: merged(to_tensor(pictures[batch], device)), shaped_like(pictures, device))
