@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_pamreg as pr
-from napari_pamreg.core.lines.fitting import lags
+from napari_pamreg.core.lines.fitting import lags, measuring
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.scanner import Scanner
 
@@ -75,9 +75,9 @@ def test_live_frames_follow_those_that_started_the_same_way(in_full, psnr):
 @given(st.sampled_from(list(MISHAPS)), st.integers(8, 119), st.sampled_from([-12, -3, -1.5, 1.5, 3, 12]))
 def test_a_frame_with_a_mishap_is_mended_as_well_as_alone(psnr, mishap, line, size):
     scanner, rng = replace(SCANNER, gain=1), np.random.default_rng(line)
-    frames = recording(6, scanner)
-    frames[5] = scanner.scan(SCENE, rng, scanner.draw_shifts(SCENE.shape, rng) + MISHAPS[mishap](line, size))
-    assert_as_good_as_alone(frames, 5, psnr)
+    frames = recording(8, scanner)
+    frames[7] = scanner.scan(SCENE, rng, scanner.draw_shifts(SCENE.shape, rng) + MISHAPS[mishap](line, size))
+    assert_as_good_as_alone(frames, 7, psnr)
 
 
 @pytest.mark.parametrize("mirrored", ["no", "yes"])
@@ -96,3 +96,12 @@ def test_frames_without_a_lag_or_a_scene_do_not_take_their_leads_word():
     fit = pr.fit_lines(frames, **OPTIONS)
     assert fit.failed == [7]
     assert np.array_equal(fit.apply(frames)[0], frames[0])
+
+
+def test_channels_keep_their_own_lags_beside_a_frame_that_was_handed_over(in_full, monkeypatch):
+    monkeypatch.setattr(measuring, "DELAY_PIXELS", 2 * SCENE.size)
+    frames = np.stack([recording(10, replace(SCANNER, lag=lag)) for lag in (4.5, 5.5)], 1)
+    frames[9, :, :, 70:-1] = frames[9, :, :, 71:]
+    fit = pr.fit_lines(frames[..., :-2], axes="TCYX", **OPTIONS)
+    assert sum(in_full) < 16
+    assert np.diff(fit.channel_lag) == pytest.approx(1, abs=0.1)

@@ -77,12 +77,12 @@ class LineFit:
     @property
     def failed(self) -> list[int]:
         """The frames that could not be fitted, counted in storage order. They borrow from their neighbours."""
-        return np.flatnonzero(np.isin(self.frames.verdict, list(FAILURES))).tolist()
+        return np.flatnonzero(self.frames.among(FAILURES)).tolist()
 
     @property
     def doubtful(self) -> list[int]:
         """The frames that are neither surely corrected nor shown to need nothing."""
-        return np.flatnonzero(np.isin(self.frames.verdict, list(DOUBTS))).tolist()
+        return np.flatnonzero(self.frames.among(DOUBTS)).tolist()
 
     @property
     def flagged(self) -> list[int]:
@@ -105,7 +105,7 @@ class LineFit:
         """Whether each frame's lines needed nothing. Without motion or denoising, such frames come back bit for bit."""
         differs = (self.frames.response.any((1, 2)) | self.frames.evening.any(1)) & (not self._layout.is_volume)
         differs |= bool(self.a_lines and self.a_lines.evens_directions)
-        is_clear = self.frames.measured & ~np.isin(self.frames.verdict, list(DOUBTS))
+        is_clear = self.frames.measured & ~self.frames.among(DOUBTS)
         return (is_clear & ~(self.frames.changed(self.raster) | differs)).reshape(self.frame_shape)
 
     @property

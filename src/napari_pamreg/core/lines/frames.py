@@ -1,6 +1,7 @@
 """What a line fit knows of each frame, as arrays whose first axis is the frames in storage order."""
 
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from napari_pamreg.core.lines.values.brightness import SIZE
 # The other arrays are float32.
 DTYPES = {"backward": bool, "reversed": bool, "counts": bool, "verdict": np.uint8, "checksum": np.uint32}
 LARGEST_NUMBER = 1e7  # in a file that is not damaged
-IS_MEASURED = np.isin(np.arange(len(Verdict)), MEASURED)
 SWING = 0.5  # px by which the lag must swing from frame to frame, beyond its drift, to count as alternating
 
 
@@ -96,10 +96,16 @@ class Frames(NamedTuple):
         """Whether each frame has a lag."""
         return np.asarray(self.curve.any(1) | self.offsets.any(1) | self.delays.any(1))
 
+    def among(self, verdicts: Iterable[Verdict]) -> np.ndarray:
+        """Whether each frame has one of these verdicts."""
+        table = np.zeros(len(Verdict), bool)
+        table[list(verdicts)] = True
+        return table[self.verdict]
+
     @property
     def measured(self) -> np.ndarray:
         """Whether each frame's lag is its own."""
-        return IS_MEASURED[self.verdict]
+        return self.among(MEASURED)
 
     @property
     def trusted(self) -> np.ndarray:
@@ -109,7 +115,7 @@ class Frames(NamedTuple):
     @property
     def breaks(self) -> np.ndarray:
         """The (frame, line) lines that follow one of their own direction, because a line was lost or doubled."""
-        return np.pad(self.backward[:, 1:] == self.backward[:, :-1], ((0, 0), (1, 0)))
+        return np.asarray(self.backward == np.hstack([~self.backward[:, :1], self.backward[:, :-1]]))
 
 
 def checksums(pictures: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def of_verdicts(frames: Frames, aligned: int) -> list[str]:
             "The lines need no correction." if aligned == count else f"{aligned} of {count} frames need no correction."
         )
     for reasons, one, many in [(FAILURES, "failed", "failed"), (DOUBTS, "is doubtful", "are doubtful")]:
-        if len(flagged := np.flatnonzero(np.isin(frames.verdict, list(reasons)))):
+        if len(flagged := np.flatnonzero(frames.among(reasons))):
             first, state = flagged[0], one if len(flagged) == 1 else many
             subject = f"{len(flagged)} of {count} frames {state}; the first is frame {first}"
             sentences.append(f"{subject if count > 1 else f'The frame {state}'}: {reasons[frames.verdict[first]]}.")

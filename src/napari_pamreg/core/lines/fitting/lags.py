@@ -19,7 +19,7 @@ from napari_pamreg.core.lines.lag.breaks import (
     sign_changes,
 )
 from napari_pamreg.core.lines.lag.channels import in_step
-from napari_pamreg.core.lines.lag.following import Lead, followed, kinks_from
+from napari_pamreg.core.lines.lag.following import SMALLEST, Lead, followed, kinks_from
 from napari_pamreg.core.lines.lag.jitter import line_offsets
 from napari_pamreg.core.lines.lag.measure import Geometry, rate
 from napari_pamreg.core.lines.lag.measure import measure as measure_in_full
@@ -32,7 +32,7 @@ from napari_pamreg.core.lines.settings import LineSettings
 AS_WELL = 0.98  # of the agreement, which a frame must keep when it is measured across a lost line
 EVEN_ODDS = 20  # standard deviations of agreement that give a confidence of 0.5
 LEADING = 40  # and those that a frame needs to lead others
-FEWEST_TO_FOLLOW, FEWEST_TO_RENEW = 6, 32  # frames in a block that measures two first; and if earlier ones could lead
+FOLLOWERS = 4  # frames in a block for each that is measured first, from which that pays
 TRIAL = 4  # frames that are followed first. If none of them is sure, the others are not tried.
 
 Leads = dict[int, Lead]  # for the even frames and the odd ones, since some scanners start them in opposite directions
@@ -56,26 +56,26 @@ class Lags:
     measure: Callable[[Tensor, Callable[[], object]], Geometry]
     check_cancelled: Callable[[], object]
     leads: Leads  # kept up to date
-    in_full: InFull | None = None  # the latest frames that were measured in full
+    in_full: InFull | None = None  # the frames that were measured first, or all that were measured along with them
     _glimpses: dict[int, tuple[np.ndarray, ...]] = field(default_factory=dict)
 
-    def run(self) -> list[np.ndarray]:
-        """Return what `glance_at` sees in the frames."""
+    def run(self, first: int) -> list[np.ndarray]:
+        """Measure so many frames first, an even number, in search of leads. Return what `glance_at` sees in all."""
         count, self.part.backward[:] = len(self.pictures), odd_lines(self.pictures.shape[2])
         frames, is_done = np.arange(count), np.zeros(count, bool)
-        if self.settings.finds_lag:
-            if count >= (FEWEST_TO_RENEW if self.leads else FEWEST_TO_FOLLOW):
-                self._measure(first := count // 4 * 2 + np.arange(2))
-                is_done[first] = bool(self.leads)
-            waiting = frames[~is_done & np.isin(frames % 2, list(self.leads))]
-            for some in np.split(waiting, [TRIAL]):
-                if not len(some) or not (is_sure := self._follow(some)).any():
-                    break
-                is_done[some] = is_sure
+        may_follow = self.settings.finds_lag and min(self.pictures.shape[2:]) >= SMALLEST
+        leading = (count - first) // 4 * 2 + np.arange(first * (may_follow and count >= FOLLOWERS * first))
+        if len(leading):
+            self._measure(leading)
+            is_done[leading] = bool(self.leads)
+        for some in np.split(frames[~is_done & np.isin(frames % 2, list(self.leads))], [TRIAL]):
+            if not len(some) or not (is_sure := self._follow(some)).any():
+                break
+            is_done[some] = is_sure
         if len(rest := frames[~is_done]):
             if (self.part.confidence[rest] < _confidence(LEADING)).any():
                 # A faint frame leans on the clear ones, and even and odd frames must then keep their turn.
-                rest = frames[np.isin(frames // 2, np.r_[rest, self.in_full.frames if self.in_full else []] // 2)]
+                rest = frames[np.isin(frames // 2, np.r_[rest, leading] // 2)]
             self._measure(rest)
         return [np.stack(each) for each in zip(*(self._glimpses[frame] for frame in range(count)), strict=True)]
 
@@ -122,22 +122,22 @@ class Lags:
         for ours, theirs in zip(self.part, part, strict=True):
             ours[frames] = theirs
         self._glimpses |= zip(frames.tolist(), zip(*on_host([glance_at(lines)]), strict=True), strict=True)
-        self.in_full = InFull(frames, found)
+        if not self.in_full or np.isin(self.in_full.frames, frames).all():
+            self.in_full = InFull(frames, found)
 
     def _choose_leads(self, frames: np.ndarray, found: Geometry, part: Frames) -> None:
+        """The last clear frame of each turn leads from now on."""
         is_clear = ((found.score > LEADING) & (found.slant == 0)).cpu().numpy()
         is_clear &= (part.verdict == Verdict.SOUND) & ~part.breaks.any(1)
-        for turn in (0, 1):
-            for last in np.flatnonzero(is_clear & (frames % 2 == turn))[-1:]:
-                lead = Lead.of(part.curve[[last]], part.offsets[[last]], self.pictures.shape[3])
-                if lead.can_lead:
-                    self.leads[turn] = lead
-                else:
-                    self.leads.pop(turn, None)
+        for turn in np.unique(frames % 2).tolist():
+            self.leads.pop(turn, None)
+            if len(last := np.flatnonzero(is_clear & (frames % 2 == turn))[-1:]):
+                lead = Lead.of(part.curve[last], part.offsets[last], self.pictures.shape[3])
+                self.leads |= {turn: lead} if lead.can_lead else {}
 
     def _mend_breaks(self, lines: Tensor, found: Geometry, part: Frames) -> None:
         changes = sign_changes(found)
-        suspects = changes.any(1) | (part.verdict == Verdict.UNMATCHED) | (part.verdict == Verdict.PARTIAL)
+        suspects = changes.any(1) | part.among([Verdict.UNMATCHED, Verdict.PARTIAL])
         if self.mirrored:
             breaks, has_seam = find_mirrored_breaks(lines, found.applied.curve, part.offsets)
             suspects |= part.measured

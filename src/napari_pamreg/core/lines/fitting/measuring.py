@@ -30,6 +30,7 @@ POOL_PIXELS, POOL_FRAMES = 2**25, 256  # the most that pools its evidence, and i
 READ_PIXELS = 2**21  # that are read from a file between two chances to cancel
 DELAY_PIXELS = 2**21  # of each channel in a block, from which its own lag is measured
 OVERLAP = 16  # frames of the block before, against which a block's directions are told
+FRESH_LEADS = 32  # frames from which a block has leads of its own, although the block before left some
 STAGE = "Measuring the lag"
 
 
@@ -82,14 +83,16 @@ class Measuring:
 
         pictures = self._pictures(block, report)
         part.checksum[:] = checksums(pictures)
-        leads = dict(self.past.leads) if pictures.shape[1] == 1 else {}  # channels are compared on a full measurement
+        # Channels are compared on frames of their own block that were measured in full.
+        has_channels, first = pictures.shape[1] > 1, self._first(pictures)
+        leads = {} if has_channels else dict(self.past.leads)
         lags = Lags(part, pictures, None, self.raster.mirrored, settings, self.device, self.measure_lag, report, leads)
-        glances = Glances.of(*lags.run(), part, self.past.glances)
+        glances = Glances.of(*lags.run(first), part, self.past.glances)
         ways = self._ways(glances)
-        if settings.finds_lag and pictures.shape[1] > 1 and lags.in_full:
+        if settings.finds_lag and has_channels and lags.in_full:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
             if (delays := signs[:, None] * self._delays(pictures, lags.in_full, part, signs)).any():
-                replace(lags, delays=delays, leads={}, in_full=None).run()
+                replace(lags, delays=delays, leads={}, in_full=None).run(2 if leads else 0)
                 part.delays[:] = delays * part.measured[:, None]
         _turn(part, ways, self.raster.mirrored)
         if self.raster.keeps_forward:
@@ -103,6 +106,14 @@ class Measuring:
             )
         self.stripes[block], self.is_striped[block] = glances.stripes, glances.is_striped
         self.past = self.past.after(glances, ways, looks, leads)
+
+    def _first(self, pictures: np.ndarray) -> int:
+        """Return how many frames of a block to measure before the rest, which may then follow them."""
+        if pictures.shape[1] > 1:
+            return max(2, DELAY_PIXELS // pictures[0, 0].size // 2 * 2)
+        if self.past.leads:
+            return 2 * (len(pictures) >= FRESH_LEADS)
+        return 0 if self.past.frames else 2
 
     def _pictures(self, block: slice, report: Callable[[float], None]) -> np.ndarray:
         recording, count = self.recording, block.stop - block.start
