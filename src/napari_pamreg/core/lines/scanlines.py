@@ -62,8 +62,13 @@ def patched(frames: Tensor) -> tuple[Tensor, Tensor | None]:
     They are NaN or infinite, or hold a mark for no data, such as -9999, that lies far beyond all other values.
     """
     glimpse = frames[..., ::GLIMPSE, ::GLIMPSE].contiguous()
+    lowest, highest = glimpse.amin((-2, -1), True), glimpse.amax((-2, -1), True)
+    off_middle = torch.add(lowest + highest, glimpse, alpha=-2).abs_().amin((-2, -1), True)
+    has_no_gap = off_middle * (MARK_GAP + 1) <= (highest - lowest) * (MARK_GAP - 1)  # the usual case, and quick to tell
+    if (is_finite := frames.sum().isfinite()) & has_no_gap.all():
+        return frames, None
     marks = _mark(torch.stack([glimpse, -glimpse]))
-    if frames.sum().isfinite() & marks.isnan().all():
+    if is_finite & marks.isnan().all():
         return frames, None
     known = frames.isfinite() & (frames != marks[0]) & (frames != -marks[1])
     values = frames.where(known, 0)

@@ -52,7 +52,7 @@ class Glances(NamedTuple):
 def glance_at(lines: Tensor) -> list[Tensor]:
     """Return the mean of each merged (frame, line, sample) line, and each frame's thumbnail in one row."""
     height, width = map(_bin_size, lines.shape[1:])
-    return [lines.mean(-1), binned(lines.unfold(1, height, height).mT.mean(2), width).flatten(1)]
+    return [lines.mean(-1), binned(lines.unfold(1, height, height).mT.sum(2), width).flatten(1)]
 
 
 def other_ways(glances: Glances, mirrored: bool, length: int) -> np.ndarray:

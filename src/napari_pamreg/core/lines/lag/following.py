@@ -16,7 +16,7 @@ from napari_pamreg.core.lines.lag.jumps import centred, senses, without_jitter
 from napari_pamreg.core.lines.lag.kinks import HOLD, KINK_VARIANCE, NEAR, PULL, Edges, Pulls
 from napari_pamreg.core.lines.lag.model import curve_by_place, fit_curve, grid_of
 from napari_pamreg.core.lines.lag.refine import NEARBY, SHAPE_SPREAD
-from napari_pamreg.core.lines.lag.texture import SEGMENTS, cross_correlation
+from napari_pamreg.core.lines.lag.texture import SEGMENTS
 from napari_pamreg.core.lines.resample import linearly
 from napari_pamreg.core.lines.scanlines import binned
 
@@ -131,7 +131,9 @@ def _drift(lines: Tensor, by_place: Tensor, steady: np.ndarray) -> Tensor:
         senses(count)[chosen],
         steady[:, chosen],
     ).diff()
-    profile = cross_correlation(steps[:, 1::3], steps[:, 0::3] + steps[:, 2::3], DRIFT + 1)
+    own, beside = steps[:, 1::3].flatten(1), (steps[:, 0::3] + steps[:, 2::3]).flatten(1)  # the lines end to end
+    own = own[:, None, DRIFT + 1 : -DRIFT - 1]
+    profile = (beside.unfold(1, own.shape[-1], 1) * own).sum(-1)
     best = profile[:, 1:-1].argmax(1, keepdim=True)
     before, peak, after = profile.gather(1, best + torch.arange(3, device=best.device)).split(1, 1)
     return best - DRIFT + ((after - before) / (2 * (2 * peak - before - after) + 1e-9)).clamp_(-0.5, 0.5)
