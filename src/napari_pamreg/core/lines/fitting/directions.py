@@ -113,6 +113,6 @@ def _bin_size(extent: int) -> int:
 def _flipped_matches(thumbnails: np.ndarray) -> np.ndarray:
     """Return (pair, lines flipped, samples flipped): the best correlation of consecutive frames, at any shift."""
     unit = thumbnails / (np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-9)
-    flipped = np.stack([np.flip(unit[1:], axes) for axes in [(), 2, 1, (1, 2)]], 1)
+    flipped = np.stack([np.flip(unit[1:], axes) for axes in [(), (2,), (1,), (1, 2)]], 1)
     surfaces = fft.irfft2(fft.rfft2(flipped) * fft.rfft2(unit[:-1, None]).conj(), unit.shape[1:])
     return np.asarray(surfaces.max((2, 3)).reshape(-1, 2, 2))

@@ -1,7 +1,10 @@
 """Measuring all the frames of a recording whose lines' direction is given, a block of consecutive frames at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -70,24 +73,21 @@ class Measuring:
         self.frames.counts[:] = counted_channels(recording, self.settings)
         self.stripes, self.is_striped = np.zeros(recording.count), np.zeros(recording.count, bool)
         # The blocks depend on the recording alone, since their frames lean on each other.
-        blocks = -(-recording.count // min(POOL_FRAMES, recording.batch_size(POOL_PIXELS)))
-        for block in cuts(recording.count, -(-recording.count // blocks)):
-            self._block(block)
+        count = -(-recording.count // min(POOL_FRAMES, recording.batch_size(POOL_PIXELS)))
+        blocks = cuts(recording.count, -(-recording.count // count))
+        with closing(self._read(blocks)) as read:
+            for block, pictures in zip(blocks, read, strict=True):
+                self._block(block, pictures)
 
-    def _block(self, block: slice) -> None:
-        part, count, settings = self.frames.take(block), block.stop - block.start, self.settings
-
-        def report(share: float = 0.5) -> None:
-            if self.progress:
-                self.progress(int(block.start + share * count), self.recording.count, STAGE)
-
-        pictures = self._pictures(block, report)
+    def _block(self, block: slice, pictures: np.ndarray) -> None:
+        part, settings, report = self.frames.take(block), self.settings, partial(self._report, block)
         part.checksum[:] = checksums(pictures)
         # Channels are compared on frames of their own block that were measured in full.
         has_channels, first = pictures.shape[1] > 1, self._first(pictures)
         leads = {} if has_channels else dict(self.past.leads)
         lags = Lags(part, pictures, None, self.raster.mirrored, settings, self.device, self.measure_lag, report, leads)
-        glances = Glances.of(*lags.run(first), part, self.past.glances)
+        means, thumbnails = lags.run(first)
+        glances = Glances.of(means, thumbnails, part, self.past.glances)
         ways = self._ways(glances)
         if settings.finds_lag and has_channels and lags.in_full:
             signs = np.where(ways[0] & (not self.raster.mirrored), -1, 1)
@@ -115,15 +115,32 @@ class Measuring:
             return 2 * (len(pictures) >= FRESH_LEADS)
         return 0 if self.past.frames else 2
 
-    def _pictures(self, block: slice, report: Callable[[float], None]) -> np.ndarray:
-        recording, count = self.recording, block.stop - block.start
+    def _read(self, blocks: list[slice]) -> Generator[np.ndarray]:
+        """Yield each block's pictures. A file's next block is read while this one is measured."""
+        recording = self.recording
         if isinstance(recording.data, np.ndarray):
-            return recording.pictures(block)
-        parts = []
-        for batch in cuts(count, recording.batch_size(READ_PIXELS)):
-            report(batch.start / count / 4)
-            parts.append(recording.pictures(slice(block.start + batch.start, block.start + batch.stop)))
-        return np.concatenate(parts)
+            yield from map(recording.pictures, blocks)
+            return
+        reader, size = ThreadPoolExecutor(1), recording.batch_size(READ_PIXELS)
+
+        def begun(block: slice) -> list[Future[np.ndarray]]:
+            starts = range(block.start, block.stop, size)
+            return [reader.submit(recording.pictures, slice(k, min(k + size, block.stop))) for k in starts]
+
+        try:
+            coming = begun(blocks[0])
+            for block, following in zip(blocks, [*blocks[1:], slice(0, 0)], strict=True):
+                for index, part in enumerate(coming):
+                    self._report(block, index / len(coming) / 4)
+                    part.result()
+                pictures, coming = np.concatenate([part.result() for part in coming]), begun(following)
+                yield pictures
+        finally:
+            reader.shutdown(cancel_futures=True)
+
+    def _report(self, block: slice, share: float = 0.5) -> None:
+        if self.progress:
+            self.progress(int(block.start + share * (block.stop - block.start)), self.recording.count, STAGE)
 
     def _ways(self, glances: Glances) -> np.ndarray:
         """Return (2, frame): which of a block's frames start backward, and in which the slow axis runs back."""
