@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_pamreg.core.echoes.layout import as_floats
 from napari_pamreg.core.echoes.pulse import Pulse
 
 POINTS = np.linspace(-1.25, 1.25, 21)  # widths from the largest swing. The nearest is within 1% of the peak's height.
@@ -65,18 +66,9 @@ def _analytic(width: float, band: float) -> Tensor:
     return torch.from_numpy(np.concatenate([analytic.real, analytic.imag])).float()
 
 
-def trace_by_trace(traces: np.ndarray, dtype: torch.dtype) -> Tensor:
-    """Return a copy in which each (..., sample) trace lies in one piece. Torch makes it, on all cores."""
-    native = np.dtype(float) if traces.itemsize > 8 else traces.dtype.newbyteorder("=")
-    is_apart = traces.strides[-1] != traces.itemsize  # turning a compact copy over is three times as quick
-    must_copy = is_apart or not (traces.flags.writeable and traces.flags.aligned) or min(traces.strides) < 0
-    source = torch.from_numpy(traces.astype(native, copy=must_copy))
-    return torch.empty(source.shape, dtype=dtype).copy_(source)
-
-
 def _with_mean(traces: np.ndarray) -> tuple[Tensor, Tensor]:
     """Return a float32 copy and each trace's mean. NaN and infinite samples are set to the mean of the others."""
-    samples = trace_by_trace(traces, torch.float32)
+    samples = as_floats(traces, torch.float32)
     mean = samples.mean(1, keepdim=True)
     if traces.dtype.kind == "f" and not np.isfinite(mean.numpy()).all():
         mean = samples.nan_to_num_(math.nan, math.nan, math.nan).nanmean(1, keepdim=True).nan_to_num_(0, 0, 0)

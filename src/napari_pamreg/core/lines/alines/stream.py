@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pamreg.core.arrays import Output, cast
-from napari_pamreg.core.echoes.envelope import trace_by_trace
+from napari_pamreg.core.echoes.layout import as_floats, plane_by_plane, trace_by_trace
 from napari_pamreg.core.echoes.sample import are_counts, sampled
 from napari_pamreg.core.lines.alines.jitter import TAPS, make_earlier
 from napari_pamreg.core.lines.alines.model import ALineFit, planes_of
@@ -96,8 +96,9 @@ class _Volume:
 
     def _corrected(self, raw: np.ndarray, wanted: slice, depths: range) -> np.ndarray:
         """Work through a piece in blocks that suit the device."""
-        count, length = wanted.stop - wanted.start, raw.shape[2]
-        result = self._laid_out_as_stored((len(raw), count, length, len(depths)))
+        count, length, is_by_planes = wanted.stop - wanted.start, raw.shape[2], raw.strides[-1] != raw.itemsize
+        raw = trace_by_trace(raw)
+        result = np.empty_like(raw, shape=(len(raw), count, length, len(depths)))  # so, quick to copy to the output
         first = self.geometry.lines_read(wanted).start
 
         def fill(channel: int, layer: slice, strip: slice) -> None:
@@ -113,13 +114,7 @@ class _Volume:
         strips = cuts(count, max(FEWEST_LINES, area // depth))
         for channel, strip, layer in itertools.product(range(len(raw)), strips, cuts(len(depths), depth)):
             halving(partial(fill, channel, layer), strip)
-        return result
-
-    def _laid_out_as_stored(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Return an empty (channel, line, sample, depth) array that is quick to copy into the result."""
-        recording = self.stream.recording
-        order = np.argsort([recording.axes.find(letter) for letter in ("CYXA" if recording.rows else "CXYA")])
-        return np.empty(np.take(shape, order), recording.data.dtype).transpose(np.argsort(order))
+        return plane_by_plane(result) if is_by_planes else result
 
     def _mixed(self, raw: np.ndarray, channel: int, lines: slice, taps: Taps) -> np.ndarray:
         """Return what the taps make of these (line, sample, depth) A-lines, in values that their dtype holds."""
@@ -127,7 +122,7 @@ class _Volume:
         if self.stream.labels:
             return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy()]
         is_wide = not np.can_cast(raw.dtype, np.float32) and device.type != "mps"  # which has no float64
-        traces = trace_by_trace(raw, torch.float64 if is_wide else torch.float32).to(device)
+        traces = as_floats(raw, torch.float64 if is_wide else torch.float32).to(device)
         if self.a_lines:
             self._even(traces, self.a_lines, channel, lines)
         if raw.dtype.kind == "f":  # NaN times a weight of 0 would spread
