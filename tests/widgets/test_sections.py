@@ -116,6 +116,21 @@ def test_exclude_flip_and_undo(user, viewer, panel):
     assert not user.button(panel, "Undo").isEnabled()
 
 
+def test_a_repair_draws_only_what_is_looked_at_and_leaves_no_trace_in_the_table(user, viewer, panel, monkeypatch):
+    def lines():
+        table = panel.quality.table
+        return [(table.item(at, 2).text(), table.rowHeight(at), table.columnSpan(at, 0)) for at in range(4)]
+
+    monkeypatch.setattr("napari_pamreg.viewer.sections.LARGEST_AFTER_REPAIR", 0)
+    first, before = viewer.layers["raw aligned"].data, lines()
+    user.press(panel, "Exclude")
+    assert panel.quality.table.rowCount() == 5  # with the reason
+    user.press(panel, "Undo")
+    assert lines() == before
+    assert not isinstance(shown := viewer.layers["raw aligned"].data, np.ndarray)
+    np.testing.assert_array_equal(shown, first)
+
+
 def test_a_drag_and_then_point_pairs_move_a_section(user, viewer, panel, sample):
     start = panel.run.fit.map_points(3, MARKS)
     user.press(panel, "Drag")
