@@ -190,7 +190,7 @@ def repairs(viewer: napari.Viewer) -> None:
         fit = pr.fit_sections(sections, model=model)
         for count in LENGTHS:
             show(panel, *there_and_back(sections, fit, count))
-            trials = [repaired(panel, count // 2 + step) for step in (-2, -1, 1)]
+            trials = [repaired(panel, count // 2 + step) for step in (-1, 1)]
             for name in trials[0]:
                 report(f"{name}, {count:,} sections, {model}", [each[name] for each in trials], "target 500")
 

@@ -127,7 +127,8 @@ def test_a_repair_draws_only_what_is_looked_at_and_leaves_no_trace_in_the_table(
     assert panel.quality.table.rowCount() == 5  # with the reason
     user.press(panel, "Undo")
     assert lines() == before
-    assert not isinstance(shown := viewer.layers["raw aligned"].data, np.ndarray)
+    shown = viewer.layers["raw aligned"].data
+    assert not isinstance(shown, np.ndarray)
     np.testing.assert_array_equal(shown, first)
 
 

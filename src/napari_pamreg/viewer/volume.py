@@ -1,6 +1,7 @@
 """A volume as a layer at full size, and as a small model of its tissue that shows well in 3D."""
 
 import itertools
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -18,14 +19,17 @@ from napari_pamreg.core.sections.volume.measure import look_at
 from napari_pamreg.core.sections.volume.settings import VolumeSettings
 from napari_pamreg.core.sections.volume.table import SeriesTable
 from napari_pamreg.core.stack import Stack
+from napari_pamreg.core.threads import side_by_side
 from napari_pamreg.io.lazy import copy
 from napari_pamreg.io.pyramid import pyramid
 from napari_pamreg.viewer import scratch
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.layers import Result
+from napari_pamreg.viewer.on_demand import Level
 
 SIDE = 320  # pixels across the model; a laptop's graphics then turn it smoothly
 VOXELS = 2**25  # in the model, at most
+EVERY_LEVEL = 20  # more than any canvas has
 LONGEST = 2048  # voxels along any axis, which is the limit of many graphics cards
 DEEPEST_GUESS = 0.8  # of its width: how deep a volume of unknown thickness is drawn
 THICKEST_GUESS = 1 / 50  # of its width, likewise for one plane
@@ -67,9 +71,12 @@ def model_of(result: Result, settings: VolumeSettings, table: SeriesTable, progr
     """Build the volume again from small copies of the sections, with only its tissue."""
     full, planes = as_series(result.stack), table.planes()[0][-1] + 1
     side, stage = min(SIDE, np.sqrt(VOXELS / planes / full[0].channels)), Stage(progress, "Reducing sections")
-    levels = [as_series(level, result.stack.axes) for level in result.levels]
+    copies = data.placed.pyramid(EVERY_LEVEL) if isinstance(data := result.stack.data, Level) else result.levels
+    levels = [as_series(level, result.stack.axes) for level in copies]
     series = [full, *(level for level in levels if np.prod(level[0].shape) >= side**2)][-1]
-    small = np.array([overview(section, side, stage.check_cancelled) for section in stage.through(series.sections)])
+    reduce = partial(overview, side=side, check_cancelled=stage.check_cancelled)
+    with closing(side_by_side(reduce, series.sections, waiting=stage.check_cancelled)) as overviews:
+        small = np.array([next(overviews) for _ in stage.through(series.sections)])
     stack = replace(result.stack, data=small, axes="ZYXS" if full[0].is_rgb else "ZYXC", spacing={}, levels=())
     fit = cast(SectionFit, result.fit)
     look = look_at(sample := small[fit.reference])

@@ -54,6 +54,23 @@ def test_point_pairs_place_a_section(fit, sample, count, misplacement):
     assert misplacement(wrong, sample).max() > 5 and misplacement(mended, sample).max() < 0.4
 
 
+def test_a_flip_finds_a_turned_section_and_ties_on_those_that_only_it_joined(sample, misplacement):
+    fit = fit_sections(sample.sections, neighbours=1, reference=2)
+    turned = about(rotation(2), [96, 96]) @ fit.matrices[3]
+    mended = (
+        fit.repair(section=3, pose=turned).repair(section=3, flip=True).repair(sample.sections, section=3, flip=True)
+    )
+    assert set(mended.status) == {"placed", "reference"} and misplacement(mended, sample).max() < 0.5
+
+
+def test_a_rematched_flow_is_as_coarse_as_those_of_a_long_series(distorted, monkeypatch):
+    with monkeypatch.context() as long:
+        long.setattr("napari_pamreg.core.sections.match.working.SHORT_SERIES", 2)
+        fit = fit_sections(distorted.sections, model="elastic", reference=1)
+    repaired = fit.repair(distorted.sections, section=0, pose=fit.matrices[0])
+    assert len({link.flow_spacing for link in repaired.measurements.links}) == 1
+
+
 def test_one_pose_joins_the_two_halves_of_a_broken_series(sample):
     other = sample_sections(2, 192, seed=9)
     broken = fit_sections([*sample.sections[:2], *other.sections], reference=0, features="sift")

@@ -89,13 +89,14 @@ def corrected(
     placed = np.flatnonzero((groups == groups[fit.reference]) & (np.arange(len(fit)) != index))
     if not len(placed):
         raise PamregError(f"No other section is placed on section {index}. Correct one of the others instead.")
-    near = sorted(placed.tolist(), key=lambda k: (measurements.excluded[k], abs(k - index)))
+    near = placed[np.lexsort([np.abs(placed - index), measurements.excluded[placed]])].tolist()
     # Former partners are tied on again, since this section may be all that joins them.
     dropped = [
         link for link in measurements.links if index in (link.fixed, link.moving) and link.other(index) in placed
     ]
     partners = {link.other(index) for link in dropped} | {near[0]}
-    relative = {k: np.linalg.solve(poses[k], wanted) for k in {*partners, *near[: 2 * fit.settings.neighbours]}}
+    compared = {*partners, *near[: 2 * fit.settings.neighbours]}
+    relative = {k: np.linalg.solve(poses[k], wanted) for k in near if k in compared}
     manual = [
         _manual_link(fit, k, index, relative[k], shown if k == neighbour else NO_MATCHES) for k in near if k in partners
     ]
@@ -104,7 +105,7 @@ def corrected(
     if series is not None:
         settings = _on_this_computer(fit.settings, weights, flip)
         with computing_on(settings.device):
-            links += matched_again(fit, series, index, relative, settings, flip, progress)
+            links += matched_again(fit, series, index, relative, groups_of(links, len(fit)), settings, flip, progress)
     links += joining(links, manual)  # only as many as it takes, so that none pulls on another
     excluded = measurements.excluded & (np.arange(len(fit)) != index)
     return replace(measurements, links=links, excluded=excluded, corrected=measurements.corrected | {index})

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -21,9 +23,15 @@ from napari_pamreg.core.sections.refine.tiles import refined_on_tiles
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.linking import has_other_polarity
+from napari_pamreg.core.sections.stack.measuring import MUCH_ALIKE
 from napari_pamreg.core.sections.stack.mending import mended
 from napari_pamreg.core.sections.stack.placement import Measurements
 from napari_pamreg.core.sections.transforms import estimate, is_mirrored, move, resizing
+from napari_pamreg.core.threads import side_by_side
+
+How = Literal["given", "quick", "thorough"]  # from the given pose alone, or with a search for others
+IDENTITY = np.eye(3)
+LEADING = 2  # the nearest sections, which are matched first: usually the one on each side
 
 
 def matched_again(
@@ -31,32 +39,64 @@ def matched_again(
     series: Series,
     index: int,
     poses: dict[int, np.ndarray],
+    groups: np.ndarray,
     settings: SectionSettings,
     search: bool,
     progress: Progress | None,
 ) -> list[Link]:
-    """Refine a section's rough poses on its neighbours. With `search`, any on the same face may replace them."""
-    measurements, stage = fit.measurements, Stage(progress, "Matching sections")
+    """Refine a section's rough poses on its neighbours, which come nearest first.
+
+    With `search`, any pose on the same face may replace them. `groups` labels the sections that are joined without it.
+    """
+    measurements, stage = fit.measurements, Stage(progress, "Matching sections", len(poses))
     sources = measurements.sources(series, fit.magnification(series.shapes))
-    images = {
-        k: working_image(
-            series[k], sources[k].scale, settings, stage.check_cancelled, measurements.ignored.get(k, NOTHING)
-        )
-        for k in (index, *poses)
-    }
-    if is_blank(images[index]):
+
+    @cache
+    def read(k: int) -> np.ndarray:
+        ignored = measurements.ignored.get(k, NOTHING)
+        return working_image(series[k], sources[k].scale, settings, stage.check_cancelled, ignored)
+
+    leading, rest = list(poses)[:LEADING], list(poses)[LEADING:]
+    stage.check_cancelled()
+    images = list(side_by_side(read, [index, *leading], waiting=stage.check_cancelled))
+    if is_blank(read(index)):
         return []
-    setup = setup_for(list(images.values()), settings, stage)
-    prepared = {
-        k: mended(without_dust(measurements.pattern, image, setup), measurements.pieces.get(k))
-        for k, image in images.items()
-        if not is_blank(image)
-    }
-    links = [
-        _linked((other, index), prepared[other], prepared[index], poses[other], settings, search)
-        for other in stage.through(sorted(poses.keys() & prepared.keys()))
-    ]
-    return refined_on_tiles([link for link in links if link], sources, settings, progress)
+    setup = setup_for(images, settings, stage)
+    # A long series has coarser flows than these few images would get, and finer ones would outweigh all the others.
+    spacings = (link.flow_spacing for link in measurements.links if link.flow.size)
+    setup = replace(setup, flow_spacing=max([setup.flow_spacing, *spacings]))
+
+    @cache
+    def prepared(k: int) -> WorkingImage:
+        return mended(without_dust(measurements.pattern, read(k), setup), measurements.pieces.get(k))
+
+    def linked(others: list[int], how: How, correction: np.ndarray = IDENTITY) -> list[Link]:
+        def link(k: int) -> Link | None:
+            if is_blank(read(k)):
+                return None
+            return _linked((k, index), prepared(k), own, poses[k] @ correction, settings, how)
+
+        found = list(filter(None, setup.side_by_side(link, others, on_device=True)))
+        stage.done += len(found)
+        stage.check_cancelled()
+        return found
+
+    own = prepared(index)
+    links = linked(leading, "quick" if search else "given")
+    if search and not links and not _has_matched(measurements, index):
+        links, rest = linked(leading, "thorough") + linked(rest, "quick"), []
+    if len(links) == LEADING and all(link.quality > MUCH_ALIKE for link in links):  # further ones would add nothing
+        rest = [k for k in rest if groups[k] not in groups[leading]]
+    correction = np.linalg.solve(poses[links[0].fixed], links[0].matrix) if links else IDENTITY
+    if links or not search:
+        links += linked(rest, "given", correction)
+    return refined_on_tiles(sorted(links, key=lambda link: link.fixed), sources, settings, progress)
+
+
+def _has_matched(measurements: Measurements, index: int) -> bool:
+    """Whether a section shows detail on its present face. If it does on the other too, a quick search finds that."""
+    own = (link for link in measurements.links if index in (link.fixed, link.moving))
+    return any(link.basis == Basis.DETAIL and link.quality > MUCH_ALIKE for link in own)
 
 
 def settings_after(earlier: Geometry, settings: SectionSettings, series: Series) -> SectionSettings:
@@ -87,7 +127,7 @@ def with_repairs_of(
             link, pair = _converted(old, factors, settings), (old.fixed, old.moving)
             if not link.manual and link.basis == Basis.DETAIL and not measured.blank[list(pair)].any():
                 fixed, moving = (mended(image_of(k), pieces.get(k)) for k in pair)
-                link = _linked(pair, fixed, moving, link.matrix, settings, search=False) or link
+                link = _linked(pair, fixed, moving, link.matrix, settings, "given") or link
             links.append(link)
     firm = [link for link in links if link.is_firm]  # a guess must not pull on a join that the user has made
     links = firm + joining(firm, [link for link in links if not link.is_firm])
@@ -100,16 +140,16 @@ def _linked(
     own: WorkingImage,
     pose: np.ndarray,
     settings: SectionSettings,
-    search: bool,
+    how: How,
 ) -> Link | None:
     for moving in [own, own.inverted] if has_other_polarity(fixed, own) else [own]:
-        if search:
+        if how != "given":
             contest = Search(fixed, moving, settings, bool(is_mirrored(pose)), strict=True)
             contest.consider(Proposal(pose))
-            found = contest.run()
+            found = contest.run(quick=how == "quick")
         else:
             found = verified(fixed, moving, Proposal(pose))
-        if found and (search or found.evidence >= HINTED):
+        if found and (how != "given" or found.evidence >= HINTED):
             return link_from(pair, fixed, moving, found, settings)
     return None
 

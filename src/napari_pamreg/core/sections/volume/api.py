@@ -129,13 +129,13 @@ def _placed(stack: Stack, settings: VolumeSettings, table: SeriesTable | None) -
 
 def _surveyed(planes: list[Plane], settings: VolumeSettings, stage: Stage) -> list[Plane]:
     def survey(plane: Plane) -> tuple[Outline | None, Sample | None]:
-        look = look_at(small := overview(plane.section, SIDE))
+        look = look_at(small := overview(plane.section, SIDE, stage.check_cancelled))
         return (
             Outline.of(look.tissue) if settings.tissue_only else None,
             Sample.of(small, look) if settings.even else None,
         )
 
-    with closing(side_by_side(survey, planes)) as surveys:
+    with closing(side_by_side(survey, planes, waiting=stage.check_cancelled)) as surveys:
         outlines, samples = zip(*(next(surveys) for _ in stage.through(planes)), strict=True)
     numbers, is_rgb = [plane.number for plane in planes], planes[0].section.is_rgb
     tones = tones_of(samples, numbers, settings.trend, is_rgb) if settings.even else [None] * len(planes)
