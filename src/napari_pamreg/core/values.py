@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike
 from torch import Tensor
+from torch.nn import functional
 
 from napari_pamreg.core.arrays import cast
 
-REACH = 2  # pixels from a cubic's overshoot to the pixels that caused it
+REACH = 2  # pixels from a cubic's overshoot to the pixels that caused it. `_nearby` is written for this.
 BITS = 8
 STEPS = 2**BITS  # into which a count is divided
 Limit = ArrayLike | Tensor
@@ -29,7 +30,8 @@ def stored(
     lowest, highest = (
         limit if isinstance(limit, Tensor) else planes.new_tensor(np.asarray(limit, float)) for limit in (low, high)
     )
-    _keep_within(planes, lowest, highest, across)
+    _keep_within(planes, lowest, False, across)
+    _keep_within(planes, highest, True, across)
     if np.dtype(dtype).kind == "f":
         return planes.cpu().numpy().astype(dtype, copy=False)
     if np.dtype(dtype).itemsize <= 2:
@@ -38,35 +40,31 @@ def stored(
     return cast(floor.add_(_whole(planes.sub_(floor)).to(torch.int8)).cpu().numpy(), dtype)
 
 
-def _keep_within(planes: Tensor, low: Tensor, high: Tensor, across: bool) -> None:
-    """Clip to the range, and pass what was cut off to the pixels nearby, by how much room each has for it."""
+def _keep_within(planes: Tensor, limit: Tensor, is_top: bool, across: bool) -> None:
+    """Clip at a limit, and pass what was cut off to the pixels nearby, by how much room each has for it."""
     height, width = planes.shape[-2:]
     sheets = planes.view(-1, height, width) if across else planes.view(1, -1, width)
-    low, high = (limit.expand(*planes.shape[:-1], 1).reshape(len(sheets), -1, 1) for limit in (low, high))
-    axes = (1, 2) if across else (2,)
-    within = sheets.amin(2, True) >= low, sheets.amax(2, True) <= high  # a row with NaN passes neither
-    rows = _nearby((~(within[0] & within[1])).sum(0, True), axes[:-1]).view(-1).nonzero()[:, 0]
+    limit, axes = limit.expand(*planes.shape[:-1], 1).reshape(len(sheets), -1, 1), (1, 2) if across else (2,)
+    within = sheets.amax(2, True) <= limit if is_top else sheets.amin(2, True) >= limit  # not a row with NaN
+    rows = _nearby((~within).sum(0, True), axes[:-1]).view(-1).nonzero()[:, 0]
     if not len(rows):
         return
-    values, low, high = (each.index_select(1, rows) for each in (sheets, low, high))
-    clipped = values.maximum(low).minimum(high)
-    excess, result = values.sub_(clipped).nan_to_num_(0, 0, 0), clipped.clone()
-    for limit, cut, is_within in zip((low, high), (excess.clamp(max=0), excess.clamp(min=0)), within, strict=True):
-        if not is_within.all():
-            room = (limit - clipped).nan_to_num_(0, 0, 0)
-            share = cut.div_(_nearby(room, axes)).nan_to_num_(0, 0, 0).clamp_(max=1)
-            result.addcmul_(room, _nearby(share, axes))
-    sheets.index_copy_(1, rows, result.maximum(low).minimum(high))
+    values, limit = sheets.index_select(1, rows), limit.index_select(1, rows)
+    clip = torch.minimum if is_top else torch.maximum
+    clipped = clip(values, limit)
+    room = (limit - clipped).nan_to_num_(0, 0, 0)
+    share = values.sub_(clipped).div_(_nearby(room, axes)).nan_to_num_(0, 0, 0).clamp_(max=1)
+    sheets.index_copy_(1, rows, clip(clipped.addcmul_(room, _nearby(share, axes)), limit, out=clipped))
 
 
 def _nearby(values: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """Return the sum of the values within REACH of each, along these axes."""
+    """Return the sum of the five values within REACH of each, along these axes of (sheet, row, column) values."""
+    if axes:
+        values = functional.pad(values, (0, 0) * (2 - axes[-1]) + (REACH, REACH) * len(axes))
     for axis in axes:
-        single, values = values, values.clone()
-        for step in range(1, min(REACH + 1, values.shape[axis])):
-            length = values.shape[axis] - step
-            values.narrow(axis, 0, length).add_(single.narrow(axis, step, length))
-            values.narrow(axis, step, length).add_(single.narrow(axis, 0, length))
+        length = values.shape[axis] - 2 * REACH
+        pairs = values.narrow(axis, 0, length + 2) + values.narrow(axis, 1, length + 2)
+        values = (pairs.narrow(axis, 0, length) + pairs.narrow(axis, 2, length)).add_(values.narrow(axis, 4, length))
     return values
 
 
