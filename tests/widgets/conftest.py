@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import napari
@@ -80,6 +81,9 @@ class User:
 def viewer(qtbot, monkeypatch):
     """napari's own fixture would reset the developer's saved preferences."""
     monkeypatch.setattr("napari.settings._SETTINGS", NapariSettings(config_path=None))
+    # napari collects garbage whenever a layer goes. Among all that is loaded, that takes a third of a second.
+    gc.collect()
+    gc.freeze()
     viewer = napari.Viewer(show=False)
     yield viewer
     if hasattr(viewer.window, "_qt_window"):
