@@ -72,7 +72,7 @@ def save(path: Path, stack: Stack, compression: Compression, progress: Progress 
     with ImageOpener(str(path), "wb") as file:
         header.write_to(file)
         for _, values in pieces(stored.data, progress):
-            file.write(np.ascontiguousarray(values, header.get_data_dtype()).reshape(-1).view(np.uint8).data)
+            file.write(np.asarray(values, header.get_data_dtype()).tobytes())
 
 
 def _place(header: Any, stack: Stack) -> None:

@@ -26,6 +26,7 @@ from napari_pamreg.core.sections.stack.linking import has_other_polarity
 from napari_pamreg.core.sections.stack.measuring import MUCH_ALIKE
 from napari_pamreg.core.sections.stack.mending import mended
 from napari_pamreg.core.sections.stack.placement import Measurements
+from napari_pamreg.core.sections.stack.verdicts import FAINT_WEIGHT
 from napari_pamreg.core.sections.transforms import estimate, is_mirrored, move, resizing
 from napari_pamreg.core.threads import side_by_side
 
@@ -96,7 +97,7 @@ def matched_again(
 def _has_matched(measurements: Measurements, index: int) -> bool:
     """Whether a section shows detail on its present face. If it does on the other too, a quick search finds that."""
     own = (link for link in measurements.links if index in (link.fixed, link.moving))
-    return any(link.basis == Basis.DETAIL and link.quality > MUCH_ALIKE for link in own)
+    return any(link.basis == Basis.DETAIL and not link.manual and link.weight >= FAINT_WEIGHT for link in own)
 
 
 def settings_after(earlier: Geometry, settings: SectionSettings, series: Series) -> SectionSettings:
