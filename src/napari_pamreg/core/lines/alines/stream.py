@@ -61,8 +61,10 @@ class _Volume:
         self.stream, self.index, self.frame = stream, index, stream.frames.take(slice(index, index + 1))
         recording, self.a_lines = stream.recording, None if stream.labels else stream.a_lines
         self.moves = bool(self.frame.changed(stream.raster)[0] or self.frame.rigid.any())
-        self.geometry = Geometry(self.frame, stream.raster, recording.channels, NEAREST if stream.labels else CUBIC)
-        self.taps = lru_cache(recording.channels)(lambda channel, *lines: self.geometry.taps(channel, slice(*lines)))
+        geometry = Geometry(self.frame, stream.raster, recording.channels, NEAREST if stream.labels else CUBIC)
+        self.lines_read = geometry.lines_read
+        # Pieces of depth all have the same taps.
+        self.taps = lru_cache(recording.channels)(lambda channel, *lines: geometry.taps(channel, slice(*lines)))
         self.jitter, self.reach = None, 0
         if self.a_lines:
             if self.moves and any(self.a_lines.jitter):
@@ -84,12 +86,11 @@ class _Volume:
         recording = self.stream.recording
         if not self.changes:
             return partial(np.asarray, recording.a_lines(self.index, piece))
-        lines, depths = self.geometry.lines_read(piece.lines), range(recording.size("A"))[piece.depths]
+        lines, depths = self.lines_read(piece.lines), range(recording.size("A"))[piece.depths]
         around = self._around(depths)
         raw = recording.a_lines(self.index, Piece(lines, around))
-        return partial(
-            self._corrected, raw, piece.lines, range(depths.start - around.start, depths.stop - around.start)
-        )
+        kept = range(depths.start - around.start, depths.stop - around.start)
+        return partial(self._corrected, raw, piece.lines, kept)
 
     def _around(self, depths: range) -> slice:
         return slice(max(0, depths.start - self.reach), depths.stop + self.reach)
@@ -99,15 +100,16 @@ class _Volume:
         count, length, is_by_planes = wanted.stop - wanted.start, raw.shape[2], raw.strides[-1] != raw.itemsize
         raw = trace_by_trace(raw)
         result = np.empty_like(raw, shape=(len(raw), count, length, len(depths)))  # so, quick to copy to the output
-        first = self.geometry.lines_read(wanted).start
+        first = self.lines_read(wanted).start
+        taps = [self.taps(channel, wanted.start, wanted.stop) for channel in range(len(raw))]
 
         def fill(channel: int, layer: slice, strip: slice) -> None:
-            a_lines, weights = (each[strip] for each in self.taps(channel, wanted.start, wanted.stop))
-            lines = self.geometry.lines_read(slice(wanted.start + strip.start, wanted.start + strip.stop))
+            lines = self.lines_read(slice(wanted.start + strip.start, wanted.start + strip.stop))
             own, around = depths[layer], self._around(depths[layer])
             block = raw[channel, lines.start - first : lines.stop - first, :, around]
-            taps, kept = Taps(a_lines - lines.start * length, weights), slice(own.start - around.start, None)
-            result[channel, strip, :, layer] = self._mixed(block, channel, lines, taps)[..., kept][..., : len(own)]
+            local = Taps(taps[channel].a_lines[strip] - lines.start * length, taps[channel].weights[strip])
+            mixed = self._mixed(block, channel, lines, local)
+            result[channel, strip, :, layer] = mixed[..., own.start - around.start : own.stop - around.start]
 
         area = batch_pixels(self.stream.device) // length
         depth = min(len(depths), max(FEWEST_DEPTHS, area // FEWEST_LINES))
