@@ -5,13 +5,14 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from napari_pamreg.core.lines.motion.model import Motion, Shape, as_grid, bin_centres, sampled
+from napari_pamreg.core.lines.motion.model import TILE, Motion, Shape, as_grid, bin_centres, sampled
 from napari_pamreg.core.lines.motion.scales import mean_square
 
 EDGE = 3  # bins that the filters distort
 OUTLIER = 4  # a bin's squared error over the mean, at which it counts half
 FIELD_BLUR = 1.15  # nodes over which the elastic field's evidence is pooled, in bins of one pixel
 STEP_BLUR = 1  # nodes over which each of its steps is smoothed
+FEWEST_RUNS = 32  # into which the lines are summed for that
 FIELD_DAMPING = 0.05  # of the mean evidence, so that empty regions stay put
 RIGID_DAMPING = 1e-5  # likewise, so that a frame of stripes does not slide along them
 
@@ -73,10 +74,11 @@ def rigid_step(terms: Tensor, angle: Tensor, shape: Shape, size: int) -> Tensor:
 
 def elastic_step(terms: Tensor, grid: Shape, shape: Shape, size: int) -> Tensor:
     """Return the (frame, 2, node, node) change of the field, from the terms round each node."""
-    (by_line, down), (by_sample, right) = (
-        _pooling(*each, size, terms.device) for each in zip(grid, shape, strict=True)
-    )
-    aa, ab, a, _, bb, b = (by_line @ (terms @ by_sample.T)).flatten(1, 2).unbind(1)
+    run = max(1, min(TILE // size // 2, terms.shape[-2] // FEWEST_RUNS))  # summing first spares weighing
+    by_line, down = _pooling(grid[0], shape[0], size, run, terms.device)
+    by_sample, right = _pooling(grid[1], shape[1], size, 1, terms.device)
+    runs = terms[..., : by_line.shape[1] * run, :].unflatten(-2, (-1, run)).sum(-2)
+    aa, ab, a, _, bb, b = (by_line @ runs @ by_sample.T).flatten(1, 2).unbind(1)
     damping = FIELD_DAMPING * (aa + bb).mean((1, 2), keepdim=True) + 1e-9
     aa, bb = aa + damping, bb + damping
     step = torch.stack([bb * a - ab * b, aa * b - ab * a], 1) / (aa * bb - ab * ab)[:, None]
@@ -91,11 +93,11 @@ def _powers(shape: Shape, size: int, device: torch.device) -> tuple[Tensor, ...]
 
 
 @lru_cache(16)
-def _pooling(count: int, length: int, size: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Return the Gaussian weights of the inner bins, as (node, bin), and those of the other nodes, as (node, node)."""
+def _pooling(count: int, length: int, size: int, run: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return each node's Gaussian weights of the whole runs of inner bins, and those of the other nodes."""
     nodes = torch.arange(count, device=device) + 0.5
-    bins = (torch.arange(length // size, device=device)[EDGE:-EDGE] + 0.5) * (size * count / length)
-    return _gaussian(nodes, bins, FIELD_BLUR * size**0.5), _gaussian(nodes, nodes, STEP_BLUR)
+    runs = EDGE + (torch.arange((length // size - 2 * EDGE) // run, device=device) + 0.5) * run
+    return _gaussian(nodes, runs * (size * count / length), FIELD_BLUR * size**0.5), _gaussian(nodes, nodes, STEP_BLUR)
 
 
 def _gaussian(centres: Tensor, places: Tensor, sigma: float) -> Tensor:
