@@ -1,6 +1,6 @@
 """Motion correction beside suite2p's registration.
 
-pip install --no-deps suite2p==1.1.0 numba llvmlite
+Its registration needs only: pip install --no-deps suite2p==1.1.0 numba llvmlite natsort
 """
 
 import sys
@@ -25,6 +25,7 @@ SHIFT, TURN = 5, 0.2  # standard deviations, in pixels and degrees
 BEND, BEND_PERIOD = 1.5, 320  # pixels: the standard deviation of the elastic waves' height, and their length
 SCANNER = Scanner(8, 2, jitter=0.2, noise=0.03)
 OTHER_STAGES = "pipeline_s2p", "run_s2p", "detection", "classification", "extraction"
+BATCHES = {"suite2p": 100, "suite2p in batches of 2": 2}  # its default, and what suits a CPU's cache
 FINENESS = 32  # steps a pixel, in the int16 rulers that show where suite2p reads
 
 
@@ -58,7 +59,7 @@ def where_pamreg_reads(fit: pr.LineFit) -> np.ndarray:
     return positions[:, ::-1].swapaxes(2, 3)  # from (line, sample), where lines are columns
 
 
-def suite2p(movie: Movie, elastic: bool, device: str) -> tuple[float, float]:
+def suite2p(movie: Movie, elastic: bool, device: str, batch: int) -> tuple[float, float]:
     """Return its seconds and its error. It gets its template, the lag to a whole pixel, and int16 lines as rows."""
     for unused in ("cellpose", "sklearn.decomposition", *(f"suite2p.{stage}" for stage in OTHER_STAGES)):
         sys.modules.setdefault(unused, MagicMock())  # so that its registration alone need be installed
@@ -66,7 +67,9 @@ def suite2p(movie: Movie, elastic: bool, device: str) -> tuple[float, float]:
 
     frames, template = (np.ascontiguousarray(each.mT, np.int16) for each in (movie.raw, movie.template))
     lag, processor = round(SCANNER.lag + 0.6 * SCANNER.bow), torch.device(device)
-    work = partial(register_frames, refImg=template, bidiphase=lag, nonrigid=elastic, device=processor)
+    work = partial(
+        register_frames, refImg=template, bidiphase=lag, nonrigid=elastic, batch_size=batch, device=processor
+    )
     work(frames[:2].copy())
     seconds, (_, _, _, offsets, blocks, *_) = timed(lambda: work(frames.copy()))
     y, x, _, block_y, block_x = (None if each is None else each[:DIFFERENT] for each in offsets[:5])
@@ -84,8 +87,8 @@ def motion(device: str, data: Path | None) -> None:
     heading(f"Motion: {count} frames of {SIDE} × {SIDE}", "motion", "method", "a frame", "against suite2p", "error")
     for kind in ("rigid", "elastic"):
         movie, options = Movie.of(scene, count, kind == "elastic", rng), {"method": "move", "motion": kind}
-        theirs, error = suite2p(movie, kind == "elastic", device)
-        row(kind, "suite2p", duration(theirs / count), "1.0×", f"{error:.3f} px")
+        found = {name: suite2p(movie, kind == "elastic", device, batch) for name, batch in BATCHES.items()}
         error = movie.error(where_pamreg_reads(pr.fit_lines(movie.raw, device=device, **options)))
-        ours, _ = timed(partial(pr.correct_lines, movie.raw, device=device, **options))
-        row(kind, "pamreg move", duration(ours / count), f"{theirs / ours:.1f}×", f"{error:.3f} px")
+        found["pamreg move"] = timed(partial(pr.correct_lines, movie.raw, device=device, **options))[0], error
+        for name, (seconds, error) in found.items():
+            row(kind, name, duration(seconds / count), f"{found['suite2p'][0] / seconds:.1f}×", f"{error:.3f} px")
