@@ -102,6 +102,12 @@ def test_a_lines(gpu):
     assert_alike(found.data, expected.data)
 
 
+def test_a_lines_of_32_bits_keep_their_last_digits(gpu):
+    volume = pr.sample_volume(32).data + np.int32(2**26)
+    fit = pr.fit_lines(volume, axes="YXA", method="move")
+    assert np.abs(fit.apply(volume, device=gpu) - fit.apply(volume)).max() <= 1
+
+
 @cache
 def sections_on(device, case):
     cutting, options = SECTIONS[case]

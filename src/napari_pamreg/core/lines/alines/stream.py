@@ -123,7 +123,8 @@ class _Volume:
         (a_lines, weights), device = taps, self.stream.device
         if self.stream.labels:
             return raw.reshape(-1, raw.shape[-1])[a_lines[..., 0].numpy()]
-        is_wide = not np.can_cast(raw.dtype, np.float32) and device.type != "mps"  # which has no float64
+        if (is_wide := not np.can_cast(raw.dtype, np.float32)) and device.type == "mps":  # which has no float64
+            device = torch.device("cpu")
         traces = as_floats(raw, torch.float64 if is_wide else torch.float32).to(device)
         if self.a_lines:
             self._even(traces, self.a_lines, channel, lines)
