@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from speeds import alines, command_line, lines, motion, sections, slides
 
-from napari_pamreg.core.device import fast_dtype, pick_device
+from napari_pamreg.core.device import AUTO_VARIABLE, fast_dtype, pick_device
 
 PARTS = {
     "lines": lines.lines,
@@ -38,6 +38,7 @@ if __name__ == "__main__":
         parser.error(f"no such part: {', '.join(unknown)}")
     if arguments.no_bfloat16:
         torch.cpu.get_capabilities = dict
+    os.environ[AUTO_VARIABLE] = arguments.device  # for the calls that take no device
     processor = pick_device(arguments.device)
     name = torch.cuda.get_device_name(processor) if processor.type == "cuda" else arguments.device
     print(f"{name}, {os.cpu_count()} cores, networks in {fast_dtype(processor)}, torch {torch.__version__}")

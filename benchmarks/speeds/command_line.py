@@ -23,6 +23,10 @@ def command_line(device: str, data: Path | None) -> None:
     row("`pamreg --help`", duration(timed(partial(run, "-m", "napari_pamreg", "--help"), 5)[0]))
     raw, _ = recording(1000)
     with tempfile.TemporaryDirectory() as folder:
+        pr.write(small := Path(folder, "small.tif"), raw[0])
+        once = "-m", "napari_pamreg", "lines", small, "-o", Path(folder, "one.tif"), "--overwrite", "--device", device
+        row('`python -c "import torch"`', duration(timed(partial(run, "-c", "import torch"))[0]))
+        row("`pamreg lines`, one frame of 512 × 512", duration(timed(partial(run, *once))[0]))
         pr.write(source := Path(folder, "raw.tif"), raw, axes="TYX")
         call, _ = timed(partial(pr.correct_lines, raw, device=device), 1)
         command, _ = timed(
