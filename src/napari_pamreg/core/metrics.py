@@ -14,12 +14,6 @@ SSIM_WINDOW, SSIM_FLOORS = 1.5, (0.01**2, 0.03**2)  # the Gaussian's sigma in pi
 BLUR_REACH = 3.5  # standard deviations
 
 
-def masked_mean(values: Tensor, mask: Tensor | None = None) -> Tensor:
-    if mask is None:
-        return values.mean(PLANE)
-    return values.where(mask, 0).sum(PLANE) / mask.sum(PLANE)
-
-
 def ncc(a: Tensor, b: Tensor) -> Tensor:
     """Normalised cross-correlation, from -1 to 1."""
     a, b = (image - image.mean(PLANE, keepdim=True) for image in (a, b))
