@@ -3,6 +3,7 @@
 Links are in working pixels: those of the reduced images, which have one size throughout a series.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from napari_pamreg.core.sections.transforms import lattice
 SIFT, RESNET, BLOCK, MANUAL = range(4)
 SOURCES = ("SIFT", "ResNet50", "block", "manual")
 MATCHES_KEPT = 200
+PLAIN = 4  # links by shape for each one by detail
 ANCHOR_PATTERN = (lattice((3, 3)).reshape(-1, 2) - 1) * np.sqrt(1.5)  # zero mean and unit covariance
 
 
@@ -101,6 +103,12 @@ def anchors_of(points: np.ndarray, weights: np.ndarray | None = None) -> np.ndar
 def ends(links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of the fixed sections, and of the moving ones."""
     return np.array([link.fixed for link in links], int), np.array([link.moving for link in links], int)
+
+
+def is_plain(links: list[Link]) -> bool:
+    """Whether a series is joined by its shapes, and shares no detail to speak of."""
+    bases = Counter(link.basis for link in links)
+    return bases[Basis.SHAPE] > PLAIN * (bases[Basis.DETAIL] + 1)
 
 
 def graph_of(links: list[Link], count: int) -> sparse.csr_matrix:

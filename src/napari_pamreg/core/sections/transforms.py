@@ -97,11 +97,15 @@ def is_plausible(matrix: np.ndarray, outline: np.ndarray) -> np.ndarray:
         depth = outline @ matrix[..., 2, :2, None] + matrix[..., 2:, 2:]
         slope = move(matrix, outline)[..., None] * matrix[..., None, 2:, :2]
         local = (matrix[..., None, :2, :2] - slope) / depth[..., None]
-        (a, b), (c, d) = np.moveaxis(local, (-2, -1), (0, 1))
-        turning, mirroring = np.hypot(a + d, b - c) / 2, np.hypot(a - d, b + c) / 2
-        most, least = turning + mirroring, np.abs(turning - mirroring)  # the singular values
-        sound = (most < MAX_SCALE) & (least > 1 / MAX_SCALE) & (most < MAX_ASPECT * least)
-        return (sound & (depth * depth[..., :1, :] > 0)[..., 0]).all(-1)
+        return (is_mild(local) & (depth * depth[..., :1, :] > 0)[..., 0]).all(-1)
+
+
+def is_mild(linear: np.ndarray) -> np.ndarray:
+    """Whether (..., 2, 2) matrices scale and squeeze no more than a section can."""
+    (a, c), (b, d) = linear.T
+    turning, mirroring = np.hypot(a + d, b - c) / 2, np.hypot(a - d, b + c) / 2
+    most, least = turning + mirroring, abs(turning - mirroring)  # the singular values
+    return ((most < MAX_SCALE) & (least > 1 / MAX_SCALE) & (most < MAX_ASPECT * least)).T
 
 
 def estimate(

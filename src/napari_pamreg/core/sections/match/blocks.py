@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_pamreg.core.sections.match.correlation import Peaks, cosine, find_peaks
 from napari_pamreg.core.sections.prepare.pyramid import CELL, FINE, MIDDLE, Box, Level
-from napari_pamreg.core.sections.transforms import GENERATORS, corners, is_plausible, weighted_median
+from napari_pamreg.core.sections.transforms import GENERATORS, is_mild, weighted_median
 
 LEAST_BLOCKS = 12  # twice the parameters of an affine map
 LEAST_WEIGHT = 1e-3  # a block below this lies on glass, or correlates at under 0.03
@@ -71,10 +71,10 @@ def improved(fixed: Level, moving: Level, found: Blocks, radius: int, shear: boo
     centres = _centres(cells, CELL * fixed.step)[:, rows, columns]
     bend = bend_on(found, cells)[rows, columns].transpose(2, 0, 1)
     linear, points, sharpness = found.matrix[:2, :2], of_kept(centres), of_kept(peaks.sharpness)
-    shifts = peaks.shift * fixed.step + _times(np.linalg.inv(linear), bend)
+    shifts = peaks.shift * fixed.step + _times(cv2.invert(linear)[1], bend)
     change = _affine_change(points, of_kept(shifts), sharpness, weights.take(kept), shear, fixed.step / 2)
     matrix = found.matrix + found.matrix[:, :2] @ change
-    if not is_plausible(matrix, corners(cells)):
+    if not is_mild(matrix[:2, :2]):
         return None
     rest = shifts - _times(change, centres)
     bend, trust = _smoothed(rest, peaks.sharpness, weights, BEND_TOLERANCE * fixed.step)
@@ -164,7 +164,8 @@ def _affine_change(
         weighted = pulls * kept
         hessian = weighted[0] @ slopes[0].T + weighted[1] @ slopes[1].T
         hessian.flat[:: len(basis) + 1] *= 1 + 1e-9
-        step = np.linalg.solve(hessian, weighted[0] @ shifts[0] + weighted[1] @ shifts[1])
+        pull = weighted[0] @ shifts[0] + weighted[1] @ shifts[1]
+        step = cv2.solve(hessian, pull[:, None])[1][:, 0]  # a tenth of the time that NumPy takes
         if remaining:
             squares = _squared(sharpness, shifts - step @ slopes)
             kept = weights / (1 + squares / (OUTLIER * weighted_median(squares, weights) + noise**2)) ** 2

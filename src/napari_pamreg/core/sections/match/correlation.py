@@ -3,6 +3,7 @@
 It stays on the CPU whatever the device: a round takes about a millisecond, and the next depends on its result.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -32,15 +33,10 @@ class Peaks(NamedTuple):
 def find_peaks(fixed: np.ndarray, moving: np.ndarray, radius: int, toll: float) -> Peaks:
     """Search shifts of up to `radius` pixels. Each pays `toll` times its square."""
     scores, overlap = _correlations(fixed, moving, radius)
-    size = 2 * radius + 1
-    shifts = np.indices((size, size), np.float32).reshape(2, -1) - radius
-    best = (scores - toll * (shifts[0] ** 2 + shifts[1] ** 2) if toll else scores).argmax(-1)
-    nearby = np.array([-size, 0, size])[:, None] + [-1, 0, 1]
-    around = scores.take(
-        np.add.outer(nearby, best + np.arange(0, scores.size, size**2).reshape(best.shape)), mode="clip"
-    )
+    (shifts, squares, nearby, is_inside), size = _shifts(radius), 2 * radius + 1
+    best = (scores - toll * squares if toll else scores).argmax(-1)
+    around = scores.take(nearby + (best + np.arange(0, scores.size, size**2).reshape(best.shape)), mode="clip")
     vertex, sharpness = _summit(around)
-    is_inside = np.abs(shifts).max(0) < radius
     return Peaks(
         shifts[:, best] + vertex * is_inside[best], around[1, 1], sharpness, scores[..., size**2 // 2], overlap
     )
@@ -54,6 +50,15 @@ def correlation_in_place(fixed: Level, moving: Level) -> float:
 
 def cosine(first: np.ndarray, second: np.ndarray) -> float:
     return float((first * second).sum()) / (cv2.norm(first) * cv2.norm(second) + 1e-9)
+
+
+@cache
+def _shifts(radius: int) -> tuple[np.ndarray, ...]:
+    """Return the (2, N) shifts, their squares, the steps to the 3 × 3 around one, and which are not on the rim."""
+    size = 2 * radius + 1
+    shifts = np.indices((size, size), np.float32).reshape(2, -1) - radius
+    nearby = np.add.outer([-size, 0, size], [-1, 0, 1])[..., None, None]
+    return shifts, (shifts**2).sum(0), nearby, np.abs(shifts).max(0) < radius
 
 
 def _summit(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from scipy.ndimage import map_coordinates
 from napari_pamreg.core.arrays import spread_sample
 from napari_pamreg.core.sections.match.search import Search
 from napari_pamreg.core.sections.match.working import Setup, WorkingImage
-from napari_pamreg.core.sections.prepare.reduce import blurred, stretched
+from napari_pamreg.core.sections.prepare.reduce import blurred, quantile, stretched
 from napari_pamreg.core.sections.prepare.tissue import tissue_mask
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.transforms import move
@@ -90,7 +90,7 @@ def _shared_detail(images: Sequence[np.ndarray]) -> np.ndarray:
     apart, together = blurred((details**2).sum(0), NEIGHBOURHOOD), blurred(details.sum(0) ** 2, NEIGHBOURHOOD)
     shared, whole = (together - apart) / (len(images) - 1), apart
     # Detail much fainter than what changes between the sections does no harm.
-    faint = FAINT**2 * np.quantile(whole - shared, 0.95) + ROUNDING * len(images)
+    faint = FAINT**2 * quantile((whole - shared)[::2, ::2], 0.95) + ROUNDING * len(images)
     return shared / (whole + faint) > SHARED + 1 / len(images)  # few images often agree by chance
 
 

@@ -22,8 +22,8 @@ class Rings(NamedTuple):
 
 
 def rings(image: np.ndarray, tissue: np.ndarray, radius: float) -> Rings:
-    moments = cv2.moments(tissue.view(np.uint8), binaryImage=True)
-    centre = np.array([moments["m01"], moments["m10"]]) / moments["m00"]
+    counts = [cv2.reduce(tissue.view(np.uint8), axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (1, 0)]
+    centre = np.array([each @ np.arange(len(each)) / each.sum() for each in counts])
     zoom = min(1, RING_SPACING * RINGS / radius)
     small = blurred(resized(image, zoom).astype(np.float32), 1)
     angles, radii = np.arange(SPOKES) * 2 * np.pi / SPOKES, (np.arange(RINGS)[:, None] + 1) * radius / RINGS

@@ -37,6 +37,7 @@ HALF_TURN = 1.04  # likewise, before it is turned by 180°
 STAYING = 1.04  # likewise, before it is moved at all
 RIVAL_SHAPE = 3  # times the least misfit of the silhouettes; a worse pose is no rival
 DECIDING = 0.09  # of quality, between two angles; unrelated tissues in like outlines differ by up to 0.06
+UNRELATED_ANATOMY = 0.21  # a quality; they reach 0.18
 IN_PLACE = 0.05  # the correlation as they lie, below which staying put is no rival
 RIVAL = 0.7  # of the best ring correlation, or of the best peak of a sweep
 LEAST_RIVAL = 0.4
@@ -121,12 +122,12 @@ class Search:
         Where a close outline fits at several angles, the blocks' view of the anatomy inside it may decide.
         """
         matrix, misfit = shape.pose
-        may_decide = shape.basis == Basis.OUTLINE and misfit < CLOSE
         quality = self._quality_in(Proposal(matrix))
-        if may_decide and self._ways_tried:
-            rivals = [p for p in self._silhouettes() if is_mirrored(p.matrix) == is_mirrored(matrix)]
-            rivals = [p for p in rivals if not lie_alike(p.matrix, matrix)]
-            if quality > max(map(self._quality_in, rivals), default=1) + DECIDING:
+        if self._ways_tried and shape.basis == Basis.OUTLINE and misfit < CLOSE and quality > UNRELATED_ANATOMY:
+            poses = [*(each.matrix for each in self._silhouettes()), *(each.matrix for each in self._candidates)]
+            same_face = (pose for pose in poses if is_mirrored(pose) == is_mirrored(matrix))
+            rivals = [pose for pose in same_face if not lie_alike(pose, matrix)]
+            if quality > max((self._quality_in(Proposal(pose)) for pose in rivals), default=1) + DECIDING:
                 shape = shape._replace(basis=Basis.SHAPE)
         return shape, quality
 
@@ -141,7 +142,7 @@ class Search:
         is_decided = may_give_up and (has_shape or self._has_evidence(CONVINCING))
         leader = max(self._candidates, key=lambda c: c.closeness, default=None) if is_decided else None
         trial = Trial(self.fixed, self.moving, proposal)
-        if not trial.settles(leader):
+        if not trial.settles(leader, briefly=has_shape and leader is not None and leader.evidence < HINTED):
             (self._given_up if leader else self._tried).append(proposal.matrix)
         elif not has_shape or trial.shows_detail():
             self._keep(proposal, trial.candidate())
@@ -175,8 +176,8 @@ class Search:
             own = {"both": self._cells_and_keypoints, "resnet": self._cells, "sift": self._keypoints}
             return [own[self.settings.features], self._silhouettes]
         if self._ring_poses and self._ring_poses[0][0] > TELLING_RINGS:
-            return [self._best_rings, self._silhouettes, self._sweep, self._rescaled_sweep]
-        return [self._sweep, self._silhouettes, self._rings, self._rescaled_sweep]
+            return [self._best_rings, self._silhouettes, self._sweep, self._other_poses]
+        return [self._sweep, self._silhouettes, self._other_poses]
 
     def _costly_ways(self) -> Iterator[Way]:
         features = self.settings.features
@@ -231,27 +232,32 @@ class Search:
         """The poses that whatever was found must beat: staying put, and those in which the whole looks alike."""
         if correlation_in_place(self.fixed.levels[MIDDLE], self.moving.levels[MIDDLE]) > IN_PLACE:
             yield Proposal(np.eye(3))
-        if not self._has_evidence(ON_GLASS):
-            yield from self._silhouettes()
-        if self._has_evidence(ON_GLASS) or (self._most_evidence() >= HINTED and not self.has_firm_shape()):
+        if self._most_evidence() >= CLEAR and "_peaks" not in vars(self):
             yield from self._rings()
-            if self._most_evidence() < CLEAR:
-                yield from _standing_out(self._peaks)
+        elif self._has_evidence(ON_GLASS):
+            yield from _standing_out(self._peaks)
+        else:
+            yield from self._silhouettes()
+            if self._most_evidence() >= HINTED and not self.has_firm_shape():
+                yield from chain(self._rings(), _standing_out(self._peaks))
 
     def _sweep(self) -> Iterator[Proposal]:
         """With no outline to stand out by, a pose that is the only one to do so needs little other evidence."""
-        known, proposals = len(self._candidates), _standing_out(self._peaks)
-        yield from proposals[:1]
+        known = len(self._candidates)
+        yield from _standing_out(self._peaks)[:1]
         if self._peaks and len(self._candidates) > known and not self._has_evidence(ON_GLASS):
             found, (best, *others) = self._candidates[known], self._peaks.scores
             if found.evidence >= FAINT and best > SINGLED_OUT * max(others) and not self._shows_outline():
                 self._singled_out = found
-        yield from proposals[1:]
 
-    def _rescaled_sweep(self) -> Iterator[Proposal]:
-        """Tissue of another size may be at another magnification."""
+    def _other_poses(self) -> Iterator[Proposal]:
+        """The lesser peaks and rings, and another magnification. Outlines that fit closely have proposed them."""
+        if self.shape and self.shape.pose.misfit < CLOSE and self.shape.basis != Basis.POSITION:
+            return
+        yield from _standing_out(self._peaks)
+        yield from self._rings()
         scale = np.sqrt((self.fixed.area + 1) / (self.moving.area + 1))
-        if OTHER_SIZE < max(scale, 1 / scale) < MAX_SCALE:
+        if OTHER_SIZE < max(scale, 1 / scale) < MAX_SCALE and not self._has_evidence(CONVINCING):
             yield from _standing_out(self._swept(scale))[:1]
 
     def _swept(self, scale: float) -> Sweep | None:
@@ -288,7 +294,7 @@ class Search:
     def _best_rings(self) -> Iterator[Proposal]:
         """The shortest way, for sections that are much alike. Otherwise their outlines give a better start."""
         trial = Trial(self.fixed, self.moving, Proposal(self._ring_poses[0][1]))
-        if trial.settles() and trial.shows_detail() and (found := trial.candidate()).evidence >= CLEAR:
+        if trial.settles(briefly=True) and trial.shows_detail() and (found := trial.candidate()).evidence >= CLEAR:
             self._keep(trial.proposal, found)
         return iter([])
 

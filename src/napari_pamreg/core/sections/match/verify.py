@@ -22,6 +22,7 @@ CLEAR = 8  # if the rings lead to this much, no sweep through all angles is need
 SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OUTCLASSED = 0.65  # of a convincing pose's resemblance on a coarse level; a rival with less is given up there
 SETTLING_ROUNDS = 5
+BRIEF_ROUNDS = 2  # enough where there is detail to settle on, and the start is good
 
 
 class Proposal(NamedTuple):
@@ -70,14 +71,14 @@ class Trial:
         self.fixed, self.moving, self.proposal = fixed, moving, proposal
         self._found = blocks.start(proposal.matrix)
 
-    def settles(self, to_beat: Candidate | None = None) -> bool:
+    def settles(self, to_beat: Candidate | None = None, briefly: bool = False) -> bool:
         """Refine the pose on the two coarser levels. It is given up once it falls far behind `to_beat`."""
         self.fixed.setup.check_cancelled()
         if not self.proposal.is_close:
             self._improve(COARSE, radius=3, shear=False)
         if self._is_outclassed(COARSE, to_beat):
             return False
-        for _ in range(SETTLING_ROUNDS):
+        for _ in range(BRIEF_ROUNDS if briefly else SETTLING_ROUNDS):
             before = self._found.matrix
             if not self._improve(MIDDLE, radius=4):
                 return False

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from napari_pamreg.core.sections.prepare.glass import PALEST, ROUGHEST, VISIBLE, depth_in
 from napari_pamreg.core.sections.prepare.overview import Contrast
-from napari_pamreg.core.sections.prepare.tissue import hull_of
+from napari_pamreg.core.sections.prepare.tissue import hull_of, without_holes
 from napari_pamreg.core.sections.transforms import weighted_median
 
 SPECK = 12  # pixels of the overview; anything smaller is dust
@@ -155,7 +155,7 @@ def _without_sheets(slide: Contrast) -> Contrast:
         rim = (body.depth > LACE) & (body.depth <= 2 * LACE)
         if not (rim.any() and (body.is_square or body.is_tiled)):
             continue
-        picture, sheet = slide.picture[body.box], ndimage.binary_fill_holes(body.mask)
+        picture, sheet = slide.picture[body.box], without_holes(body.mask)
         colour = np.median(picture[rim], axis=0)
         on_it, depth = np.abs(picture - colour).max(-1) * sheet, depth_in(sheet)
         if (on_it[rim] < least).mean() > PAPER:

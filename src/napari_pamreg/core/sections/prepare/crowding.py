@@ -10,19 +10,18 @@ from napari_pamreg.core.sections.prepare.bodies import tissue_on
 from napari_pamreg.core.sections.prepare.grouping import TWINS, likeness, sections_among
 from napari_pamreg.core.sections.prepare.overview import contrast_in
 from napari_pamreg.core.sections.prepare.reduce import resized
-from napari_pamreg.core.threads import side_by_side
 
 SIDE = 256  # pixels; enough to part two dozen sections
 SMALLEST = 0.006  # of the image; a mouse brain covers 0.03 of a slide
 MOST = 0.8  # of the tissue on a slide is in bodies of that size
-PROBES = 4  # images; only if one of them is a slide are the others looked at
+PROBES = 4  # images, and at most half of them; only if one of them is a slide are the others looked at
 
 
 def crowded(images: Mapping[int, np.ndarray]) -> frozenset[int]:
     """Return those of a series' working images that show several sections."""
-    if not any(list(side_by_side(_shows_several, spread_sample(list(images.values()), PROBES)))):
+    if not any(map(_shows_several, spread_sample(list(images.values()), min(PROBES, (len(images) + 1) // 2)))):
         return frozenset()
-    return frozenset(itertools.compress(images, side_by_side(_shows_several, images.values())))
+    return frozenset(index for index, image in images.items() if _shows_several(image))
 
 
 def _shows_several(image: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from napari_pamreg.core.sections.prepare.glass import LEAST_NOISE, glass_under
-from napari_pamreg.core.sections.prepare.reduce import STRIP_VALUES, blurred
+from napari_pamreg.core.sections.prepare.reduce import STRIP_VALUES, blurred, quantile
 from napari_pamreg.core.sections.series import Section
 
 FLATTEST = 0.25  # of the pixels near the glass's level; at least so many are bare
@@ -66,11 +66,11 @@ def contrast_in(small: np.ndarray) -> Contrast:
     grey = picture.mean(-1)
     roughness = np.sqrt(blurred((grey - blurred(grey, 1.5)) ** 2, 1.5))
     near = np.abs(grey - _commonest_in_the_middle(grey, roughness)) < SHADING
-    smooth = near & (roughness <= 2 * np.quantile(roughness[near], FLATTEST) + LEAST_NOISE / 4)
+    smooth = near & (roughness <= 2 * quantile(roughness[near], FLATTEST) + LEAST_NOISE / 4)
     step = max(1, round(np.sqrt(grey.size) / GLASS_SIDE))
     planes = [glass_under(picture[::step, ::step, c], smooth[::step, ::step]) for c in range(small.shape[2])]
     glass = cv2.resize(np.dstack(planes).astype(np.float32), grey.shape[::-1]).reshape(small.shape)
-    noise = float(np.median(np.abs(picture - glass)[smooth].max(-1))) + LEAST_NOISE
+    noise = quantile(np.abs(picture - glass).max(-1)[smooth], 0.5) + LEAST_NOISE
     return Contrast(picture, glass, noise)
 
 

@@ -18,6 +18,7 @@ LARGEST_SECTION = 3  # times fit_size; one outsize section reduces the whole ser
 LONGEST_WORKING_SIDE = 16_000  # pixels; OpenCV resamples nothing past 32,767
 PIXEL_SIZE_RANGE = 100  # the largest pixel size over the smallest; more is taken for a mix of units
 FLAT = 1e-5  # of the grey level; a smaller range is rounding error, not contrast
+OVERSAMPLING = 1.5  # binned pixels to a working pixel, at least, unless they are the working pixels
 CLIPPED = 0.002  # of the pixels, at each end of the range
 
 
@@ -82,8 +83,8 @@ def reduced_planes(
 
 
 def _bins(scale: np.ndarray) -> np.ndarray:
-    """Return how many pixels to average along each axis. Any remaining factor is resized from twice the pixels."""
-    return np.where(1 / scale % 1 == 0, 1 / scale, 0.5 / scale).astype(int)
+    """Return how many pixels to average along each axis. Any remaining factor is resized from enough pixels."""
+    return np.where(1 / scale % 1 == 0, 1 / scale, 1 / (OVERSAMPLING * scale)).astype(int)
 
 
 def _planes(strip: np.ndarray, is_rgb: bool, channel: int | None) -> list[np.ndarray]:

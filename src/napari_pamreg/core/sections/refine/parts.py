@@ -14,6 +14,7 @@ from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import OUT_OF_PLACE
 from napari_pamreg.core.sections.prepare.pyramid import COARSE, FINE, MIDDLE
 from napari_pamreg.core.sections.prepare.reduce import resized
+from napari_pamreg.core.sections.prepare.tissue import without_holes
 from napari_pamreg.core.sections.refine.agreement import Agreement, only
 from napari_pamreg.core.sections.refine.seams import SMALLEST_PIECE, Rift, glass_of, parted_by_seam
 from napari_pamreg.core.sections.transforms import (
@@ -170,7 +171,7 @@ class Pair:
 
     def _footprint(self, mask: np.ndarray, pose: np.ndarray) -> np.ndarray:
         matrix = swap_xy(self.on_masks(pose))[:2]
-        return cv2.warpAffine(ndimage.binary_fill_holes(mask).view(np.uint8), matrix, self.vacant.shape[::-1]) > 0
+        return cv2.warpAffine(without_holes(mask).view(np.uint8), matrix, self.vacant.shape[::-1]) > 0
 
     def _has_room(self, placed: Placed) -> bool:
         footprint = self._footprint(placed.part, placed.found.matrix)

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from napari_pamreg.core.sections.prepare.reduce import blurred
-from napari_pamreg.core.sections.prepare.tissue import hull_of
+from napari_pamreg.core.sections.prepare.glass import depth_in
+from napari_pamreg.core.sections.prepare.reduce import blurred, quantile
+from napari_pamreg.core.sections.prepare.tissue import hull_of, without_holes
 from napari_pamreg.core.sections.transforms import move, swap_xy
 
 SMALLEST_PIECE = 0.015  # of the tissue; less holds too few blocks to be matched
@@ -43,29 +44,29 @@ class Rift(NamedTuple):
 
 def is_flat(picture: np.ndarray) -> np.ndarray:
     contrast = _contrast(picture)
-    return contrast <= FLAT * np.quantile(contrast, STRONG)
+    return contrast <= FLAT * quantile(contrast, STRONG)
 
 
 def glass_of(picture: np.ndarray) -> np.ndarray:
     """Flag the pixels that are as flat and as bright as the background."""
     if not (flat := is_flat(picture)).any():
         return flat
-    contrast = np.abs(picture - np.median(picture[flat]))
-    level = contrast < max(GLASS_NOISE, PALE * np.median(contrast[~flat]) if not flat.all() else 0)
+    contrast = np.abs(picture - quantile(picture[flat], 0.5))
+    level = contrast < max(GLASS_NOISE, PALE * quantile(contrast[~flat], 0.5) if not flat.all() else 0)
     broad = cv2.morphologyEx(level.view(np.uint8), cv2.MORPH_OPEN, np.ones((NARROWEST_GAP,) * 2))
     return _reached(broad > 0, flat)
 
 
 def parts_of(tissue: np.ndarray) -> list[np.ndarray]:
     """Return the parts of the tissue that are large enough to match, largest first. They may touch at a neck."""
-    solid, smallest = ndimage.binary_fill_holes(tissue), SMALLEST_PIECE * tissue.sum()
-    cores, _ = ndimage.label(_depth(np.pad(solid, 1))[1:-1, 1:-1] > NECK / 2)
+    solid, smallest = without_holes(tissue), SMALLEST_PIECE * tissue.sum()
+    cores, _ = ndimage.label(depth_in(solid) > NECK / 2)
     cores *= (np.bincount(cores.ravel()) > smallest)[cores]
     separate, _ = ndimage.label(tissue)
     parts = []
     for number in np.flatnonzero(np.bincount(separate.ravel())[1:] >= smallest) + 1:
         whole = separate == number
-        own = np.setdiff1d(cores[whole], 0)
+        own = np.flatnonzero(np.bincount(cores[whole])[1:]) + 1
         if len(own) < 2:
             parts.append(whole)
         else:

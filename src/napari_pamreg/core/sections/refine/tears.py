@@ -24,13 +24,18 @@ SLACK = 2  # times the scatter of their matches: how far from its place matching
 UNMATCHED = 1 / 3  # of the evidence that a part would have if it matched as well as the main piece
 
 
-def find_pieces(section: WorkingImage, neighbour: WorkingImage, pose: np.ndarray | None, model: Model) -> Pieces | None:
+def find_pieces(
+    section: WorkingImage, neighbour: WorkingImage, pose: np.ndarray | None, model: Model, cut: bool = True
+) -> Pieces | None:
     """Return the section's pieces in working pixels, or None if it is whole.
 
     `pose` is its matrix onto the neighbour, if one is known. It need be right for one piece only, and roughly.
+    Without `cut`, it is searched only if a large part of it lies loose.
     """
     pair = Pair(section, neighbour)
     parts = parts_of(pair.tissue)
+    if not cut and sum(part.sum() for part in parts[1:]) < LARGE_PART * pair.tissue.sum():
+        return None
     if pose is None:
         found = (one for part in parts[:2] for one in pair.candidates(part, np.eye(3)) if one.is_sure)
         if not (first := next(found, None)):

@@ -167,16 +167,13 @@ class _Walk:
         if join.is_firm:
             self._merge(other, index, join.found.matrix)
             self._by_shape |= {other, index} if join.basis == Basis.SHAPE else set()
-        if self._are_neighbours(other, index):
+        if len(self._span(other, index)) == 1:
             self._steps[max(other, index)] = join.found.quality if join.is_firm else 0
         return [join]
 
     def _span(self, other: int, index: int) -> list[int]:
         """Name the steps between two sections, each by its later section."""
         return [k for k in self._images if min(other, index) < k <= max(other, index)]
-
-    def _are_neighbours(self, other: int, index: int) -> bool:
-        return len(self._span(other, index)) == 1
 
     def _searched(self, other: int, index: int, begun: Search) -> Join | None:
         pair, fixed, moving = (other, index), self._images[other], self._images[index]
@@ -186,13 +183,13 @@ class _Walk:
         wanted, mirrored = max(CONVINCING, USUAL * usual), self._is_face_down(other) != self._is_face_down(index)
         is_begun = begun.fixed is fixed and begun.moving is moving and not mirrored
         search = begun if is_begun else Search(fixed, moving, self.settings, mirrored)
-        are_neighbours = self._are_neighbours(other, index)
+        steps = self._span(other, index)
+        are_neighbours = len(steps) == 1
         # Features are slow to find nothing, so a series that shows no detail goes by its shapes.
         is_plain = usual < HINTED and sum(self._shapes) >= TRIES and bool(fixed.silhouette and moving.silhouette)
         if are_neighbours or not is_plain:
             is_hopeless = bool(self._strays & set(pair)) or (self._misses[index] >= TRIES and not are_neighbours)
-            searches = [search]
-            found = search.run(wanted, quick=True)
+            searches, found = [search], search.run(wanted, quick=True)
             if not (found and found.evidence >= wanted) and self._is_alone(index) and has_other_polarity(fixed, moving):
                 searches.append(Search(fixed, moving.inverted, self.settings, mirrored))
             found, moving = _best_of(searches, wanted, quick=is_plain or is_hopeless)
@@ -200,7 +197,7 @@ class _Walk:
                 self._images[index] = moving
                 return Join(pair, fixed, moving, found)
             self._misses[index] += 1
-        elif set(self._span(other, index)) <= self._steps.keys() and not search.has_firm_shape():
+        elif set(steps) <= self._steps.keys() and (len(steps) > 2 or not search.has_firm_shape()):
             return None  # the steps between them are better guesses
         if not search.shape:
             return None

@@ -73,10 +73,7 @@ def measured_links(settings: SectionSettings, task: Task) -> Measured:
         found if isinstance(found, Link) else link_from(pair, fixed, moving, found, settings)
         for pair, fixed, moving, found in task.joins
     )
-    if task.is_by_shape:
-        farther = Measured([link for other in task.farther if (link := _by_shape(task, other, settings))])
-    else:
-        farther = _by_detail(task, settings)
+    farther = (_by_shape if task.is_by_shape else _by_detail)(task, settings)
     return farther._replace(links=[*filter(None, joins), *farther.links])
 
 
@@ -95,18 +92,27 @@ def gathered(sections: Iterable[Measured]) -> list[Link]:
     return links
 
 
-def _by_shape(task: Task, other: Earlier, settings: SectionSettings) -> Link | None:
-    pair, fixed, moving = (other.number, task.number), other.image, task.image
-    if fixed.is_same_as(moving):
-        return identity_link(pair, fixed.image.shape)
-    overlay = overlay_of(fixed, moving, settings)
-    shape = overlay and overlay.near(other.implied)
-    trial, found = Trial(fixed, moving, Proposal(other.implied)), None
-    if trial.settles() and ((has_detail := trial.shows_detail()) or shape):
-        found = trial.candidate(quality_only=not has_detail)
-    if found and found.evidence >= (OVER_SHAPE if shape else ON_GLASS):
-        return link_from(pair, fixed, moving, found, settings)
-    return shape_link(pair, moving, shape, found.quality if found else 0) if shape else None
+def _by_shape(task: Task, settings: SectionSettings) -> Measured:
+    links: list[Link] = []
+    for other in task.farther:
+        pair, fixed, moving = (other.number, task.number), other.image, task.image
+        if fixed.is_same_as(moving):
+            links.append(identity_link(pair, fixed.image.shape))
+            continue
+        overlay = overlay_of(fixed, moving, settings)
+        shape = overlay and overlay.near(other.implied)
+        # Likeness falls with distance as it should, so a farther link has no detail and tells nothing of the order.
+        if links and links[-1].basis == Basis.SHAPE and links[-1].quality < other.weakest_step:
+            links += [shape_link(pair, moving, shape, links[-1].quality)] if shape else []
+            continue
+        trial, found = Trial(fixed, moving, Proposal(other.implied)), None
+        if trial.settles() and ((has_detail := trial.shows_detail()) or shape):
+            found = trial.candidate(quality_only=not has_detail)
+        if found and found.evidence >= (OVER_SHAPE if shape else ON_GLASS):
+            links += filter(None, [link_from(pair, fixed, moving, found, settings)])
+        elif shape:
+            links.append(shape_link(pair, moving, shape, found.quality if found else 0))
+    return Measured(links)
 
 
 def _by_detail(task: Task, settings: SectionSettings) -> Measured:

@@ -1,13 +1,12 @@
 """Which sections of a series are in pieces, and their links once they are mended."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from napari_pamreg.core.progress import Progress, Stage
-from napari_pamreg.core.sections.links import Basis, Link, ends
+from napari_pamreg.core.sections.links import Basis, Link, ends, is_plain
 from napari_pamreg.core.sections.match.working import WorkingImage
 from napari_pamreg.core.sections.pieces import Pieces
 from napari_pamreg.core.sections.prepare.reduce import border_level
@@ -18,7 +17,6 @@ from napari_pamreg.core.threads import side_by_side
 
 # A link is looked into if one patch of this share of the tissue does not match: where pieces move, and elsewhere.
 SMALL_PATCH, LARGE_PATCH = 0.02, 0.1
-PLAIN = 4  # links by shape for each by detail; a series with more shares no detail to speak of
 
 
 def with_pieces_found(
@@ -52,8 +50,7 @@ class _Inspection:
         self.image_of, self.settings = image_of, settings
         self.links = {frozenset((link.fixed, link.moving)): link for link in links}
         self.linked = set(np.ravel(ends([link for link in links if link.is_firm])).tolist())
-        bases = Counter(link.basis for link in links)
-        self.is_plain = bases[Basis.SHAPE] > PLAIN * (bases[Basis.DETAIL] + 1)
+        self.is_plain = is_plain(links)
         self.pieces: dict[int, Pieces] = {}
         self._foreseen: dict[tuple[int, int], Pieces | None] = {}
 
@@ -77,8 +74,7 @@ class _Inspection:
         for way in ways:
             previous = start
             for index in way:
-                if self._is_suspect(index, previous):
-                    pairs += [(index, start), (start, index)] if previous == start else [(index, previous)]
+                pairs += [(index, previous)] if self._is_suspect(index, previous) else []
                 previous = index if index in self.linked else previous
         found = side_by_side(lambda pair: self._pieces_of(*pair), pairs, waiting=stage.check_cancelled)
         self._foreseen = {pair: next(found) for pair in stage.through(pairs)}
@@ -89,7 +85,9 @@ class _Inspection:
     def _blame_start(self, start: int, index: int) -> None:
         """The first section may be the torn one. A part that is merely astray is so in both, and counts once."""
         blamed = self.pieces.pop(index, None)
-        self._inspect(start, index)
+        # A crack in it that is wide enough to doubt leaves a part of the other astray.
+        is_seen = self.settings.moves_pieces or blamed is not None or self._unmatched(index, start) == 1
+        self._inspect(start, index, cut=is_seen)
         if blamed and not self._is_mended(start):
             self.pieces.pop(start, None)
             self.pieces[index] = blamed
@@ -115,20 +113,20 @@ class _Inspection:
         is_stiff = self.settings.model != "elastic"
         return is_stiff or self._is_mended(previous) or self._unmatched(index, previous) > SMALL_PATCH
 
-    def _inspect(self, index: int, other: int) -> None:
+    def _inspect(self, index: int, other: int, cut: bool = True) -> None:
         is_foreseen = (index, other) in self._foreseen and other not in self.pieces
-        found = self._foreseen[index, other] if is_foreseen else self._pieces_of(index, other)
+        found = self._foreseen[index, other] if is_foreseen else self._pieces_of(index, other, cut)
         if found and (self.settings.moves_pieces or found.doubt(moved=False)):
             self.pieces[index] = found
 
-    def _pieces_of(self, index: int, other: int) -> Pieces | None:
+    def _pieces_of(self, index: int, other: int, cut: bool = True) -> Pieces | None:
         neighbour, section = mended(self.image_of(other), self.pieces.get(other)), self.image_of(index)
         pose = None
         if (link := self.links.get(frozenset((index, other)))) and link.is_firm:
             pose = link.matrix if link.moving == index else np.linalg.inv(link.matrix)
-        found = find_pieces(section, neighbour, pose, self.settings.linear_model)
+        found = find_pieces(section, neighbour, pose, self.settings.linear_model, cut)
         if not found and has_other_polarity(neighbour, section):
-            found = find_pieces(section, neighbour.inverted, pose, self.settings.linear_model)
+            found = find_pieces(section, neighbour.inverted, pose, self.settings.linear_model, cut)
         return found
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.ndimage import median_filter
 
-from napari_pamreg.core.sections.links import Basis, Link
+from napari_pamreg.core.sections.links import Basis, Link, is_plain
 from napari_pamreg.core.sections.match.rotations import likeness_to_each
 from napari_pamreg.core.sections.match.search import Search
 from napari_pamreg.core.sections.match.silhouettes import CLOSE
@@ -41,12 +41,13 @@ def links_to_true_neighbours(
     broken = np.intersect1d(weak, np.flatnonzero(steps < usual - BROKEN * np.median(np.abs(steps - usual))))
     loose_ends = np.isin(np.arange(len(order)), [0, *broken, *broken + 1, len(order) - 1])
     rings = [image_of(index).rings for index in order.tolist()]
+    plain = is_plain(links)
     tried: dict[tuple[int, int], Link | None] = {}
 
     def quality_of(own: int, other: int) -> float:
         pair = pair_of(int(order[own]), int(order[other]))
         if pair not in qualities:
-            tried[pair] = link = _quickly_linked(pair, image_of(pair[0]), image_of(pair[1]), settings)
+            tried[pair] = link = _quickly_linked(pair, image_of(pair[0]), image_of(pair[1]), settings, plain)
             qualities[pair] = link.quality if link else 0
         return qualities[pair]
 
@@ -66,12 +67,12 @@ def links_to_true_neighbours(
 
 
 def _quickly_linked(
-    pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, settings: SectionSettings
+    pair: tuple[int, int], fixed: WorkingImage, moving: WorkingImage, settings: SectionSettings, plain: bool
 ) -> Link | None:
     search = Search(fixed, moving, settings)
     if fixed.silhouette and moving.silhouette and not (search.shape and search.shape.pose.misfit < CLOSE):
         return None  # true neighbours have like shapes, which is far quicker to see
-    if found := search.run(quick=True):
+    if not plain and (found := search.run(quick=True)):
         return link_from(pair, fixed, moving, found, settings)
     if search.shape and search.shape.basis == Basis.SHAPE:
         return shape_link(pair, moving, *search.measured(search.shape))
