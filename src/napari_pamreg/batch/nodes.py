@@ -19,6 +19,8 @@ from napari_pamreg.core.errors import PamregError
 # dask always opens a web server, which asks for no key. It gets no pages, and stays on its own computer.
 NO_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 WEB: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+# Dask has freed memory handed back to the system at once, so that every array is paged in afresh.
+KEEP_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")  # dask sets any that is unset to 1
 
 
@@ -55,7 +57,7 @@ def run_worker(key_file: Path, cores: int | None) -> None:
         async with nanny:
             await nanny.finished()
 
-    with dask.config.set(NO_PAGES):
+    with dask.config.set(NO_PAGES | KEEP_MEMORY):
         try:
             _run_until_stopped(work())
         except (RuntimeError, OSError) as error:
