@@ -109,16 +109,27 @@ def test_what_may_be_a_mask_gains_no_new_values_and_keeps_its_background(fit, sa
 
 @pytest.mark.parametrize("by_file", [False, True])
 def test_a_pyramid_on_disk_is_fitted_from_a_small_level(sample, monkeypatch, by_file):
-    monkeypatch.setattr("napari_pamreg.core.sections.series.FINER", 1)
+    monkeypatch.setattr("napari_pamreg.core.sections.prepare.levels.FINER", 1)
     images = [cv2.resize(image, (1153, 1152), interpolation=cv2.INTER_CUBIC) for image in sample.sections[:2, ..., 1]]
     full = Watched(np.array(images))
     levels = [Watched(block_reduce(full.data[..., :-1], (1, step, step), np.mean)) for step in (2, 4, 8)]
     files = {f"s{k}": Stack(Part(full, [k]), "YX", levels=tuple(Part(each, [k]) for each in levels)) for k in range(2)}
     stack = Stack(full, "ZYX", parts=files) if by_file else Stack(full, "ZYX", levels=tuple(levels))
     found = fit_sections(stack, reference=0, fit_size=256)
-    assert [bool(each.largest) for each in (full, *levels)] == [False, False, True, False]
+    assert [bool(each.largest) for each in levels] == [False, True, False]
+    assert full.largest < full.data[0].size / 4
     points, expected = [[300, 300], [800, 800]], fit_sections(images, reference=0, fit_size=256)
     assert found.map_points(1, points) == pytest.approx(expected.map_points(1, points), abs=0.7)
+
+
+@pytest.mark.parametrize("scene", ["tissue", "noise"])
+def test_a_level_that_keeps_single_pixels_does_not_stand_in(sample, monkeypatch, scene):
+    monkeypatch.setattr("napari_pamreg.core.sections.prepare.levels.FINER", 1)
+    image = cv2.resize(sample.sections[0, ..., 1], (1152, 1152), interpolation=cv2.INTER_CUBIC)
+    image = image if scene == "tissue" else np.random.default_rng(0).permutation(image.ravel()).reshape(image.shape)
+    images = np.array([image, image[::-1, ::-1]])
+    found = fit_sections(Stack(Watched(images), "ZYX", levels=(Watched(images[:, ::4, ::4]),)), fit_size=256)
+    assert np.array_equal(found.matrices, fit_sections(images, fit_size=256).matrices)
 
 
 def test_grey_sections_join_rgb_ones(fit, sample):

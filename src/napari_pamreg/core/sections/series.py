@@ -19,9 +19,6 @@ Sections = Stack | Array | Sequence[Stack | Array]
 
 MAX_SECTIONS = 20_000
 MAX_SIDE = 500_000
-# A level of a pyramid stands in for its section only if it is this many times finer than what is wanted. Programs
-# differ by up to half a pixel in where they put a level, and some keep single pixels, which need averaging.
-FINER = 6
 
 
 @dataclass(frozen=True)
@@ -67,15 +64,6 @@ class Section:
     def cropped(self, low: np.ndarray, high: np.ndarray) -> "Section":
         """Return the part from one (y, x) up to another, without reading it."""
         return replace(self, window=(self._spans[0][low[0] : high[0]], self._spans[1][low[1] : high[1]]), levels=())
-
-    def to_reduce(self, scale: np.ndarray) -> tuple["Section", np.ndarray]:
-        """Return the smallest level that gives the section at a (y, x) scale, and the scale that it then needs."""
-        for level in () if isinstance(self.data, np.ndarray) else reversed(self.levels):  # that may have been edited
-            factor = round(max(self.shape) / max(level.shape))
-            is_whole = (np.abs(np.divide(self.shape, max(factor, 1)) - level.shape) <= 1).all()
-            if is_whole and 0 < factor * FINER * scale.max() <= 1:
-                return level, scale * factor
-        return self, scale
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         """Return a window as (Y, X, channels)."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from napari_pamreg.core.arrays import cast
+from napari_pamreg.core.sections.prepare.levels import to_reduce
 from napari_pamreg.core.sections.prepare.marks import NOTHING, at_size, painted_out
 from napari_pamreg.core.sections.prepare.reduce import reduced, stretched
 from napari_pamreg.core.sections.series import Section
@@ -19,7 +20,7 @@ def working_image(
     ignored: np.ndarray = NOTHING,
 ) -> np.ndarray:
     """Return the section small, grey and in 8 bits, with the `ignored` working pixels painted out."""
-    image = reduced(*section.to_reduce(scale), settings.channel, check_cancelled)
+    image = reduced(*to_reduce(section, scale), settings.channel, check_cancelled)
     if ignored.any():  # they may be far brighter than the tissue, so they must not set the contrast
         return painted_out(stretched(image, ~at_size(ignored, image.shape)), ignored)
     if settings.preset == "paper" and section.data.dtype == np.uint8:  # α and β act on the grey levels as they are
