@@ -53,6 +53,7 @@ def test_a_worker_has_all_its_cores_and_all_the_memory(started):
     found = Keys.load(started[0])
     with Client(found.address, security=found.security, set_as_default=False) as client:
         assert client.submit(torch.get_num_threads).result() == 2
+        assert client.submit(os.getenv, "MALLOC_TRIM_THRESHOLD_").result() is None
         assert not client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit).popitem()[1]
 
 

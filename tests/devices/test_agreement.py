@@ -130,7 +130,7 @@ def test_sections(case, gpu):
 
 def test_a_repair(gpu):
     sample = pr.sample_sections(3, 160)
-    fit = pr.fit_sections(sample.sections, features="sift", device=gpu)
+    fit = pr.fit_sections(sample.sections, features="sift", model="elastic", device=gpu)
     repaired = fit.repair(sample.sections, section=0, pose=fit.matrices[0] + [[0, 0, 2], [0, 0, -1], [0, 0, 0]])
     assert distance(repaired, fit, sample) < 0.5
 

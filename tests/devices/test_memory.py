@@ -68,7 +68,7 @@ def test_a_gradient_that_ran_out_of_memory_halfway_is_not_counted(sections, monk
 def test_every_call_says_so_when_nothing_fits(name, frames, sections, play, tmp_path):
     card = play(name)
     line_fit, live = pr.fit_lines(frames[:2], device=name), pr.LiveLines(device=name)
-    section_fit = pr.fit_sections(sections[[0, 0]], features="sift", device=name)
+    section_fit = pr.fit_sections(sections[[0, 0]], features="sift", model="elastic", device=name)
     card.room = 1000
     for call in (
         lambda: pr.fit_lines(frames, device=name),
