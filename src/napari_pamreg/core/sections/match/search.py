@@ -188,7 +188,9 @@ class Search:
         if features != "resnet":
             yield self._keypoints
         if not self.shape:
-            yield from [partial(self._turned_cells, 0), self._fine_cells, partial(self._turned_cells, 1)]
+            yield partial(self._turned_cells, 0)
+            yield self._fine_cells
+            yield partial(self._turned_cells, 1)
         elif features != "auto":  # otherwise the outlines and the sweep have proposed the likely angles
             yield partial(self._turned_cells, 0)
 
