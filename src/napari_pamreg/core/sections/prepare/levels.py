@@ -14,7 +14,7 @@ from napari_pamreg.core.sections.series import Section
 FINER = 6  # times the wanted resolution, which a level must have
 PATCHES, PATCH = 3, 96  # along each side of the section, and a patch's side in pixels of the level
 IN_PLACE = 0.05  # pixels of the level
-UNEXPLAINED = 0.1  # of the patches' variance, which leaves room for JPEG
+UNEXPLAINED = 0.3  # of the patches' variance, which leaves room for JPEG
 
 
 def to_reduce(section: Section, scale: np.ndarray) -> tuple[Section, np.ndarray]:
