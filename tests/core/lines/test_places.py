@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_pamreg as pr
+from napari_pamreg.core.lines import resample
 from napari_pamreg.core.lines.fitting import measuring
 from napari_pamreg.core.lines.lag.places import alternating
 from napari_pamreg.core.lines.phantoms import vessels
@@ -180,3 +181,12 @@ def test_an_encoders_table_does_the_same_and_is_saved_with_the_fit(form, scene, 
 def test_bad_options_name_their_cause(options, message, raw):
     with pytest.raises(pr.PamregError, match=message):
         pr.fit_lines(raw, **options)
+
+
+@pytest.mark.parametrize("order", [0, 1, 3, resample.CRISP, resample.SINC])
+def test_a_large_frame_is_read_the_same_in_bands(order, monkeypatch):
+    seeded = torch.Generator().manual_seed(order)
+    lines, places = torch.rand(2, 3, 37, 50, generator=seeded), 54 * torch.rand(2, 1, 37, 50, generator=seeded) - 2
+    whole = along(lines, places, order)
+    monkeypatch.setattr(resample, "BAND", 400)
+    torch.testing.assert_close(along(lines, places, order), whole, atol=1e-6, rtol=0)

@@ -1,6 +1,8 @@
 """Reading scan lines between their samples. Positions past an end read that end."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 # Midway between samples, Catmull-Rom keeps 80% of the noise, so a drifting lag would make the noise flicker.
 CRISP, CRISPNESS = 4, 0.08  # that cubic with so much sharpening midway, which keeps 83% and more of the detail
 SINC, LOBES = 9, 5  # Lanczos's kernel, which keeps the noise white, as the network expects it
+BAND = 2**18  # samples whose indices and weights fit in a CPU's cache
 BEFORE, AFTER = LOBES - 1, LOBES  # samples that the widest kernel reaches
 
 
@@ -87,6 +90,10 @@ def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
     if order == 1:
         return linearly(lines, position.clone())
+    return _in_bands(partial(_along, order=order), lines, position)
+
+
+def _along(lines: Tensor, position: Tensor, order: int) -> Tensor:
     if order in (3, CRISP):
         return _cubic(lines, *_split(position.clamp(0, lines.shape[-1] - 1)), order)
     padded, (start, weights) = _padded(lines, BEFORE, AFTER), kernel(position, lines.shape[-1], order)
@@ -107,7 +114,16 @@ def across(frames: Tensor, position: Tensor) -> Tensor:
 def linearly(lines: Tensor, position: Tensor) -> Tensor:
     """The same with the linear kernel, which is quick enough for measuring. The positions are used up."""
     position.clamp_(0, float(np.nextafter(np.float32(lines.shape[-1] - 1), 0)))  # so that a next sample exists
-    return _between(lines, *_split(position))
+    return _in_bands(lambda band, places: _between(band, *_split(places)), lines, position)
+
+
+def _in_bands(read: Callable[[Tensor, Tensor], Tensor], lines: Tensor, position: Tensor) -> Tensor:
+    """Read a large frame some lines at a time. Whole, it would take a CPU three times as long."""
+    is_large = lines.is_cpu and position.shape[-2:].numel() > 2 * BAND and lines.shape[-2:-1] == position.shape[-2:-1]
+    if not is_large or position.ndim < 2:
+        return read(lines, position)
+    count = max(1, BAND // position.shape[-1])
+    return torch.cat(list(map(read, lines.split(count, -2), position.split(count, -2))), -2)
 
 
 def slid(lines: Tensor, starts: Tensor, length: int) -> Tensor:
