@@ -21,6 +21,15 @@ def test_an_aligned_stack_through_a_growing_lesion_comes_back_unchanged(model):
     assert np.array_equal(align_sections(stack, model=model, features="sift"), stack)
 
 
+def test_what_an_aligned_stack_shares_is_not_taken_for_dust_beside_a_growing_lesion():
+    rng = np.random.default_rng(0)
+    shared, radii = texture(rng, 256), np.hypot(*(np.indices((256, 256)) - 128))
+    own = [texture(rng, 256) for _ in range(6)]
+    stack = [np.where(radii < 16 + 4 * k, 40 + 5 * each, 150 + 15 * (shared + each)) for k, each in enumerate(own)]
+    fit = fit_sections(stack, model="affine")
+    assert not fit.measurements.pattern.size and np.abs(fit.matrices - np.eye(3)).max() < 0.1
+
+
 def test_a_repeating_pattern_is_not_moved_by_a_period():
     rng = np.random.default_rng(1)
     tiles = np.tile(texture(rng, 48), (4, 4))

@@ -107,7 +107,8 @@ class Search:
 
     def firm_pose(self, quick: bool = False) -> np.ndarray | None:
         """Run the search, and return the matrix that detail or else shape leaves no doubt of."""
-        if found := self.run(quick=quick):
+        found = self.run(quick=quick)
+        if found and (found is not self._singled_out or found.evidence >= ACCEPTED):
             return found.matrix
         return self.shape.pose.matrix if self.shape and self.has_firm_shape() else None
 
@@ -249,7 +250,9 @@ class Search:
         yield from _standing_out(self._peaks)[:1]
         if self._peaks and len(self._candidates) > known and not self._has_evidence(ON_GLASS):
             found, (best, *others) = self._candidates[known], self._peaks.scores
-            if found.evidence >= FAINT and best > SINGLED_OUT * max(others) and not self._shows_outline():
+            # If the blocks have led it elsewhere, it is not the pose that stood out.
+            is_there = found.evidence >= FAINT and self._gap(found.matrix, self._peaks.best) < 2 * self._tolerance
+            if is_there and best > SINGLED_OUT * max(others) and not self._shows_outline():
                 self._singled_out = found
 
     def _other_poses(self) -> Iterator[Proposal]:
