@@ -66,6 +66,16 @@ def test_one_section_at_another_magnification_is_placed(no_features, sample):
     assert np.abs(fit.map_points(2, move(resizing(1.5), points)) - sample.map_points(2, points, 0)).max() < 0.5
 
 
+@pytest.mark.parametrize("zoom", [0.8, 1.15, 1.4])
+def test_it_is_placed_where_the_tissue_fills_the_image_too(no_features, zoom):
+    rng = np.random.default_rng(0)
+    shared, truth = cv2.resize(texture(rng, (150, 150)), (300, 300)), about(resizing(zoom), np.array([150, 150]))
+    sections = [shared + 0.3 * texture(rng, shared.shape) for _ in range(5)]
+    sections[2] = cv2.warpAffine(sections[2], truth[:2], (300, 300))
+    fit = fit_sections([each[50:250, 50:250] for each in sections], model="similarity", reference=0)
+    assert fit.map_points(2, [[100, 100 + 50 * zoom]]) == pytest.approx(np.array([[100, 150]]), abs=0.5)
+
+
 def test_thin_sections_need_no_third_link_unless_their_order_is_wrong(no_features, misplacement):
     sample = sample_sections(8, 256, thickness=0.5, degrees=10, seed=1)
     fit = fit_sections(sample.sections)

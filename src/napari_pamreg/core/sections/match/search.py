@@ -45,6 +45,7 @@ TELLING_RINGS = 0.8  # a ring correlation that seldom misleads; different stains
 STANDS_OUT = 1.4  # times the median of a sweep; unrelated textures reach 1.3, and EM sections two apart 2 or more
 SINGLED_OUT = 1.3  # times the next peak of a sweep; unrelated textures reach 1.13
 OTHER_SIZE = 1.12  # times the side of the other's tissue; a sweep bears a smaller difference of scale
+OTHER_SCALES = 1.2 ** np.array([-2, -1, 1, 2])  # as far as ResNet50's cells still match
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
 SAME_START = 0.2  # of that; without detail, blocks settle differently from starts that are further apart
 TRIALS = 3  # of the many poses that one way proposes
@@ -264,6 +265,10 @@ class Search:
         scale = np.sqrt((self.fixed.area + 1) / (self.moving.area + 1))
         if OTHER_SIZE < max(scale, 1 / scale) < MAX_SCALE and not self._has_evidence(CONVINCING):
             yield from _standing_out(self._swept(scale))[:1]
+        # Tissue that fills the image gives no hint of its scale.
+        if self.settings.model not in ("translation", "rigid") and not self.shape and not self._has_evidence(ACCEPTED):
+            sweeps = filter(None, map(self._swept, OTHER_SCALES))
+            yield from _standing_out(max(sweeps, key=lambda peaks: peaks.scores[0], default=None))[:1]
 
     def _swept(self, scale: float) -> Sweep | None:
         self.fixed.setup.check_cancelled()
