@@ -24,7 +24,8 @@ CLUSTER = [sys.executable, "-m", "napari_pamreg", "cluster"]
 def started(tmp_path_factory):
     """The key file, and the processes of a scheduler and of a worker that was started before it."""
     key_file = tmp_path_factory.mktemp("cluster") / "job.keys"
-    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    left_by_dask = "_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_"  # in this process, when another test starts a cluster
+    environment = {name: value for name, value in os.environ.items() if not name.endswith(left_by_dask)}
     with (
         subprocess.Popen([*CLUSTER, "worker", key_file], env=environment | {"SLURM_CPUS_PER_TASK": "2"}) as worker,
         subprocess.Popen([*CLUSTER, "scheduler", key_file, "--host", "127.0.0.1"]) as scheduler,
