@@ -7,10 +7,9 @@ from itertools import chain
 import numpy as np
 
 from napari_pamreg.core.caching import computed_once
-from napari_pamreg.core.sections.links import Basis, Matches
+from napari_pamreg.core.sections.links import Basis
+from napari_pamreg.core.sections.match.by_features import ByFeatures
 from napari_pamreg.core.sections.match.correlation import correlation_in_place
-from napari_pamreg.core.sections.match.features import Features, match
-from napari_pamreg.core.sections.match.mlesac import mlesac
 from napari_pamreg.core.sections.match.resnet_check import ALIKE, CLEARLY_ALIKE, resnet_likeness
 from napari_pamreg.core.sections.match.rotations import likely_poses
 from napari_pamreg.core.sections.match.silhouettes import CLOSE, Overlay, ShapeMatch, lie_alike
@@ -23,6 +22,7 @@ from napari_pamreg.core.sections.match.verify import (
     HINTED,
     ON_GLASS,
     OVER_SHAPE,
+    TRIALS,
     Candidate,
     Proposal,
     Trial,
@@ -48,7 +48,6 @@ OTHER_SIZE = 1.12  # times the side of the other's tissue; a sweep bears a small
 OTHER_SCALES = 1.2 ** np.array([-2, -1, 1, 2])  # as far as ResNet50's cells still match
 TOLERANCE = 0.05  # of MLESAC, as a share of the tissue's side; about one ResNet50 cell
 SAME_START = 0.2  # of that; without detail, blocks settle differently from starts that are further apart
-TRIALS = 3  # of the many poses that one way proposes
 
 
 Way = Callable[[], Iterator[Proposal]]
@@ -72,6 +71,7 @@ class Search:
         self.fixed, self.moving, self.settings = fixed, moving, settings
         self.mirrored, self.strict = mirrored, strict or settings.model == "translation"
         self._tolerance = TOLERANCE * fixed.setup.side
+        self._by_features = ByFeatures(fixed, moving, self._tolerance, settings.seed)
         self._candidates: list[Candidate] = []
         self._tried: list[np.ndarray] = []
         self._given_up: list[np.ndarray] = []
@@ -175,26 +175,27 @@ class Search:
 
     def _cheap_ways(self) -> list[Way]:
         if self.settings.features != "auto":
-            own = {"both": self._cells_and_keypoints, "resnet": self._cells, "sift": self._keypoints}
+            by_features = self._by_features
+            own = {"both": by_features.cells_and_keypoints, "resnet": by_features.cells, "sift": by_features.keypoints}
             return [own[self.settings.features], self._silhouettes]
         if self._ring_poses and self._ring_poses[0][0] > TELLING_RINGS:
             return [self._best_rings, self._silhouettes, self._sweep, self._other_poses]
         return [self._sweep, self._silhouettes, self._other_poses]
 
     def _costly_ways(self) -> Iterator[Way]:
-        features = self.settings.features
+        features, by_features = self.settings.features, self._by_features
         if features == "sift":
             return
         if features == "auto":
-            yield self._cells
+            yield by_features.cells
         if features != "resnet":
-            yield self._keypoints
+            yield by_features.keypoints
         if not self.shape:
-            yield partial(self._turned_cells, 0)
-            yield self._fine_cells
-            yield partial(self._turned_cells, 1)
+            yield partial(by_features.turned_cells, 0)
+            yield by_features.fine_cells
+            yield partial(by_features.turned_cells, 1)
         elif features != "auto":  # otherwise the outlines and the sweep have proposed the likely angles
-            yield partial(self._turned_cells, 0)
+            yield partial(by_features.turned_cells, 0)
 
     def _is_settled(self, wanted: float) -> bool:
         # Where more is wanted, the series shares plenty of detail, so a shape will not do.
@@ -279,28 +280,6 @@ class Search:
         poses = self._overlay.poses if self._overlay and self.shape else []
         return (Proposal(pose.matrix) for pose in poses if pose.misfit < RIVAL_SHAPE * poses[0].misfit)
 
-    def _cells(self) -> Iterator[Proposal]:
-        return self._consensus([(self.fixed.cells, self.moving.cells)])
-
-    def _fine_cells(self) -> Iterator[Proposal]:
-        return self._consensus([(self.fixed.fine_cells, self.moving.fine_cells)])
-
-    def _cells_and_keypoints(self) -> Iterator[Proposal]:
-        fixed, moving = self.fixed, self.moving
-        return self._consensus([(fixed.cells, moving.cells), (fixed.keypoints, moving.keypoints)])
-
-    def _keypoints(self) -> Iterator[Proposal]:
-        yield from self._consensus([(self.fixed.keypoints, self.moving.keypoints)])
-        yield from self._consensus([(self.fixed.keypoints, self.moving.mirrored_keypoints)], mirrored=True)
-
-    def _turned_cells(self, number: int) -> Iterator[Proposal]:
-        proposals = [
-            proposal
-            for cells, mirrored in self.moving.turned_cells(number)
-            for proposal in self._consensus([(self.fixed.cells, cells)], mirrored)
-        ]
-        yield from sorted(proposals, key=lambda proposal: -proposal.likelihood)[:TRIALS]
-
     def _best_rings(self) -> Iterator[Proposal]:
         """The shortest way, for sections that are much alike. Otherwise their outlines give a better start."""
         trial = Trial(self.fixed, self.moving, Proposal(self._ring_poses[0][1]))
@@ -311,15 +290,6 @@ class Search:
     def _rings(self) -> Iterator[Proposal]:
         poses = self._ring_poses
         return (Proposal(matrix) for score, matrix in poses if score > max(RIVAL * poses[0][0], LEAST_RIVAL))
-
-    def _consensus(self, features: list[tuple[Features, Features]], mirrored: bool = False) -> Iterator[Proposal]:
-        self.fixed.setup.check_cancelled()
-        matches = Matches.joined(*(match(*pair) for pair in features))
-        found = mlesac(
-            matches.moving, matches.fixed, "similarity", self._tolerance, mirrored=mirrored, rng=self.settings.seed
-        )
-        if found:
-            yield Proposal(found.matrix, matches._replace(inliers=found.inliers), found.likelihood)
 
     def _likeness(self, candidate: Candidate) -> float:
         if id(candidate) not in self._likenesses:

@@ -21,6 +21,7 @@ OVER_SHAPE = 4.5  # overrules a shape that fits closely, which by itself can giv
 CLEAR = 8  # if the rings lead to this much, no sweep through all angles is needed
 SAME_PICTURE = 0.85  # a quality that no two sections reach, but two images of one section do
 OUTCLASSED = 0.65  # of a convincing pose's resemblance on a coarse level; a rival with less is given up there
+TRIALS = 3  # of the many poses that one way proposes
 SETTLING_ROUNDS = 5
 BRIEF_ROUNDS = 2  # enough where there is detail to settle on, and the start is good
 
