@@ -132,29 +132,19 @@ def there_and_back(sections: np.ndarray, fit: pr.SectionFit, count: int) -> tupl
         links += [replace(link, fixed=int(at[link.fixed]), moving=int(at[link.moving])) for link in known.links]
     each = {name: getattr(known, name)[order] for name in ("shapes", "scales", "blank", "excluded")}
     long = replace(known, links=[link for link in links if max(link.fixed, link.moving) < count], **each)
-    return sections[order], pr.SectionFit(fit.settings, long, place(long, fit.settings, count // 2))
+    placement = replace(place(long, fit.settings, count // 2), posed=None)  # as it is in a fit that was loaded
+    return sections[order], pr.SectionFit(fit.settings, long, placement)
 
 
 def press(panel: Any, text: str) -> float:
-    """Return the seconds from a click on a button until all is painted.
-
-    Only then is the layer of a drag or of point pairs removed, over which napari stalls for some tenths of a second.
-    """
-    ends: list[float] = []
-
-    def note() -> None:
-        ends.append(time.perf_counter())
-
+    """Return the seconds from a click on a button until all is painted, and the window answers again."""
     wait(lambda: panel.is_idle)
     QApplication.processEvents()
-    panel.viewer.layers.events.removing.connect(note)
     began = time.perf_counter()
     next(button for button in panel.findChildren(QPushButton) if button.text() == text).click()
     wait(lambda: not (panel.jobs.is_busy or panel.live.is_busy) and panel.is_idle)  # the last is slow to tell
     QApplication.processEvents()
-    note()
-    panel.viewer.layers.events.removing.disconnect(note)
-    return ends[0] - began
+    return time.perf_counter() - began
 
 
 def repaired(panel: Any, index: int) -> dict[str, float]:

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
-from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from napari_pamreg.core.errors import PamregError
 from napari_pamreg.core.progress import Progress
@@ -17,6 +16,7 @@ from napari_pamreg.core.sections.fit import SectionFit
 from napari_pamreg.core.sections.summary import in_runs
 from napari_pamreg.core.sections.transforms import move
 from napari_pamreg.jobs.pictures import COLOURS
+from napari_pamreg.viewer.garbage import spare_old_objects
 from napari_pamreg.viewer.grid import Grid
 from napari_pamreg.viewer.pairs import Pair, Pairing
 from napari_pamreg.widgets.common.job import OFF, JobPanel
@@ -93,7 +93,7 @@ class RepairFold(Fold):
         elif self._role and pair and is_new and (self.is_editing or not panel.live.is_busy):
             self._begin(pair)
         if not self._role and not panel.live.is_busy:
-            self._remove_layers()
+            panel.aids.remove(*HOW)
         self._editing.setVisible(self.is_editing)
         self._exclude.setText("Include" if self._are_excluded() else "Exclude")
 
@@ -113,7 +113,8 @@ class RepairFold(Fold):
         assert pairing
         if pairing.on_slider(self.panel.viewer.dims) not in chosen:
             pairing.grid.go_to(self.panel.viewer.dims, {pairing.axis: chosen[0]})
-        self._remove_layers()
+        self.panel.aids.remove(*HOW)
+        spare_old_objects(self.panel.viewer)
         self._role = role
         self.panel.say("")
         if self.panel.overlay.currentText() == OFF:
@@ -137,12 +138,6 @@ class RepairFold(Fold):
                 layer.visible = False
             self.panel.poke()
         self._role, self._pair, self._clicks = "", None, {}
-
-    def _remove_layers(self) -> None:
-        """napari stalls to collect garbage whenever a layer is removed, so the repair is painted first."""
-        if any(self.panel.aids[role] is not None for role in HOW):
-            QApplication.sendPostedEvents(None, QEvent.Type.UpdateRequest)
-        self.panel.aids.remove(*HOW)
 
     def _chosen(self) -> list[int]:
         pairing, run = self._pairing(), self.panel.run
@@ -200,6 +195,7 @@ class RepairFold(Fold):
         run, source = self.panel.run, self.panel.source
         assert run and source
         made = list(run.recipe.repairs)
+        spare_old_objects(self.panel.viewer)
 
         def make(progress: Progress) -> SectionFit:
             fit = run.fit
