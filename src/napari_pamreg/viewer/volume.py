@@ -117,8 +117,9 @@ def _lights(light: np.ndarray, is_rgb: bool, names: list[str]) -> dict[str, tupl
 
 
 def _in_8_bits(values: np.ndarray) -> np.ndarray:
-    top = np.quantile(values[values > 0], 0.99) if (values > 0).any() else 1
-    return ((values / top).clip(0, 1) * 255).astype(np.uint8)
+    positive = values[values > 0]
+    top = np.quantile(positive, 0.99, overwrite_input=True) if len(positive) else 1
+    return np.array([((plane / top).clip(0, 1) * 255).astype(np.uint8) for plane in values])
 
 
 class View3D:
