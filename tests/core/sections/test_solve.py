@@ -87,7 +87,9 @@ def test_a_repair_solves_only_the_deformations_near_it_and_as_the_whole_series_w
         for link in linked(translation([[0, 0], [5, 5], [-5, -5]] * 30))
     ]
     fit = solved(links, 90, "elastic")
-    for repaired in (fit.repair(exclude=[60]), fit.repair(section=60, pose=np.eye(3))):
+    loaded = SectionFit.from_stored(fit.to_stored())
+    assert np.allclose(loaded.repair(exclude=[60]).placement.knots, fit.repair(exclude=[60]).placement.knots, atol=1e-3)
+    for repaired in (fit.repair(exclude=[60]), loaded.repair(section=60, pose=np.eye(3))):
         before, found = fit.placement.knots, repaired.placement.knots
         expected = place(repaired.measurements, fit.settings, 0).knots
         assert np.array_equal(found[:35], before[:35])

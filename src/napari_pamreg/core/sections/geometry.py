@@ -106,13 +106,15 @@ class Geometry:
         factors = self.magnification(shapes)
         home = factors[self.reference]
         matrices = resizing(home) @ self.placement.matrices @ resizing(1 / factors)
-        fields = (self.placement.field(index) for index in range(len(self)))
+        fields = [self.placement.field(index) for index in range(len(self))]
+        if (home != 1).any():
+            fields = [field and field.resized(home) for field in fields]
         torn = self.measurements.pieces if self.settings.moves_pieces else {}
         pieces = {
             index: found.resized(factors[index] / self.measurements.scales[index]) for index, found in torn.items()
         }
         return [
-            Warp(matrix, field and field.resized(home), pieces.get(index))
+            Warp(matrix, field, pieces.get(index))
             for index, (matrix, field) in enumerate(zip(matrices, fields, strict=True))
         ]
 

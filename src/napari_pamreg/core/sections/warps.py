@@ -33,7 +33,7 @@ class Field:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         where = ((points - self.origin) / self.spacing).T
-        planes = np.moveaxis(self.knots, -1, 0)
+        planes = self.knots[..., 0], self.knots[..., 1]
         return np.stack([map_coordinates(p, where, float, 3, "nearest", prefilter=False) for p in planes], -1)
 
     def undone(self, targets: np.ndarray) -> np.ndarray:
@@ -102,7 +102,8 @@ class Warp:
         return self.pieces.unmended(mended)[0] if self.pieces else mended
 
     def to_reference(self, points: np.ndarray) -> np.ndarray:
-        return self._from_mended(self.pieces.mended(points) if self.pieces else points)
+        moved = move(self.matrix, self.pieces.mended(points) if self.pieces else points)
+        return self.field.undone(moved) if self.field else moved
 
     def grid_to_section(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return the (2, Y, X) section coordinates of every pairing of y and x. What a fold hid is NOWHERE."""
@@ -138,9 +139,8 @@ class Warp:
         outline = corners(shape)
         if self.field:
             outline = np.linspace(outline, np.roll(outline, 1, 0), OUTLINE_POINTS).reshape(-1, 2)
-        placed = self._from_mended(np.r_[outline, self.pieces.loose_outlines()] if self.pieces else outline)
+        placed = move(self.matrix, np.r_[outline, self.pieces.loose_outlines()] if self.pieces else outline)
+        if self.field:  # only points near the extremes can end up furthest out
+            depths = np.minimum(placed - placed.min(0), placed.max(0) - placed).min(1)
+            placed = self.field.undone(placed[depths <= 2 * self.field.largest])
         return np.array([placed.min(0), placed.max(0)])
-
-    def _from_mended(self, points: np.ndarray) -> np.ndarray:
-        moved = move(self.matrix, points)
-        return self.field.undone(moved) if self.field else moved

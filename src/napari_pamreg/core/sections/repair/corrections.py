@@ -16,7 +16,7 @@ from napari_pamreg.core.sections.repair.rematch import matched_again
 from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import Model, SectionSettings
 from napari_pamreg.core.sections.stack.breaks import parted_at
-from napari_pamreg.core.sections.stack.placement import Measurements, Placement, place
+from napari_pamreg.core.sections.stack.placement import Measurements, Placement, place, resumed
 from napari_pamreg.core.sections.transforms import (
     MINIMAL_POINTS,
     MIRROR,
@@ -55,7 +55,8 @@ def solved_again(
     else:
         reference = fit.reference
     measurements = replace(measurements, excluded=excluded)
-    return settings, measurements, place(measurements, settings, reference, earlier=fit.placement)
+    earlier = resumed(fit.placement, fit.measurements)
+    return settings, measurements, place(measurements, settings, reference, earlier=earlier)
 
 
 def corrected(

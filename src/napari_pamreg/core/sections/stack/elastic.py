@@ -24,6 +24,9 @@ from napari_pamreg.core.sections.links import Basis, Link, ends
 from napari_pamreg.core.sections.prepare.reduce import blurred
 from napari_pamreg.core.sections.transforms import corners, lattice, move
 from napari_pamreg.core.sections.warps import ALL_KNOTS, Field
+from napari_pamreg.core.threads import side_by_side
+
+Map = Callable[[np.ndarray], np.ndarray]
 
 MAX_KNOTS = 640  # along a side
 LEAST_KNOTS = 40
@@ -48,13 +51,14 @@ ANATOMY_LENGTH = 12  # sections; in a much shorter series, anatomy cannot be tol
 class Posed(NamedTuple):
     """What the fields are solved from."""
 
-    links: list[Link]  # each weighted by how well it agrees with the poses
+    links: list[Link]
+    consistency: np.ndarray  # of each link with the poses, by which it is weighted
     poses: np.ndarray
 
 
 def solve_fields(posed: Posed, sizes: np.ndarray, reference: int, progress: Progress | None = None) -> Field:
     """Return the fields of all sections, as (N, rows, columns, 2) knots over the reference's working pixels."""
-    links, poses = posed
+    links, _, poses = posed
     members = np.unique(ends(links))
     outline = move(poses[members], corners(sizes[members])).reshape(-1, 2)
     most = np.clip(np.sqrt(ALL_KNOTS / len(members)), LEAST_KNOTS, MAX_KNOTS)
@@ -69,20 +73,29 @@ def solve_fields(posed: Posed, sizes: np.ndarray, reference: int, progress: Prog
     distortions, knots = _system(fields, everywhere, posed, sizes, reference, progress), fields.knots
     for _ in tracked(range(ROUNDS), progress, "Solving deformations"):
         knots = distortions(knots)
-    return _added(fields, everywhere, knots)
+    return replace(fields, knots=np.array([unfolded(each, float(spacing)) for each in knots]))
 
 
-def solve_fields_again(fields: Field, before: Posed, after: Posed, sizes: np.ndarray, reference: int) -> Field:
+def solve_fields_again(
+    fields: Field, scale: np.ndarray, before: Posed, after: Posed, sizes: np.ndarray, reference: int
+) -> Field:
     """As `solve_fields`, from the `fields` before a repair, and at a cost that does not grow with the series.
 
     The sections near the repair are solved by themselves, as they were and as they are. Both solutions err alike
-    for lack of the other sections, so their difference is what the repair changes.
+    for lack of the other sections, so their difference is what the repair changes. The fields, given and returned,
+    are in the reference's own pixels, each of which is `scale` working pixels.
     """
     near = maximum_filter1d(_changed(before, after, sizes), 2 * REACH + 1)
     if near.mean() > 1 / 2:
-        return solve_fields(after, sizes, reference)
-    old, new = (_system(fields, near, posed, sizes, reference)(fields.knots) for posed in (before, after))
-    return _added(fields, near, new - old)
+        return solve_fields(after, sizes, reference).resized(1 / scale)
+    if not near.any():
+        return fields
+    part = replace(fields, knots=fields.knots[near]).resized(scale)
+    old, new = side_by_side(lambda posed: _system(part, near, posed, sizes, reference)(part.knots), (before, after))
+    changed = np.array([unfolded(each, float(part.spacing[0])) for each in part.knots + (new - old)])
+    knots = fields.knots.copy()
+    knots[near] = replace(part, knots=changed).resized(1 / scale).knots
+    return replace(fields, knots=knots)
 
 
 def _changed(before: Posed, after: Posed, sizes: np.ndarray) -> np.ndarray:
@@ -90,40 +103,40 @@ def _changed(before: Posed, after: Posed, sizes: np.ndarray) -> np.ndarray:
     moves = np.abs(move(after.poses, corners(sizes)) - move(before.poses, corners(sizes))).max((1, 2))
     changed = moves > STILL
     # A link that was only weighted anew still has the very same anchors.
-    old, new = ({(k.fixed, k.moving, id(k.anchors)): k for k in posed.links} for posed in (before, after))
-    for key, link in (old | new).items():
-        if key not in old or key not in new or not math.isclose(old[key].weight, link.weight, rel_tol=SAME_TRUST):
-            changed[[link.fixed, link.moving]] = True
+    old, new = (
+        {
+            (link.fixed, link.moving, id(link.anchors)): link.weight * share
+            for link, share in zip(posed.links, posed.consistency.tolist(), strict=True)
+        }
+        for posed in (before, after)
+    )
+    for key in old | new:
+        if key not in old or key not in new or not math.isclose(old[key], new[key], rel_tol=SAME_TRUST):
+            changed[list(key[:2])] = True
     return changed
-
-
-def _added(fields: Field, chosen: np.ndarray, changes: np.ndarray) -> Field:
-    knots = fields.knots.copy()
-    for index, change in zip(np.flatnonzero(chosen), changes, strict=True):
-        knots[index] = unfolded(knots[index] + change, float(fields.spacing[0]))
-    return replace(fields, knots=knots)
 
 
 def _system(
     grid: Field, chosen: np.ndarray, posed: Posed, sizes: np.ndarray, reference: int, progress: Progress | None = None
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> Map:
     """Return what solves the chosen sections' knots on a field's grid, from the links among them.
 
-    A flow starts from the distorted point p + u(i), so that function takes the knots of all sections, roughly known.
+    A flow starts from the distorted point p + u(i), so that function takes their knots, roughly known.
     """
-    members, spacing = np.unique(ends(posed.links)), float(grid.spacing[0])
-    links = [link for link in posed.links if chosen[link.fixed] and chosen[link.moving]]
+    pairs, spacing, ranks = np.array(ends(posed.links)), float(grid.spacing[0]), np.cumsum(chosen) - 1
+    members, among = np.unique(pairs), np.flatnonzero(chosen[pairs].all(0))
+    links = [posed.links[number].weakened(posed.consistency[number]) for number in among]
     if not links:
-        return lambda rough: np.zeros_like(rough[chosen])
+        return np.zeros_like
     cells = lattice(grid.knots.shape[1:3]).astype(np.float32)
     places = (grid.origin + cells * spacing).astype(np.float32)
     flows = [_flow_on(places, link, posed.poses) for link in tracked(links, progress, "Collecting deformations")]
-    broad, fine = (_solver(links, chosen, len(members), reference, bend) for bend in (BROAD_BEND, FINE_BEND))
+    broad, fine = map(_solver(links, chosen, len(members), reference), (BROAD_BEND, FINE_BEND))
     width = BROAD * float(np.median(sizes[members])) / spacing
 
     def distortions(rough: np.ndarray) -> np.ndarray:
-        starts = {index: cells + rough[index] / np.float32(spacing) for index in {link.fixed for link in links}}
-        measured = np.array([sample(flow, starts[link.fixed]) for link, flow in zip(links, flows, strict=True)])
+        starts = cells + rough / np.float32(spacing)
+        measured = np.array([sample(flow, starts[ranks[link.fixed]]) for link, flow in zip(links, flows, strict=True)])
         knots = fine(measured)
         knots += np.array([blurred(field, width, cv2.BORDER_REPLICATE) for field in broad(measured) - knots])
         knots[np.flatnonzero(chosen) == reference] = 0
@@ -176,10 +189,8 @@ def _precision(link: Link, finest: int) -> float:
     return (finest / link.flow_spacing) ** 2 if link.flow.size else 1
 
 
-def _solver(
-    links: list[Link], chosen: np.ndarray, linked: int, reference: int, bend: float
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the least-squares map from the links' flows to the chosen sections' distortions u.
+def _solver(links: list[Link], chosen: np.ndarray, linked: int, reference: int) -> Callable[[float], Map]:
+    """Return what gives, for a bend, the least-squares map from the links' flows to the chosen sections' distortions u.
 
     `linked` counts the sections of the series that have a link.
     """
@@ -192,20 +203,23 @@ def _solver(
     distortion = np.ones(count)
     distortion[reference] = 1e9
     step = ANATOMY_STEP * min(1, linked / ANATOMY_LENGTH) ** 3
-    change = sparse.eye_array(count - 1, count, k=1) - sparse.eye_array(count - 1, count)
-    anatomy = change.T @ change / bend**2 + sparse.eye_array(count) / (step**2 * linked)
+    change = sparse.eye_array(count - 1, 2 * count, k=count + 1) - sparse.eye_array(count - 1, 2 * count, k=count)
     finest = min((link.flow_spacing for link in links if link.flow.size), default=1)
     weighted = design.T * np.array([link.weight * _precision(link, finest) for link in links]) / FLOW_ERROR**2
-    prior = sparse.block_diag([sparse.diags_array(distortion), anatomy])
-    factors = splu(sparse.csc_array(weighted @ design + prior))
+    normal = weighted @ design + sparse.diags_array(np.r_[distortion, np.full(count, 1 / (step**2 * linked))])
+    bending, wanted = change.T @ change, np.flatnonzero(chosen)
 
-    def solution(sums: np.ndarray) -> np.ndarray:
-        return factors.solve(sums)[:count][chosen].astype(np.float32)
+    def for_bend(bend: float) -> Map:
+        factors, matrix = splu(sparse.csc_array(normal + bending / bend**2)), None
+        if len(links) <= FEW_LINKS:  # the system is symmetric, so the wanted rows of its inverse are columns too
+            columns = factors.solve((np.arange(2 * count)[:, None] == wanted).astype(float))
+            matrix = (weighted.T @ columns).T.astype(np.float32)
 
-    matrix = solution(weighted.toarray()) if len(links) <= FEW_LINKS else None
+        def distortions(flows: np.ndarray) -> np.ndarray:
+            rows = flows.reshape(len(links), -1)
+            solved = factors.solve(weighted @ rows)[wanted].astype(np.float32) if matrix is None else matrix @ rows
+            return solved.reshape(-1, *flows.shape[1:])
 
-    def distortions(flows: np.ndarray) -> np.ndarray:
-        rows = flows.reshape(len(links), -1)
-        return (solution(weighted @ rows) if matrix is None else matrix @ rows).reshape(-1, *flows.shape[1:])
+        return distortions
 
-    return distortions
+    return for_bend

@@ -13,7 +13,7 @@ from napari_pamreg.core.sections.series import Series
 from napari_pamreg.core.sections.settings import SectionSettings
 from napari_pamreg.core.sections.stack.breaks import guesses_across_breaks
 from napari_pamreg.core.sections.stack.elastic import Posed, solve_fields, solve_fields_again
-from napari_pamreg.core.sections.stack.solve import chain, solve
+from napari_pamreg.core.sections.stack.solve import chain, consistency_with, solve
 from napari_pamreg.core.sections.stack.verdicts import TURNED, Verdict, on_a_slide, verdicts_on, with_pieces
 from napari_pamreg.core.sections.transforms import (
     centre_of,
@@ -85,11 +85,7 @@ def place(
     """
     count, sizes = len(measurements.shapes), measurements.shapes * measurements.scales
     reference = _sound_middle(measurements) if reference is None else reference
-    excluded = measurements.excluded.tolist()
-    links = [
-        link.weakened(BRIDGE) if excluded[link.fixed] or excluded[link.moving] else link for link in measurements.links
-    ]
-    links += guesses_across_breaks(links, sizes, reference)
+    links = _in_force(measurements, reference)
     linked = set(np.ravel(ends(links)).tolist())
     if settings.preset == "paper":
         poses, consistency = chain(links, count, reference), np.ones(len(links))
@@ -100,11 +96,10 @@ def place(
 
     knots, grid, posed = np.zeros((count, 0, 0, 2), np.float32), np.ones((2, 2)), None
     if settings.model == "elastic" and links:
-        posed = Posed([link.weakened(share) for link, share in zip(links, consistency.tolist(), strict=True)], poses)
-        scale = measurements.scales[reference]
+        posed, scale = Posed(links, consistency, poses), measurements.scales[reference]
         if earlier and earlier.posed and earlier.reference == reference:
-            known = Field(earlier.knots, *earlier.knot_grid).resized(scale)
-            fields = solve_fields_again(known, earlier.posed, posed, sizes, reference).resized(1 / scale)
+            known = Field(earlier.knots, *earlier.knot_grid)
+            fields = solve_fields_again(known, scale, earlier.posed, posed, sizes, reference)
         else:
             fields = solve_fields(posed, sizes, reference, progress).resized(1 / scale)
         knots, grid = fields.knots, np.array([fields.origin, fields.spacing])
@@ -128,6 +123,18 @@ def place(
     return Placement(reference, matrices, knots, grid, quality, status, reasons, posed)
 
 
+def resumed(placement: Placement, measurements: Measurements) -> Placement:
+    """Work out what the fields of a loaded placement were solved from, so that a repair need not solve them all."""
+    if placement.posed or not placement.knots.size:
+        return placement
+    links, scales = _in_force(measurements, placement.reference), measurements.scales
+    links = [link for link in links if "failed" not in (placement.status[link.fixed], placement.status[link.moving])]
+    if not links:
+        return placement
+    poses = resizing(scales[placement.reference]) @ placement.matrices @ resizing(1 / scales)
+    return replace(placement, posed=Posed(links, consistency_with(poses, _unless_unmoved(links)), poses))
+
+
 def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Flag the poses that are finite, and neither collapse a section nor fling it towards infinity."""
     outline = corners(sizes + 1)
@@ -136,6 +143,15 @@ def is_sound(poses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         growth = np.ptp(move(poses, outline), axis=1).max(1) / sizes.max(1)
         area = np.abs(np.linalg.det(poses) / depth.mean((1, 2)) ** 3)
         return (depth * depth[:, :1] > 0).all((1, 2)) & (growth < MAX_GROWTH) & (area > MAX_GROWTH**-2)
+
+
+def _in_force(measurements: Measurements, reference: int) -> list[Link]:
+    """Return the links with those of excluded sections weakened, and with a guess across each break."""
+    excluded = measurements.excluded.tolist()
+    links = [
+        link.weakened(BRIDGE) if excluded[link.fixed] or excluded[link.moving] else link for link in measurements.links
+    ]
+    return links + guesses_across_breaks(links, measurements.shapes * measurements.scales, reference)
 
 
 def _unless_unmoved(links: list[Link]) -> list[Link]:
@@ -158,7 +174,7 @@ def _best_quality(links: list[Link], count: int) -> np.ndarray:
 
 
 def _among(links: list[Link], consistency: np.ndarray, placed: np.ndarray) -> tuple[list[Link], np.ndarray]:
-    kept = [number for number, link in enumerate(links) if placed[link.fixed] and placed[link.moving]]
+    kept = np.flatnonzero(placed[np.array(ends(links))].all(0)).tolist()
     return [links[number] for number in kept], consistency[kept]
 
 

@@ -5,12 +5,13 @@ A link's error is measured in its fixed section's own pixels, so shrinking the s
 
 import heapq
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.linalg import solveh_banded
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from napari_pamreg.core.sections.links import Link, ends
+from napari_pamreg.core.sections.links import Link, ends, graph_of
 from napari_pamreg.core.sections.settings import Model
 from napari_pamreg.core.sections.transforms import GENERATORS, centre_of, exponential, move, translation
 
@@ -31,21 +32,30 @@ def solve(links: list[Link], shapes: np.ndarray, reference: int, model: Model) -
     with them, from 0 for overruled to 1.
     """
     poses = chain(links, len(shapes), reference)
-    members = np.flatnonzero(np.isfinite(poses[:, 0, 0]))
     if len(links) <= 1:
         return poses, np.ones(len(links))
+    # In this order every link joins near neighbours, so the normal equations are a narrow band.
+    order = reverse_cuthill_mckee(graph_of(links, len(shapes)))
+    members, ranks = order[np.isfinite(poses[order, 0, 0])], np.zeros(len(shapes), int)
+    ranks[members] = np.arange(len(members))
     # Centred coordinates of about unit size keep the normal equations well conditioned.
     radius = float(np.median(shapes[members])) / 2
     units = np.diag([1 / radius, 1 / radius, 1]) @ translation(-centre_of(shapes[members]))
-    fixed, moving = (np.searchsorted(members, indices) for indices in ends(links))
+    fixed, moving = (ranks[indices] for indices in ends(links))
     anchors = np.array([link.anchors for link in links])
     targets = move(units[fixed] @ np.array([link.matrix for link in links]), anchors)
     anchors = move(units[moving], anchors)
     scatter = np.array([link.scatter + LEAST_SCATTER for link in links]) / radius
     weights = np.array([link.weight for link in links]) / scatter**2
-    home = np.searchsorted(members, reference)
+    home = ranks[reference]
     state = units[home] @ poses[members] @ np.linalg.inv(units)
     generators, pull = GENERATORS[model], min(1, (len(members) - 2) / CREEP_LENGTH) ** 2 / STRAIN**2
+
+    band = len(generators) * (np.abs(fixed - moving).max() + 1) - 1
+    of_links, of_strains = (
+        _normal(sections, len(members), len(generators), band)
+        for sections in (np.c_[fixed, moving], np.arange(len(members))[:, None])
+    )
 
     width = WIDEST_KERNEL
     for _ in range(ROUNDS):
@@ -53,14 +63,11 @@ def solve(links: list[Link], shapes: np.ndarray, reference: int, model: Model) -
         distance = np.sqrt(2 * (errors**2).mean(1))
         # The kernel starts wide and narrows, so that the many can overrule a wrong link that the chain used.
         width = min(NARROWING * width, 2 * distance.max())
-        consistency = 1 / (1 + (distance / (2 * scatter + max(width, 1 / radius))) ** 2) ** 2
-        terms = [
-            _normal(errors, slopes, weights * (consistency + 1e-6), np.c_[fixed, moving], len(members)),
-            _normal(*_strains(state, generators), pull, np.arange(len(members))[:, None], len(members)),
-        ]
+        consistency = _consistency(distance, scatter, max(width, 1 / radius))
+        terms = of_links(errors, slopes, weights * (consistency + 1e-6)), of_strains(*_strains(state, generators), pull)
         hessian, gradient = (first + second for first, second in zip(*terms, strict=True))
-        # Nothing fixes where the series as a whole lies; slight damping leaves it where it is.
-        step = spsolve(sparse.csc_array(hessian + sparse.diags_array(DAMPING * hessian.diagonal())), -gradient)
+        hessian[band] *= 1 + DAMPING  # nothing fixes where the series as a whole lies; this leaves it where it is
+        step = solveh_banded(hessian[: band + 1], -gradient, check_finite=False)
         state = state @ exponential(np.tensordot(step.reshape(len(members), -1), generators, 1))
         if np.abs(step).max() < SETTLED and width < 1 / radius:
             break
@@ -68,6 +75,19 @@ def solve(links: list[Link], shapes: np.ndarray, reference: int, model: Model) -
     poses[members] = np.linalg.solve(state[home], state)
     poses[reference] = np.eye(3)
     return poses / poses[:, 2:, 2:], consistency
+
+
+def consistency_with(poses: np.ndarray, links: list[Link]) -> np.ndarray:
+    """Return each link's consistency with poses that were solved before, as `solve` gave it then."""
+    fixed, moving = ends(links)
+    anchors, matrices = np.array([link.anchors for link in links]), np.array([link.matrix for link in links])
+    errors = move(np.linalg.solve(poses[fixed], poses[moving]), anchors) - move(matrices, anchors)
+    scatter = np.array([link.scatter + LEAST_SCATTER for link in links])
+    return _consistency(np.sqrt(2 * (errors**2).mean((1, 2))), scatter, 1)
+
+
+def _consistency(distance: np.ndarray, scatter: np.ndarray, width: float) -> np.ndarray:
+    return 1 / (1 + (distance / (2 * scatter + width)) ** 2) ** 2
 
 
 def chain(links: list[Link], count: int, reference: int) -> np.ndarray:
@@ -78,11 +98,12 @@ def chain(links: list[Link], count: int, reference: int) -> np.ndarray:
             touching[index].append((-link.weight, number, index))
     poses = np.full((count, 3, 3), np.nan)
     poses[reference] = np.eye(3)
-    frontier = sorted(touching[reference])
+    frontier, reached = sorted(touching[reference]), {reference}
     while frontier:
         _, number, known = heapq.heappop(frontier)
         link = links[number]
-        if np.isnan(poses[new := link.other(known), 0, 0]):
+        if (new := link.other(known)) not in reached:
+            reached.add(new)
             poses[new] = poses[known] @ (link.matrix if new == link.moving else np.linalg.inv(link.matrix))
             for entry in touching[new]:
                 heapq.heappush(frontier, entry)
@@ -96,8 +117,13 @@ def _link_errors(
     points = np.concatenate([anchors, np.ones_like(anchors[..., :1])], -1).swapaxes(1, 2)
     moved = relative @ points
     landed = moved[:, :2] / moved[:, 2:]
-    changes = np.concatenate([-generators @ moved[:, None], relative[:, None] @ generators @ points[:, None]], 1)
-    slopes = (changes[:, :, :2] - landed[:, None] * changes[:, :, 2:]) / moved[:, None, 2:]
+    # Small matrices are slow to multiply one by one, so each link takes a single product.
+    parts = np.eye(9).reshape(9, 1, 3, 3)
+    turns = np.tensordot(relative.reshape(-1, 9), np.concatenate([-generators @ parts, parts @ generators], 1), 1)
+    changes = (turns.reshape(len(turns), -1, 3) @ (points / moved[:, 2:])).reshape(*turns.shape[:3], -1)
+    slopes = changes[:, :, :2]
+    if turns[:, :, 2].any():  # only a homography changes the depth
+        slopes = slopes - landed[:, None] * changes[:, :, 2:]
     errors = landed - targets.swapaxes(1, 2)
     return errors.reshape(len(errors), -1), slopes.reshape(*slopes.shape[:2], -1)
 
@@ -115,12 +141,18 @@ def _strains(state: np.ndarray, generators: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _normal(
-    errors: np.ndarray, slopes: np.ndarray, weights: np.ndarray | float, sections: np.ndarray, count: int
-) -> tuple[sparse.coo_array, np.ndarray]:
-    """Sum terms, each of which involves a row of `sections`, into the normal equations."""
-    size = slopes.shape[1] // sections.shape[1]
-    columns = (sections[..., None] * size + np.arange(size)).reshape(len(sections), -1)
-    weighted = slopes * np.reshape(weights, (-1, 1, 1))
-    where = tuple(index.ravel() for index in np.broadcast_arrays(columns[:, :, None], columns[:, None]))
-    hessian = sparse.coo_array(((weighted @ slopes.swapaxes(1, 2)).ravel(), where), (count * size,) * 2)
-    return hessian, np.bincount(columns.ravel(), (weighted @ errors[..., None]).ravel(), count * size)
+    sections: np.ndarray, count: int, size: int, band: int
+) -> Callable[[np.ndarray, np.ndarray, np.ndarray | float], tuple[np.ndarray, np.ndarray]]:
+    """Return what sums terms, each of which involves a row of `sections`, into the normal equations.
+
+    A section has `size` parameters. The matrix is kept as its diagonal and the `band` others to either side.
+    """
+    columns, length = (sections[..., None] * size + np.arange(size)).reshape(len(sections), -1), count * size
+    where = ((band + columns[:, :, None] - columns[:, None]) * length + columns[:, None]).ravel()
+
+    def summed(errors: np.ndarray, slopes: np.ndarray, weights: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        weighted = slopes * np.reshape(weights, (-1, 1, 1))
+        hessian = np.bincount(where, (weighted @ slopes.swapaxes(1, 2)).ravel(), (2 * band + 1) * length)
+        return hessian.reshape(-1, length), np.bincount(columns.ravel(), (weighted @ errors[..., None]).ravel(), length)
+
+    return summed
