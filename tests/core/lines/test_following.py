@@ -1,5 +1,6 @@
 """Clear frames take a short way to their lag. It must end where the full way does, or hand the frame over."""
 
+import threading
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_pamreg as pr
+from napari_pamreg.core.lines import batches
 from napari_pamreg.core.lines.fitting import lags, measuring
 from napari_pamreg.core.lines.phantoms import vessels
 from napari_pamreg.core.lines.scanner import Scanner
@@ -105,3 +107,10 @@ def test_channels_keep_their_own_lags_beside_a_frame_that_was_handed_over(in_ful
     fit = pr.fit_lines(frames[..., :-2], axes="TCYX", **OPTIONS)
     assert sum(in_full) < 16
     assert np.diff(fit.channel_lag) == pytest.approx(1, abs=0.1)
+
+
+def test_progress_is_reported_on_the_callers_thread(monkeypatch):
+    monkeypatch.setattr(batches, "batch_size", lambda _: 1)
+    threads = set()
+    pr.correct_lines(recording(10), progress=lambda *_: threads.add(threading.current_thread()))
+    assert threads == {threading.current_thread()}

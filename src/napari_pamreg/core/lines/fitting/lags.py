@@ -92,9 +92,9 @@ class Lags:
         """Return which of the frames are sure. The others' entries are to be replaced."""
         lead = Lead(*map(np.concatenate, zip(*(self.leads[frame % 2] for frame in frames), strict=True)))
         is_whole = np.ones(len(frames), bool)
+        self.check_cancelled()
 
         def sums(batch: slice) -> list[Tensor]:
-            self.check_cancelled()
             lines, own = self._lines(frames[batch]), lead.take(batch)
             drift, *kinks = kinks_from(lines, own)
             if self.mirrored:  # after a lost line, all is in place but turned round
