@@ -39,7 +39,7 @@ def joined(work: Callable[[slice], Tensor], frames: Tensor, count: int | None = 
 
 
 def shaped_like(pictures: np.ndarray, device: torch.device) -> Tensor:
-    """Return `frames` for those two that stand for pictures which are still on the host."""
+    """Return what stands for pictures that are still on the host, as the `frames` of `batchwise`."""
     return torch.empty((), device=device).expand(pictures.shape)
 
 

@@ -63,8 +63,7 @@ class Lags:
         """Measure so many frames first, an even number, in search of leads. Return what `glance_at` sees in all."""
         count, self.part.backward[:] = len(self.pictures), odd_lines(self.pictures.shape[2])
         frames, is_done = np.arange(count), np.zeros(count, bool)
-        may_follow = self.settings.finds_lag and min(self.pictures.shape[2:]) >= SMALLEST
-        leading = (count - first) // 4 * 2 + np.arange(first * (may_follow and count >= FOLLOWERS * first))
+        leading = (count - first) // 4 * 2 + np.arange(first * (self._may_follow and count >= FOLLOWERS * first))
         if len(leading):
             self._measure(leading)
             is_done[leading] = bool(self.leads)
@@ -78,6 +77,10 @@ class Lags:
                 rest = frames[np.isin(frames // 2, np.r_[rest, leading] // 2)]
             self._measure(rest)
         return [np.stack(each) for each in zip(*(self._glimpses[frame] for frame in range(count)), strict=True)]
+
+    @property
+    def _may_follow(self) -> bool:
+        return self.settings.finds_lag and min(self.pictures.shape[2:]) >= SMALLEST
 
     def _lines(self, frames: np.ndarray) -> Tensor:
         is_run = frames[-1] - frames[0] == len(frames) - 1  # which need not be copied
@@ -118,6 +121,7 @@ class Lags:
         _note(part, found, line_offsets(lines, found))
         if self.settings.finds_lag:
             self._mend_breaks(lines, found, part)
+        if self._may_follow:
             self._choose_leads(frames, found, part)
         for ours, theirs in zip(self.part, part, strict=True):
             ours[frames] = theirs

@@ -66,8 +66,7 @@ class Lead(NamedTuple):
 
     @property
     def can_lead(self) -> np.ndarray:
-        is_large = min(self.by_place.shape[1], self.steady.shape[1]) >= SMALLEST
-        return np.asarray(_lags(self.by_place) & (self.variance[:, 0] < MOST_JITTER**2) & is_large)
+        return np.asarray(_lags(self.by_place) & (self.variance[:, 0] < MOST_JITTER**2))
 
 
 class Followed(NamedTuple):
@@ -125,12 +124,8 @@ def _drift(lines: Tensor, by_place: Tensor, steady: np.ndarray) -> Tensor:
     """Return the (frame, 1) lag that a few backward lines have besides the expected one."""
     count = lines.shape[1]
     chosen = (2 * ((np.arange(GLIMPSE) + 0.5) * (count // 2 - 1) / GLIMPSE).astype(int)[:, None] + (0, 1, 2)).ravel()
-    steps = centred(
-        lines.index_select(1, torch.from_numpy(chosen).to(lines.device)),
-        by_place,
-        senses(count)[chosen],
-        steady[:, chosen],
-    ).diff()
+    glimpse = lines.index_select(1, torch.from_numpy(chosen).to(lines.device))
+    steps = centred(glimpse, by_place, senses(count)[chosen], steady[:, chosen]).diff()
     own, beside = steps[:, 1::3].flatten(1), (steps[:, 0::3] + steps[:, 2::3]).flatten(1)  # the lines end to end
     own = own[:, None, DRIFT + 1 : -DRIFT - 1]
     profile = (beside.unfold(1, own.shape[-1], 1) * own).sum(-1)
