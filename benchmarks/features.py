@@ -43,7 +43,8 @@ def lines(count: int, side: int, folder: Path) -> Work:
     for index in range(4):
         pr.write(folder / "batch" / f"{index}.tif", raw[index::4], axes="TYX")
     yield "run_batch, as four files", lambda: pr.run_batch(folder / "batch", tempfile.mkdtemp(dir=folder), fit.settings)
-    yield "the same, with nothing left to do", partial(pr.run_batch, folder / "batch", folder / "out", fit.settings)
+    (again := partial(pr.run_batch, folder / "batch", folder / "out", fit.settings))()
+    yield "the same, with nothing left to do", again
 
 
 def volumes(count: int, side: int, folder: Path) -> Work:
