@@ -86,6 +86,11 @@ def seen_at(position: Tensor, length: int | None = None) -> Tensor:
     return position.clamp(-0.5, (length or position.shape[-1]) - 0.5) == position
 
 
+def seen_by_all(position: Tensor) -> Tensor:
+    """Return the (..., sample) samples at which all of some (..., line, sample) positions lie within their lines."""
+    return seen_at(position.amin(-2)) & seen_at(position.amax(-2))
+
+
 def along(lines: Tensor, position: Tensor, order: int = 3) -> Tensor:
     """Read each line at its own positions. The axes before the last broadcast."""
     if order == 1:
@@ -118,7 +123,7 @@ def linearly(lines: Tensor, position: Tensor) -> Tensor:
 
 
 def _in_bands(read: Callable[[Tensor, Tensor], Tensor], lines: Tensor, position: Tensor) -> Tensor:
-    """Read a large frame some lines at a time. Whole, it would take a CPU three times as long."""
+    """Read a large frame some lines at a time. Whole, it would not fit in a CPU's cache."""
     is_large = lines.is_cpu and position.shape[-2:].numel() > 2 * BAND and lines.shape[-2:-1] == position.shape[-2:-1]
     if not is_large or position.ndim < 2:
         return read(lines, position)

@@ -40,10 +40,8 @@ class Moving:
 
     def changed(self, frames: Tensor, rendered: Tensor) -> Tensor:
         """Read the raw samples, and add what else than placing them was done to make `rendered` of them."""
-        crossings, change = (
-            self.motion.crossings(self._shape),
-            rendered - along(frames, self.still.sources, self.still.order),
-        )
+        crossings = self.motion.crossings(self._shape)
+        change = rendered - along(frames, self.still.sources, self.still.order)
         return self._across(along(frames, self._sources_at(crossings), CUBIC).add_(along(change, crossings, CUBIC)))
 
     @property

@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_pamreg.core.lines.network.sasnet import PaperSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.network.weights import Network
-from napari_pamreg.core.lines.resample import CRISP, along, seen_at
+from napari_pamreg.core.lines.resample import CRISP, along, seen_at, seen_by_all
 from napari_pamreg.core.lines.scanlines import beside, levels
 from napari_pamreg.core.lines.values.brightness import respond
 from napari_pamreg.core.lines.values.photons import counts_along
@@ -31,8 +31,7 @@ class Renderer:
     @cached_property
     def ends(self) -> Tensor:
         """The few samples along the line that some line never saw."""
-        lines = self.sources.flatten(0, -2)
-        return (~(seen_at(lines.amin(0)) & seen_at(lines.amax(0)))).nonzero()[:, 0]
+        return (~seen_by_all(self.sources.flatten(0, -2))).nonzero()[:, 0]
 
     def nearest(self, frames: Tensor) -> Tensor:
         """Move whole samples, so that no new value is made."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from torch import Tensor
 
 from napari_pamreg.core.lines.padding import featureless
-from napari_pamreg.core.lines.resample import seen_at
+from napari_pamreg.core.lines.resample import seen_by_all
 from napari_pamreg.core.lines.scanlines import groups_of
 
 GROUP, GROUP_PIXELS = 5, 130_000  # lines that are compared at once, and the pixels of a frame that are enough
@@ -23,5 +23,4 @@ class Groups(NamedTuple):
     def of(cls, frames: Tensor, sources: Tensor) -> Self:
         stored, sources = (groups_of(each, GROUP, GROUP_PIXELS) for each in (frames, sources))
         nearest = stored.gather(-1, sources.clamp(0, frames.shape[-1] - 1).round_().long().expand_as(stored))
-        is_seen = seen_at(sources.amin(-2)) & seen_at(sources.amax(-2))
-        return cls(stored, sources, nearest, (1 - featureless(nearest).amax(-2)).mul_(is_seen))
+        return cls(stored, sources, nearest, (1 - featureless(nearest).amax(-2)).mul_(seen_by_all(sources)))

@@ -13,7 +13,7 @@ from torch import Tensor
 from napari_pamreg.core.lines.network.menders import LightSasNet, Mender, ResidualSasNet
 from napari_pamreg.core.lines.network.tiles import in_tiles
 from napari_pamreg.core.lines.padding import featureless
-from napari_pamreg.core.lines.resample import CRISP, along, seen_at
+from napari_pamreg.core.lines.resample import CRISP, along, seen_by_all
 from napari_pamreg.core.lines.scanlines import binned
 from napari_pamreg.core.lines.values.brightness import belief, respond
 from napari_pamreg.core.lines.values.groups import Groups
@@ -107,8 +107,7 @@ def _patchwork(frames: Tensor, sources: Tensor, height: int) -> tuple[Tensor, Te
     index = whole.clamp(0, length - 1).long().add_(rows, alpha=length).flatten(2).expand(*frames.shape[:2], -1)
     patches = frames.flatten(2).gather(-1, index).unflatten(2, (-1, height, length))
     sources, whole = (each.unflatten(2, (-1, height)) for each in (sources, whole))
-    is_seen = seen_at(sources.amin(-2, True)) & seen_at(sources.amax(-2, True))
-    counted = (1 - featureless(patches).amax(-2, True)).mul_(is_seen)
+    counted = (1 - featureless(patches).amax(-2, True)).mul_(seen_by_all(sources)[..., None, :])
     return patches, sources.sub_(whole).add_(torch.arange(length, device=frames.device).float()), counted
 
 
